@@ -1,0 +1,200 @@
+//! The cycle itself: pre-filter, filter and score, in the scheduler's order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Object, project};
+use berth_model::{Node, Pod};
+use berth_runtime::{Attempt, CallError, Plugin, Verdict};
+
+use crate::cycle::{histogram, unavailable};
+use crate::stock::{NodeInfo, SCHEDULING_GATES, Stock, affinity};
+use crate::unmodelled::Unmodelled;
+use crate::{Cycle, GUEST, Hold, NodeResult};
+
+const GUEST_WEIGHT: i64 = 5;
+
+/// Judges one pod by itself on all nodes. Without a plugin, that is what the stock scheduler does.
+pub fn evaluate(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
+    Harness::new(cluster, plugin).evaluate(pod)
+}
+
+/// As [`evaluate`], but as though the pod's claims of these names had no selected node.
+pub fn evaluate_released(
+    cluster: &Arc<Cluster>,
+    plugin: Option<&Plugin>,
+    pod: &Object,
+    released: &[&str],
+) -> Result<Cycle, CallError> {
+    Harness { released, ..Harness::new(cluster, plugin) }.evaluate(pod)
+}
+
+/// Adds up what runs on each node once, however many pods it judges.
+pub struct Harness<'a> {
+    cluster: &'a Arc<Cluster>,
+    plugin: Option<&'a Plugin>,
+    nodes: Vec<NodeInfo<'a>>,
+    released: &'a [&'a str],
+    unmodelled: Unmodelled<'a>,
+}
+
+/// The nodes that each plugin's pre-filter leaves in, for the plugins that narrow.
+type Narrowing<'a> = BTreeMap<&'static str, BTreeSet<&'a str>>;
+
+impl<'a> Harness<'a> {
+    pub fn new(cluster: &'a Arc<Cluster>, plugin: Option<&'a Plugin>) -> Self {
+        let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(cluster, node)).collect();
+        Self { cluster, plugin, nodes, released: &[], unmodelled: Unmodelled::new(cluster) }
+    }
+
+    /// Counts a pod that is still being bound against its node's resources.
+    pub fn assume(&mut self, pod: &'a Pod, node: &str) {
+        if let Ok(position) = self.nodes.binary_search_by_key(&node, |info| &info.node.metadata.name) {
+            self.nodes[position].assume(pod);
+        }
+    }
+
+    /// See [`evaluate`].
+    pub fn evaluate(&self, object: &Object) -> Result<Cycle, CallError> {
+        let Some(pod) = object.as_typed::<Pod>() else {
+            return Ok(Cycle { message: format!("{object} is not a pod"), ..Cycle::default() });
+        };
+        let mut cycle = self.run(object, pod)?;
+        cycle.unmodelled = self.unmodelled.list(object, pod, &cycle, &self.nodes);
+        Ok(cycle)
+    }
+
+    fn run(&self, object: &Object, pod: &Pod) -> Result<Cycle, CallError> {
+        if !pod.spec.scheduling_gates.is_empty() {
+            let gates: Vec<&str> = pod.spec.scheduling_gates.iter().map(|gate| gate.name.as_str()).collect();
+            let reason = format!("waiting for scheduling gates: [{}]", gates.join(" "));
+            return Ok(Cycle { message: reason.clone(), ..self.hold(Hold { plugin: SCHEDULING_GATES, reason }) });
+        }
+        if self.nodes.is_empty() {
+            return Ok(Cycle { message: "no nodes available to schedule pods".into(), ..Cycle::default() });
+        }
+        let stock = match Stock::pre_filter(self.cluster, pod, self.released) {
+            Ok(stock) => stock,
+            Err(hold) => return Ok(self.hold(hold)),
+        };
+        let pre_filter = |plugin: &Plugin| plugin.pre_filter(object.json().as_bytes(), self.cluster.clone());
+        let attempt = self.plugin.map(pre_filter).transpose()?;
+        let cycle = match attempt.as_ref().and_then(guest_hold) {
+            Some(reason) => self.hold(Hold { plugin: GUEST, reason }),
+            None => self.judge_nodes(&stock, self.plugin.zip(attempt.as_ref()))?,
+        };
+        Ok(Cycle { attempt, ..cycle })
+    }
+
+    fn hold(&self, hold: Hold) -> Cycle {
+        let rejected = |info: &NodeInfo| result(info, Some((hold.plugin, vec![hold.reason.clone()])));
+        Cycle {
+            nodes: self.nodes.iter().map(rejected).collect(),
+            message: unavailable(self.nodes.len(), &hold.reason),
+            rejectors: [hold.plugin].into(),
+            held: Some(hold),
+            ..Cycle::default()
+        }
+    }
+
+    fn judge_nodes(&self, stock: &Stock, guest: Option<(&Plugin, &Attempt)>) -> Result<Cycle, CallError> {
+        let plan = guest.and_then(|(_, attempt)| attempt.plan());
+        let candidates = plan.and_then(|plan| plan.candidates.as_ref());
+        let mut narrowing = Narrowing::new();
+        narrowing.extend(stock.node_names.clone().map(|names| (affinity::NAME, names)));
+        narrowing.extend(candidates.map(|names| (GUEST, names.iter().map(String::as_str).collect())));
+
+        let mut cycle = Cycle { rejectors: narrowing.keys().copied().collect(), ..Cycle::default() };
+        for info in &self.nodes {
+            let guest_reason = || match guest {
+                Some((plugin, attempt)) => plugin.filter(attempt, &project(attempt.node_keys(), info.node)),
+                None => Ok(None),
+            };
+            // A node that is left out gets the reason that its plugin's filter would have given.
+            let rejection = match left_out_by(&narrowing, &info.node.metadata.name) {
+                Some(GUEST) => Some((GUEST, vec![guest_reason()?.unwrap_or_else(|| unsatisfied(&narrowing))])),
+                Some(plugin) => Some((plugin, vec![affinity::REASON.into()])),
+                None => match stock.filter(info) {
+                    None => guest_reason()?.map(|reason| (GUEST, vec![reason])),
+                    rejection => rejection,
+                },
+            };
+            cycle.nodes.push(result(info, rejection));
+        }
+        cycle.rejectors.extend(cycle.nodes.iter().filter_map(|node| node.rejected_by));
+
+        if let Some(best) = self.score(stock, guest, &mut cycle.nodes)? {
+            cycle.selected = Some(best.metadata.name.clone());
+            cycle.bindings = stock.bindings(best);
+            return Ok(cycle);
+        }
+        cycle.message = unavailable(self.nodes.len(), &count_reasons(&narrowing, &cycle.nodes));
+        if let Some(plan) = plan.filter(|plan| plan.filters && !plan.summary.is_empty()) {
+            cycle.message = format!("{} {}", cycle.message, plan.summary);
+        }
+        Ok(cycle)
+    }
+
+    /// Scores the feasible nodes, and returns the best.
+    fn score(
+        &self,
+        stock: &Stock,
+        guest: Option<(&Plugin, &Attempt)>,
+        results: &mut [NodeResult],
+    ) -> Result<Option<&'a Node>, CallError> {
+        let guest = guest.filter(|(_, attempt)| attempt.plan().is_some_and(|plan| plan.scores));
+        let (feasible, results): (Vec<_>, Vec<_>) =
+            self.nodes.iter().zip(results).filter(|(_, result)| result.rejected_by.is_none()).unzip();
+        let mut best = None;
+        for ((info, result), stock_score) in feasible.iter().zip(results).zip(stock.scores(&feasible)) {
+            if let Some((plugin, attempt)) = guest {
+                result.plugin_score = Some(plugin.score(attempt, &project(attempt.node_keys(), info.node))?);
+            }
+            let total = stock_score + GUEST_WEIGHT * i64::from(result.plugin_score.unwrap_or(0));
+            result.score = Some(total);
+            if best.is_none_or(|(highest, _)| total > highest) {
+                best = Some((total, info.node));
+            }
+        }
+        Ok(best.map(|(_, node)| node))
+    }
+}
+
+fn result(info: &NodeInfo, rejection: Option<(&'static str, Vec<String>)>) -> NodeResult {
+    let (rejected_by, reasons) = rejection.unzip();
+    let name = info.node.metadata.name.clone();
+    NodeResult { name, rejected_by, reasons: reasons.unwrap_or_default(), ..NodeResult::default() }
+}
+
+fn guest_hold(attempt: &Attempt) -> Option<String> {
+    match attempt.verdict() {
+        Verdict::Hold(reason) => Some(reason.clone()),
+        Verdict::Proceed(plan) if plan.candidates.as_ref().is_some_and(Vec::is_empty) => {
+            let summary = Some(plan.summary.clone()).filter(|summary| !summary.is_empty());
+            Some(summary.unwrap_or_else(|| format!("node(s) didn't satisfy plugin {GUEST}")))
+        }
+        Verdict::Proceed(_) | Verdict::Skip => None,
+    }
+}
+
+fn left_out_by(narrowing: &Narrowing, node: &str) -> Option<&'static str> {
+    [affinity::NAME, GUEST].into_iter().find(|plugin| narrowing.get(plugin).is_some_and(|names| !names.contains(node)))
+}
+
+fn unsatisfied(narrowing: &Narrowing) -> String {
+    format!("node(s) didn't satisfy plugin(s) [{}]", narrowing.keys().copied().collect::<Vec<_>>().join(" "))
+}
+
+fn count_reasons(narrowing: &Narrowing, nodes: &[NodeResult]) -> String {
+    let unsatisfied = [unsatisfied(narrowing)];
+    if let (Some(named), Some(candidates)) = (narrowing.get(affinity::NAME), narrowing.get(GUEST))
+        && named.is_disjoint(candidates)
+    {
+        return format!("{} simultaneously", unsatisfied[0]);
+    }
+    let reasons = nodes.iter().flat_map(|node| match left_out_by(narrowing, &node.name) {
+        Some(_) => &unsatisfied[..],
+        None => &node.reasons,
+    });
+    histogram(reasons.map(String::as_str))
+}

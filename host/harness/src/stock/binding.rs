@@ -1,0 +1,148 @@
+//! VolumeBinding: bound volumes must be in reach, and every other claim matched or provisioned.
+
+use berth_cluster::{Cluster, Typed};
+use berth_model::{
+    Claim, CsiDriver, MountedClaim, Node, Pod, Quantity, StorageCapacity, StorageClass, Volume, topology_allows,
+};
+
+use crate::Binding;
+use crate::matching::Matcher;
+use crate::topology::ByTopology;
+
+pub(crate) const NAME: &str = "VolumeBinding";
+
+const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
+const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
+const NO_SPACE: &str = "node(s) did not have enough free storage";
+const VOLUME_MISSING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
+
+#[derive(Default)]
+pub(crate) struct Claims<'a> {
+    /// The volume of each bound claim, if it exists.
+    bound: Vec<Option<&'a Volume>>,
+    /// Those that have a selected node, then the others from the smallest up.
+    delayed: Vec<Delayed<'a>>,
+}
+
+struct Delayed<'a> {
+    claim: &'a Claim,
+    class: &'a StorageClass,
+    selected_node: Option<&'a str>,
+    volumes: Matcher<'a>,
+    /// The pools with room for the claim. None if its driver publishes none.
+    pools: Option<ByTopology<'a, StorageCapacity>>,
+}
+
+impl<'a> Claims<'a> {
+    /// Fails with the reason why no node will do.
+    pub(crate) fn of(cluster: &'a Cluster, pod: &Pod, released: &[&str]) -> Result<Self, String> {
+        let mounted: Vec<MountedClaim> = pod.claims().collect();
+        if !mounted.is_empty() {
+            for kind in [Claim::KIND, Volume::KIND, StorageClass::KIND] {
+                cluster.check_readable(&kind.resource)?;
+            }
+        }
+        // VolumeRestrictions runs earlier, so a missing claim is reported before any other fault.
+        for named in mounted.iter().filter(|mounted| !mounted.ephemeral) {
+            find_claim(cluster, pod, named)?;
+        }
+        let usable: Result<Vec<&Claim>, _> = mounted.iter().map(|each| usable_claim(cluster, pod, each)).collect();
+
+        let mut claims = Self::default();
+        for claim in usable? {
+            if claim.is_bound() {
+                claims.bound.push(cluster.get("", &claim.spec.volume_name));
+                continue;
+            }
+            let class = cluster.class_of(claim).filter(|class| claim.is_delayed(class));
+            let class = class.ok_or("pod has unbound immediate PersistentVolumeClaims")?;
+            let (volumes, pools) = (Matcher::new(cluster, claim), pools_with_room(cluster, claim, class));
+            let selected_node = claim.selected_node().filter(|_| !released.contains(&claim.metadata.name.as_str()));
+            claims.delayed.push(Delayed { claim, class, selected_node, volumes, pools });
+        }
+        claims.delayed.sort_by_key(|each| each.selected_node.is_none().then(|| each.claim.requested_size()));
+        Ok(claims)
+    }
+
+    /// What the unbound claims would get on the node, or the reasons against it.
+    pub(crate) fn place(&self, node: &Node) -> Result<Vec<Binding>, Vec<String>> {
+        let bound_fault = self.bound.iter().find_map(|volume| match volume {
+            Some(volume) => (!volume.is_reachable_from(&node.metadata.labels)).then_some(OUT_OF_REACH),
+            None => Some(VOLUME_MISSING),
+        });
+        let reasons = match (bound_fault, self.place_delayed(node)) {
+            (None, Ok(bindings)) => return Ok(bindings),
+            (Some(VOLUME_MISSING), delayed) => [delayed.err(), bound_fault],
+            (_, delayed) => [bound_fault, delayed.err()],
+        };
+        Err(reasons.into_iter().flatten().map(str::to_owned).collect())
+    }
+
+    fn place_delayed(&self, node: &Node) -> Result<Vec<Binding>, &'static str> {
+        let labels = &node.metadata.labels;
+        if self.delayed.iter().any(|each| each.selected_node.is_some_and(|name| name != node.metadata.name)) {
+            return Err(NO_VOLUME);
+        }
+        let (mut taken, mut bindings) = (Vec::new(), Vec::<Binding>::new());
+        for Delayed { claim, class, selected_node, volumes, pools } in &self.delayed {
+            let volume = if selected_node.is_none() { volumes.on(node, &taken) } else { None };
+            let volume = volume.map(|volume| volume.metadata.name.as_str());
+            if volume.is_none() {
+                if !class.can_provision() || !topology_allows(&class.allowed_topologies, labels) {
+                    return Err(NO_VOLUME);
+                }
+                if pools.as_ref().is_some_and(|pools| pools.first(labels, |p| p.is_reachable_from(labels)).is_none()) {
+                    return Err(NO_SPACE);
+                }
+            }
+            taken.extend(volume);
+            // Like the scheduler, this judges a claim once for each time that it is mounted.
+            if bindings.iter().all(|binding| binding.claim != claim.metadata.name) {
+                bindings.push(Binding { claim: claim.metadata.name.clone(), volume: volume.map(str::to_owned) });
+            }
+        }
+        Ok(bindings)
+    }
+}
+
+fn find_claim<'a>(cluster: &'a Cluster, pod: &Pod, mounted: &MountedClaim) -> Result<&'a Claim, String> {
+    let name = &mounted.name;
+    cluster.get(&pod.metadata.namespace, name).ok_or_else(|| match mounted.ephemeral {
+        true => format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"),
+        false => format!("persistentvolumeclaim {name:?} not found"),
+    })
+}
+
+fn usable_claim<'a>(cluster: &'a Cluster, pod: &Pod, mounted: &MountedClaim) -> Result<&'a Claim, String> {
+    let claim = find_claim(cluster, pod, mounted)?;
+    let (namespace, name) = (&pod.metadata.namespace, &mounted.name);
+    if claim.status.phase == "Lost" {
+        Err(format!(
+            "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {:?}",
+            claim.spec.volume_name
+        ))
+    } else if claim.metadata.is_being_deleted() {
+        Err(format!("persistentvolumeclaim {name:?} is being deleted"))
+    } else if !mounted.belongs_to(&pod.metadata, &claim.metadata) {
+        let pod = &pod.metadata.name;
+        Err(format!("PVC {namespace}/{name} was not created for pod {namespace}/{pod} (pod is not owner)"))
+    } else {
+        Ok(claim)
+    }
+}
+
+fn pools_with_room<'a>(
+    cluster: &'a Cluster,
+    claim: &Claim,
+    class: &StorageClass,
+) -> Option<ByTopology<'a, StorageCapacity>> {
+    cluster.check_readable(&StorageCapacity::KIND.resource).ok()?;
+    cluster.get::<CsiDriver>("", &class.provisioner).filter(|driver| driver.spec.storage_capacity)?;
+    let size = claim.spec.resources.requests.value("storage")?.units();
+    let has_room = |pool: &&StorageCapacity| largest_volume(pool).is_some_and(|largest| largest.units() >= size);
+    Some(ByTopology::new(cluster.capacities(&class.metadata.name).filter(has_room).collect()))
+}
+
+pub(crate) fn largest_volume(pool: &StorageCapacity) -> Option<Quantity> {
+    pool.maximum_volume_size.or(pool.capacity)
+}

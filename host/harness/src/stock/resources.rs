@@ -1,0 +1,157 @@
+//! NodeResourcesFit, with its default scoring strategy, LeastAllocated.
+
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
+
+use berth_cluster::Cluster;
+use berth_model::{Container, Node, Pod, PodSpec, Quantity};
+
+use super::MAX_SCORE;
+
+pub(crate) const NAME: &str = "NodeResourcesFit";
+
+/// Shortages of these are reported first, in this order.
+const CORE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// The resources that are scored, with what a container that requests none counts as.
+static SCORED: LazyLock<[(&str, Option<Quantity>); 2]> =
+    LazyLock::new(|| [("cpu", "100m".parse().ok()), ("memory", "200Mi".parse().ok())]);
+
+/// A node, and what its pods take of it.
+pub(crate) struct NodeInfo<'a> {
+    pub(crate) node: &'a Node,
+    cluster: &'a Cluster,
+    assumed: Vec<&'a Pod>,
+    usage: OnceLock<Requests<'a>>,
+}
+
+impl<'a> NodeInfo<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, node: &'a Node) -> Self {
+        Self { node, cluster, assumed: Vec::new(), usage: OnceLock::new() }
+    }
+
+    pub(crate) fn assume(&mut self, pod: &'a Pod) {
+        self.assumed.push(pod);
+        self.usage.take();
+    }
+
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Pod> {
+        let running = self.cluster.pods_on(&self.node.metadata.name).filter(|pod| !pod.is_finished());
+        running.chain(self.assumed.iter().copied())
+    }
+
+    pub(crate) fn usage(&self) -> &Requests<'a> {
+        self.usage.get_or_init(|| self.pods().map(Requests::of).fold(Requests::default(), Requests::plus))
+    }
+}
+
+/// What one pod or several ask for. CPU is in thousandths.
+#[derive(Debug, Default)]
+pub(crate) struct Requests<'a> {
+    pods: i64,
+    amounts: BTreeMap<&'a str, i64>,
+    /// In the order of [`SCORED`].
+    scored: [i64; 2],
+}
+
+impl<'a> Requests<'a> {
+    pub(crate) fn of(pod: &'a Pod) -> Self {
+        let spec = &pod.spec;
+        let containers = spec.containers.iter().chain(&spec.init_containers).map(|container| &container.resources);
+        let lists = containers.chain([&spec.resources]).flat_map(|stated| [&stated.requests, &stated.limits]);
+        let mut amounts = BTreeMap::new();
+        for (name, _) in lists.chain([&spec.overhead]).flat_map(|list| list.entries()) {
+            amounts.entry(name).or_insert_with(|| pod_request(spec, name, None));
+        }
+        Self { pods: 1, amounts, scored: SCORED.map(|(name, unstated)| pod_request(spec, name, unstated)) }
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        self.pods += other.pods;
+        for (name, amount) in other.amounts {
+            let total = self.amounts.entry(name).or_default();
+            *total = total.saturating_add(amount);
+        }
+        self.scored = [0, 1].map(|position| self.scored[position].saturating_add(other.scored[position]));
+        self
+    }
+
+    pub(crate) fn amount(&self, name: &str) -> i64 {
+        self.amounts.get(name).copied().unwrap_or(0)
+    }
+
+    /// The resources of which it asks for more than nothing.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'a str> {
+        let others = self.amounts.keys().copied().filter(|name| !CORE.contains(name));
+        CORE.into_iter().chain(others).filter(|name| self.amount(name) > 0)
+    }
+
+    /// Why this does not fit on the node beside `used`. Empty if it does.
+    pub(crate) fn shortages(&self, node: &Node, used: &Requests) -> Vec<String> {
+        let crowded = (used.pods + self.pods > allocatable(node, "pods")).then(|| "Too many pods".to_owned());
+        let short = |name: &&str| self.amount(name) > allocatable(node, name).saturating_sub(used.amount(name));
+        crowded.into_iter().chain(self.names().filter(short).map(|name| format!("Insufficient {name}"))).collect()
+    }
+
+    pub(crate) fn fits_when_empty(&self, node: &Node) -> bool {
+        self.shortages(node, &Requests::default()).is_empty()
+    }
+
+    /// The mean share of CPU and memory that would stay free.
+    pub(crate) fn least_allocated(&self, info: &NodeInfo) -> i64 {
+        let (mut sum, mut count) = (0, 0);
+        for (position, (name, _)) in SCORED.iter().enumerate() {
+            let total = i128::from(allocatable(info.node, name));
+            if total > 0 {
+                let taken = i128::from(info.usage().scored[position]) + i128::from(self.scored[position]);
+                sum += (total - taken).max(0) * i128::from(MAX_SCORE) / total;
+                count += 1;
+            }
+        }
+        i64::try_from(sum / count.max(1)).unwrap_or(MAX_SCORE)
+    }
+}
+
+pub(crate) fn allocatable(node: &Node, name: &str) -> i64 {
+    node.allocatable().value(name).map_or(0, |&quantity| scaled(name, quantity))
+}
+
+fn scaled(name: &str, quantity: Quantity) -> i64 {
+    if name == "cpu" { quantity.millis() } else { quantity.units() }.max(0)
+}
+
+/// Manifests have not been through the API server, so limits stand in for requests here as they do there.
+fn pod_request(spec: &PodSpec, name: &str, unstated: Option<Quantity>) -> i64 {
+    let own = &spec.resources;
+    let limit = own.limits.value(name).copied();
+    let by_default = match name {
+        "cpu" | "memory" if own.limits.is_empty() => Some(None),
+        "cpu" | "memory" => Some(containers_request(spec, name, None).or(limit)),
+        _ if name.starts_with("hugepages-") => Some(limit),
+        // No other resource can be set for the pod as a whole.
+        _ => None,
+    };
+    let pod_level = by_default.and_then(|by_default| own.requests.value(name).copied().or(by_default));
+    let request = pod_level.or_else(|| containers_request(spec, name, unstated));
+    scaled(name, sum(request, spec.overhead.value(name).copied()).unwrap_or_default())
+}
+
+/// The most that the containers need at any one time. None if none of them mentions the resource.
+fn containers_request(spec: &PodSpec, name: &str, unstated: Option<Quantity>) -> Option<Quantity> {
+    let request = |Container { resources, .. }: &Container| {
+        resources.requests.value(name).or(resources.limits.value(name)).copied().or(unstated)
+    };
+    let (mut sidecars, mut peak) = (None, None);
+    for container in &spec.init_containers {
+        let running = sum(sidecars, request(container));
+        if &*container.restart_policy == "Always" {
+            sidecars = running;
+        }
+        peak = peak.max(running);
+    }
+    spec.containers.iter().map(request).fold(sidecars, sum).max(peak)
+}
+
+fn sum(a: Option<Quantity>, b: Option<Quantity>) -> Option<Quantity> {
+    a.into_iter().chain(b).reduce(Quantity::saturating_add)
+}

@@ -1,0 +1,42 @@
+//! NodeUnschedulable and TaintToleration.
+
+use berth_model::{Node, Pod, Taint};
+
+pub(crate) const CORDON_NAME: &str = "NodeUnschedulable";
+pub(crate) const CORDON_REASON: &str = "node(s) were unschedulable";
+pub(crate) const NAME: &str = "TaintToleration";
+pub(crate) const REASON: &str = "node(s) had untolerated taint(s)";
+
+pub(crate) fn passes_cordon(pod: &Pod, node: &Node) -> bool {
+    !node.spec.unschedulable || tolerates_cordon(pod)
+}
+
+pub(crate) fn tolerates_cordon(pod: &Pod) -> bool {
+    let key = "node.kubernetes.io/unschedulable".into();
+    tolerates_taint(pod, &Taint { key, value: String::new(), effect: "NoSchedule".into() })
+}
+
+pub(crate) fn tolerates(pod: &Pod, node: &Node) -> bool {
+    !untolerated(pod, node).any(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
+}
+
+/// How many of the node's taints ask the pod to stay away without forbidding it.
+pub(crate) fn disliked(pod: &Pod, node: &Node) -> i64 {
+    untolerated(pod, node).map(|taint| i64::from(taint.effect == "PreferNoSchedule")).sum()
+}
+
+fn untolerated<'a>(pod: &'a Pod, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+    node.spec.taints.iter().filter(|taint| !tolerates_taint(pod, taint))
+}
+
+fn tolerates_taint(pod: &Pod, taint: &Taint) -> bool {
+    let covers = |stated: &str, actual: &str| stated.is_empty() || stated == actual;
+    pod.spec.tolerations.iter().any(|toleration| {
+        covers(&toleration.effect, &taint.effect)
+            && covers(&toleration.key, &taint.key)
+            && match &*toleration.operator {
+                "" | "Equal" => *toleration.value == taint.value,
+                operator => operator == "Exists",
+            }
+    })
+}

@@ -1,0 +1,56 @@
+//! VolumeZone: the zone and region labels of bound volumes.
+
+use berth_cluster::Cluster;
+use berth_model::{Claim, Node, Pod, Volume};
+
+pub(crate) const NAME: &str = "VolumeZone";
+pub(crate) const REASON: &str = "node(s) had no available volume zone";
+
+const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+
+/// Each label that is read, with the one that stands in for it on a node. That works one way only.
+const LABELS: [(&str, &str); 4] = [
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    (ZONE, ZONE),
+    (REGION, REGION),
+];
+
+#[derive(PartialEq)]
+pub(crate) struct Limit<'a> {
+    keys: (&'static str, &'static str),
+    values: Vec<&'a str>,
+}
+
+pub(crate) struct Zones<'a>(Vec<Limit<'a>>);
+
+impl<'a> Zones<'a> {
+    /// The plugin does not look at ephemeral claims.
+    pub(crate) fn of(cluster: &'a Cluster, pod: &Pod) -> Result<Self, String> {
+        let named = pod.claims().filter(|mounted| !mounted.ephemeral);
+        let claims = named.filter_map(|mounted| cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name));
+        let mut all = Vec::new();
+        for name in claims.map(|claim| &claim.spec.volume_name).filter(|name| !name.is_empty()) {
+            all.extend(limits(cluster.get("", name).ok_or_else(|| format!("persistentvolume {name:?} not found"))?));
+        }
+        Ok(Self(all))
+    }
+
+    pub(crate) fn allow(&self, node: &Node) -> bool {
+        let labels = &node.metadata.labels;
+        let satisfied = |Limit { keys, values }: &Limit| {
+            labels.get(keys.0).or(labels.get(keys.1)).is_some_and(|value| values.contains(&value))
+        };
+        self.0.iter().all(satisfied) || LABELS.iter().all(|(key, _)| labels.get(key).is_none())
+    }
+}
+
+/// A label with an empty item is passed over.
+pub(crate) fn limits(volume: &Volume) -> Vec<Limit<'_>> {
+    let limit = |keys: (&'static str, &'static str)| {
+        let values: Vec<&str> = volume.metadata.labels.get(keys.0)?.split("__").map(str::trim).collect();
+        (!values.contains(&"")).then_some(Limit { keys, values })
+    };
+    LABELS.into_iter().filter_map(limit).collect()
+}

@@ -1,0 +1,345 @@
+//! The models of the stock plugins, against outcomes read from kube-scheduler 1.34.
+#![cfg(test)]
+
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Object};
+use berth_harness::{Cycle, Harness, evaluate, evaluate_released, stock_hint};
+use serde_json::{Value, json};
+
+const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
+
+fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
+}
+
+fn object(value: &Value) -> Object {
+    let empty = Cluster::new(&[]);
+    let kind = empty.kinds().iter().find(|kind| value["kind"] == *kind.name).unwrap();
+    let namespace = if kind.namespaced { "default" } else { "" };
+    Object::parse(kind, merged(json!({"metadata": {"namespace": namespace}}), value.clone()).to_string()).unwrap()
+}
+
+fn cluster(objects: &[Value]) -> Arc<Cluster> {
+    let mut cluster = Cluster::new(&[]);
+    for value in objects {
+        cluster.insert(object(value));
+    }
+    Arc::new(cluster)
+}
+
+fn node(name: &str, patch: Value) -> Value {
+    let status = json!({"allocatable": {"cpu": "4", "memory": "4Gi", "pods": "3"}});
+    merged(json!({"kind": "Node", "metadata": {"name": name, "labels": {"host": name}}, "status": status}), patch)
+}
+
+fn pod(spec: Value) -> Value {
+    json!({"kind": "Pod", "metadata": {"name": "app"}, "spec": spec})
+}
+
+fn running(name: &str, patch: Value) -> Value {
+    merged(json!({"kind": "Pod", "metadata": {"name": name}, "spec": {"nodeName": "n1"}}), patch)
+}
+
+fn cpu(amount: &str) -> Value {
+    json!({"resources": {"requests": {"cpu": amount}}})
+}
+
+fn class(patch: Value) -> Value {
+    let mode = "WaitForFirstConsumer";
+    let class = json!({"kind": "StorageClass", "metadata": {"name": "sc"}, "volumeBindingMode": mode});
+    merged(merged(class, json!({"provisioner": "csi.example.com"})), patch)
+}
+
+fn claim(name: &str, size: &str, patch: Value) -> Value {
+    let spec = json!({"storageClassName": "sc", "resources": {"requests": {"storage": size}}});
+    merged(json!({"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}), patch)
+}
+
+fn bound() -> Value {
+    let metadata = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    claim("data", "1Gi", json!({"metadata": metadata, "spec": {"volumeName": "pv"}}))
+}
+
+fn selected(node: &str) -> Value {
+    claim("data", "1Gi", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": node}}}))
+}
+
+fn volume(name: &str, size: &str, host: &str, patch: Value) -> Value {
+    let terms = json!([{"matchExpressions": [{"key": "host", "operator": "In", "values": [host]}]}]);
+    let affinity = json!({"required": {"nodeSelectorTerms": terms}});
+    let spec = json!({"storageClassName": "sc", "capacity": {"storage": size}, "nodeAffinity": affinity});
+    let volume = json!({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
+    merged(merged(volume, json!({"status": {"phase": "Available"}})), patch)
+}
+
+fn mounting(claims: &[&str]) -> Value {
+    let volume = |name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+    json!({"volumes": claims.iter().map(volume).collect::<Vec<_>>()})
+}
+
+fn requiring(terms: Value) -> Value {
+    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
+}
+
+/// Judges a pod on the plain nodes n1 and n2, which `objects` may replace.
+fn judge(spec: Value, objects: &[Value]) -> Cycle {
+    let all = [&[node("n1", json!({})), node("n2", json!({}))], objects].concat();
+    evaluate(&cluster(&all), None, &object(&pod(spec))).unwrap()
+}
+
+fn feasible(cycle: &Cycle) -> String {
+    cycle.feasible().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_first_plugin_to_reject_a_node_gives_the_reason() {
+    let taints = json!([{"key": "a", "effect": "NoSchedule"}]);
+    let nodes = [
+        node("n1", json!({"spec": {"unschedulable": true, "taints": taints}})),
+        node("n2", json!({"spec": {"taints": taints}})),
+        node("n3", json!({})),
+        node("n4", json!({"metadata": {"labels": {"disk": "ssd"}}, "status": {"allocatable": {"pods": "0"}}})),
+    ];
+    let cycle = judge(json!({"nodeSelector": {"disk": "ssd"}, "containers": [cpu("5")]}), &nodes);
+    assert_eq!(
+        cycle.message,
+        "0/4 nodes are available: 1 Insufficient cpu, 1 Too many pods, 1 node(s) didn't match Pod's node \
+         affinity/selector, 1 node(s) had untolerated taint(s), 1 node(s) were unschedulable."
+    );
+    assert!(cycle.rejectors.iter().eq(&["NodeAffinity", "NodeResourcesFit", "NodeUnschedulable", "TaintToleration"]));
+}
+
+#[test]
+fn a_toleration_covers_a_taint_by_key_value_and_effect() {
+    let tainted = [node("n1", json!({"spec": {"taints": [{"key": "a", "value": "1", "effect": "NoExecute"}]}}))];
+    for (toleration, expected) in [
+        (json!({"operator": "Exists"}), "n1 n2"),
+        (json!({"key": "a", "value": "1"}), "n1 n2"),
+        (json!({"key": "a", "value": "2"}), "n2"),
+        (json!({"key": "b", "operator": "Exists"}), "n2"),
+        (json!({"operator": "Exists", "effect": "NoSchedule"}), "n2"),
+    ] {
+        assert_eq!(feasible(&judge(json!({"tolerations": [toleration]}), &tainted)), expected, "{toleration}");
+    }
+}
+
+#[test]
+fn match_fields_narrow_the_nodes() {
+    let named = |name: &str| json!({"key": "metadata.name", "operator": "In", "values": [name]});
+    let narrowed = merged(requiring(json!([{"matchFields": [named("n1")]}])), json!({"containers": [cpu("5")]}));
+    assert_eq!(
+        judge(narrowed, &[]).message,
+        "0/2 nodes are available: 1 Insufficient cpu, 1 node(s) didn't satisfy plugin(s) [NodeAffinity]."
+    );
+    let conflicting = requiring(json!([{"matchFields": [named("n1"), named("n2")]}]));
+    assert_eq!(judge(conflicting, &[]).message, "0/2 nodes are available: pod affinity terms conflict.");
+    let by_label = json!({"matchExpressions": [{"key": "host", "operator": "In", "values": ["n2"]}]});
+    assert_eq!(feasible(&judge(requiring(json!([{"matchFields": [named("n1")]}, by_label])), &[])), "n1 n2");
+}
+
+#[test]
+fn a_pod_requests_the_most_that_it_needs_at_one_time() {
+    let sidecar = |amount| merged(cpu(amount), json!({"restartPolicy": "Always"}));
+    let limit = |amount: &str| json!({"resources": {"limits": {"cpu": amount}}});
+    for (spec, millis) in [
+        (json!({"containers": [cpu("1"), cpu("500m")]}), 1500),
+        (json!({"containers": [cpu("1")], "initContainers": [cpu("2"), cpu("3")]}), 3000),
+        (json!({"containers": [cpu("1")], "initContainers": [sidecar("2")]}), 3000),
+        (json!({"containers": [cpu("1")], "initContainers": [sidecar("1"), cpu("3")]}), 4000),
+        (json!({"containers": [cpu("1")], "initContainers": [cpu("3"), sidecar("1")]}), 3000),
+        (json!({"containers": [cpu("1")], "overhead": {"cpu": "250m"}}), 1250),
+        (json!({"containers": [limit("2"), merged(limit("9"), cpu("1"))]}), 3000),
+        (merged(cpu("3"), json!({"containers": [cpu("1")], "overhead": {"cpu": "1"}})), 4000),
+        (merged(limit("3"), json!({"containers": [{}]})), 3000),
+        (merged(limit("3"), json!({"containers": [cpu("1")]})), 1000),
+    ] {
+        let with = |name, millis: i32| node(name, json!({"status": {"allocatable": {"cpu": format!("{millis}m")}}}));
+        assert_eq!(feasible(&judge(spec.clone(), &[with("n1", millis - 1), with("n2", millis)])), "n2", "{spec}");
+    }
+}
+
+#[test]
+fn running_and_assumed_pods_take_room_and_finished_ones_do_not() {
+    let gpu = json!({"containers": [{"resources": {"limits": {"example.com/gpu": "1"}}}]});
+    let host = node("n1", json!({"status": {"allocatable": {"example.com/gpu": "1"}}}));
+    let user = |phase: &str| running("user", json!({"spec": gpu, "status": {"phase": phase}}));
+    assert_eq!(feasible(&judge(gpu.clone(), &[host.clone(), user("Succeeded")])), "n1");
+    assert_eq!(
+        judge(gpu.clone(), &[host.clone(), user("Running")]).message,
+        "0/2 nodes are available: 2 Insufficient example.com/gpu."
+    );
+
+    let (cluster, pod) = (cluster(&[host]), object(&pod(gpu)));
+    let mut harness = Harness::new(&cluster, None);
+    assert_eq!(feasible(&harness.evaluate(&pod).unwrap()), "n1");
+    harness.assume(pod.as_typed().unwrap(), "n1");
+    assert_eq!(feasible(&harness.evaluate(&pod).unwrap()), "");
+}
+
+#[test]
+fn unusable_claims_hold_the_pod() {
+    let ephemeral = json!({"volumes": [{"name": "tmp", "ephemeral": {}}]});
+    let data = |patch| vec![claim("data", "1Gi", patch)];
+    let lost = data(json!({"spec": {"volumeName": "pv"}, "status": {"phase": "Lost"}}));
+    let deleting = data(json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}));
+    let immediate = "pod has unbound immediate PersistentVolumeClaims";
+    for (spec, objects, reason) in [
+        (mounting(&["data", "other"]), lost.clone(), r#"persistentvolumeclaim "other" not found"#),
+        (mounting(&["data"]), lost, r#"persistentvolumeclaim "data" bound to non-existent persistentvolume "pv""#),
+        (mounting(&["data"]), deleting, r#"persistentvolumeclaim "data" is being deleted"#),
+        (mounting(&["data"]), data(json!({"spec": {"volumeName": "pv"}})), immediate),
+        (mounting(&["data"]), data(json!({"spec": {"storageClassName": "missing"}})), immediate),
+        (mounting(&["data"]), vec![bound()], r#"persistentvolume "pv" not found"#),
+        (
+            ephemeral.clone(),
+            vec![],
+            r#"waiting for ephemeral volume controller to create the persistentvolumeclaim "app-tmp""#,
+        ),
+        (
+            ephemeral,
+            vec![claim("app-tmp", "1Gi", json!({}))],
+            "PVC default/app-tmp was not created for pod default/app (pod is not owner)",
+        ),
+    ] {
+        let cycle = judge(spec, &[objects, vec![class(json!({}))]].concat());
+        assert_eq!(cycle.message, format!("0/2 nodes are available: {reason}."));
+        assert_eq!(cycle.held.unwrap().reason, reason);
+    }
+}
+
+#[test]
+fn storage_rules_nodes_out() {
+    let data = claim("data", "2Gi", json!({}));
+    let (dynamic, manual) = (class(json!({})), class(json!({"provisioner": "kubernetes.io/no-provisioner"})));
+    let only_n2 = json!({"allowedTopologies": [{"matchLabelExpressions": [{"key": "host", "values": ["n2"]}]}]});
+    let driver =
+        json!({"kind": "CSIDriver", "metadata": {"name": "csi.example.com"}, "spec": {"storageCapacity": true}});
+    let pool = |host: &str, largest: &str| {
+        json!({"kind": "CSIStorageCapacity", "metadata": {"name": host}, "storageClassName": "sc",
+               "nodeTopology": {"matchLabels": {"host": host}}, "capacity": "9Gi", "maximumVolumeSize": largest})
+    };
+    let on = |host: &str, patch| volume(host, "2Gi", host, patch);
+    let reserved = json!({"spec": {"claimRef": {"namespace": "default", "name": "data"}}});
+    let zoned = json!({"metadata": {"labels": {"failure-domain.beta.kubernetes.io/zone": "b__c"}}});
+    let zoned = merged(volume("pv", "1Gi", "n1", zoned), json!({"spec": {"nodeAffinity": null}}));
+    let in_zone_a = node("n1", json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "a"}}}));
+    let released = json!({"status": {"phase": "Released"}});
+    for (objects, reason) in [
+        (vec![bound(), volume("pv", "1Gi", "n2", json!({}))], "node(s) didn't match PersistentVolume's node affinity"),
+        (vec![bound(), zoned, in_zone_a], "node(s) had no available volume zone"),
+        (vec![selected("n2"), dynamic.clone()], NO_VOLUME),
+        (vec![data.clone(), class(only_n2)], NO_VOLUME),
+        (vec![data.clone(), manual.clone(), on("n1", released), on("n2", json!({}))], NO_VOLUME),
+        (vec![data.clone(), manual, on("n1", json!({})), on("n2", reserved)], NO_VOLUME),
+        (vec![data, dynamic, driver, pool("n1", "1Gi"), pool("n2", "2Gi")], "node(s) did not have enough free storage"),
+    ] {
+        let cycle = judge(mounting(&["data"]), &objects);
+        assert_eq!(feasible(&cycle), "n2", "{objects:?}");
+        assert_eq!(cycle.nodes[0].reasons, [reason], "{objects:?}");
+    }
+}
+
+#[test]
+fn the_smallest_claim_gets_the_smallest_volume_and_the_rest_are_provisioned() {
+    let claims =
+        [("large", "5Gi"), ("medium", "2Gi"), ("small", "1Gi")].map(|(name, size)| claim(name, size, json!({})));
+    let volumes =
+        [volume("a", "9Gi", "n1", json!({})), volume("b", "3Gi", "n1", json!({"spec": {"nodeAffinity": null}}))];
+    let cycle = judge(mounting(&["large", "medium", "small"]), &[&claims[..], &volumes, &[class(json!({}))]].concat());
+    let bindings: Vec<_> = cycle.bindings.iter().map(|each| (each.claim.as_str(), each.volume.as_deref())).collect();
+    assert_eq!(bindings, [("small", Some("b")), ("medium", Some("a")), ("large", None)]);
+}
+
+#[test]
+fn a_released_claim_is_free_of_its_selected_node() {
+    let cluster = cluster(&[node("n1", json!({})), class(json!({})), selected("gone")]);
+    let pod = object(&pod(mounting(&["data"])));
+    assert_eq!(feasible(&evaluate_released(&cluster, None, &pod, &["other"]).unwrap()), "");
+    assert_eq!(feasible(&evaluate_released(&cluster, None, &pod, &["data"]).unwrap()), "n1");
+}
+
+#[test]
+fn an_unreadable_claim_is_not_called_missing() {
+    let mut cluster = cluster(&[node("n1", json!({}))]);
+    Arc::make_mut(&mut cluster).set_unreadable("persistentvolumeclaims", Some("forbidden".into()));
+    let cycle = evaluate(&cluster, None, &object(&pod(mounting(&["data"])))).unwrap();
+    assert_eq!(cycle.held.unwrap().reason, "forbidden");
+}
+
+#[test]
+fn scores_have_their_default_weights_and_ties_go_by_name() {
+    let scores = |cycle: Cycle| (cycle.nodes[0].score.unwrap(), cycle.nodes[1].score.unwrap(), cycle.selected.unwrap());
+    let quarter = json!({"containers": [{"resources": {"requests": {"cpu": "1", "memory": "1Gi"}}}]});
+    assert_eq!(scores(judge(quarter.clone(), &[])), (375, 375, "n1".into()));
+    assert_eq!(scores(judge(quarter.clone(), &[running("other", json!({"spec": quarter}))])), (350, 375, "n2".into()));
+    let disliked = node("n1", json!({"spec": {"taints": [{"key": "a", "effect": "PreferNoSchedule"}]}}));
+    assert_eq!(scores(judge(quarter.clone(), &[disliked])), (75, 375, "n2".into()));
+    let term = json!({"weight": 7, "preference": {"matchExpressions": [{"key": "host", "values": ["n2"]}]}});
+    let affinity = json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    assert_eq!(scores(judge(merged(quarter, affinity), &[])), (375, 575, "n2".into()));
+}
+
+#[test]
+fn gates_hold_the_pod() {
+    let cycle = judge(json!({"schedulingGates": [{"name": "a"}, {"name": "b"}]}), &[]);
+    assert_eq!((cycle.message.as_str(), cycle.selected), ("waiting for scheduling gates: [a b]", None));
+}
+
+#[test]
+fn what_is_not_modelled_is_named_only_where_it_applies() {
+    let averse = |selector: Value| {
+        let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": selector}]});
+        json!({"affinity": {"podAntiAffinity": terms}})
+    };
+    let other = |spec: Value| running("other", json!({"spec": spec}));
+    let full = vec![other(json!({"containers": [cpu("3")]})), node("n2", json!({"spec": {"unschedulable": true}}))];
+    let exclusive = claim("data", "1Gi", json!({"spec": {"accessModes": ["ReadWriteOncePod"]}}));
+    for (spec, objects, expected) in [
+        (averse(json!({})), vec![], "inter-pod anti-affinity"),
+        (json!({}), vec![other(averse(json!({})))], "the anti-affinity of other pods (default/other)"),
+        (json!({}), vec![other(averse(json!({"matchLabels": {"app": "db"}})))], ""),
+        (json!({"topologySpreadConstraints": [{}]}), vec![], "topology spread constraints"),
+        (json!({"containers": [{"ports": [{"hostPort": 80}]}]}), vec![], "host ports"),
+        (json!({"containers": [{"ports": [{"containerPort": 80}]}]}), vec![], ""),
+        (json!({"resourceClaims": [{}]}), vec![], "resource claims"),
+        (json!({"priority": 1, "containers": [cpu("2")]}), full.clone(), "preemption of pods with a lower priority"),
+        (json!({"priority": 1, "containers": [cpu("5")]}), full.clone(), ""),
+        (json!({"containers": [cpu("2")]}), full, ""),
+        (
+            mounting(&["data"]),
+            vec![exclusive, other(mounting(&["data"]))],
+            "the ReadWriteOncePod claim data, which pod default/other is using",
+        ),
+    ] {
+        assert_eq!(judge(spec.clone(), &objects).unmodelled.join("; "), expected, "{spec}");
+    }
+}
+
+#[test]
+fn stock_hints_wake_a_pod_for_their_own_events_only() {
+    let waiting = merged(mounting(&["data"]), json!({"nodeSelector": {"disk": "ssd"}, "containers": [cpu("4")]}));
+    let waiting = object(&pod(waiting));
+    let n1 = |patch| Some(node("n1", patch));
+    let plain = || n1(json!({}));
+    let pending = |name| Some(claim(name, "1Gi", json!({})));
+    for (before, after, expected) in [
+        (None, plain(), "NodeUnschedulable TaintToleration NodeResourcesFit VolumeBinding VolumeZone"),
+        (n1(json!({"spec": {"unschedulable": true}})), plain(), "NodeUnschedulable"),
+        (n1(json!({"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}})), plain(), "TaintToleration"),
+        (plain(), n1(json!({"metadata": {"labels": {"disk": "ssd"}}})), "NodeAffinity VolumeBinding VolumeZone"),
+        (plain(), n1(json!({"metadata": {"annotations": {"disk": "ssd"}}})), ""),
+        (n1(json!({"status": {"allocatable": {"cpu": "1"}}})), plain(), "NodeResourcesFit"),
+        (Some(running("other", json!({}))), None, "NodeResourcesFit"),
+        (None, pending("data"), "VolumeBinding VolumeZone"),
+        (None, pending("source"), ""),
+        (Some(class(json!({}))), Some(class(json!({"allowedTopologies": [{}]}))), "VolumeBinding"),
+        (Some(class(json!({}))), Some(class(json!({"parameters": {"a": "b"}}))), ""),
+    ] {
+        let (old, new) = (before.as_ref().map(object), after.as_ref().map(object));
+        let plugins = "NodeUnschedulable TaintToleration NodeAffinity NodeResourcesFit VolumeBinding VolumeZone";
+        let wakes = |plugin: &&str| stock_hint(plugin, waiting.as_typed().unwrap(), old.as_ref(), new.as_ref());
+        assert_eq!(plugins.split(' ').filter(wakes).collect::<Vec<_>>().join(" "), expected, "{before:?} -> {after:?}");
+    }
+}
