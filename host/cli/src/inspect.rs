@@ -1,0 +1,130 @@
+//! `berth inspect`: what a plugin is, and what it asks of a cluster.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use berth_model::printable;
+use berth_runtime::{EMBEDDED, Options, Plugin, default_cache_dir};
+use berth_source::{Fetched, is_registry_reference, redact};
+use serde::Serialize;
+
+use crate::guest::RegistryArgs;
+use crate::output::{self, HEADING};
+use crate::pull;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A path, a file://, https:// or oci:// URL, or HOST/REPOSITORY:TAG [default: the embedded plugin]
+    #[arg(value_name = "REF")]
+    reference: Option<String>,
+    /// Print for programs
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// The plugin's configuration, in YAML or JSON. What a plugin declares may depend on it
+    #[arg(long, value_name = "FILE")]
+    plugin_config: Option<PathBuf>,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pinned: Option<String>,
+    digest: &'a str,
+    size: usize,
+    interface_version: &'a str,
+    resources: Vec<Resource<'a>>,
+    events: Vec<Event<'a>>,
+}
+
+#[derive(Serialize)]
+struct Resource<'a> {
+    name: &'a str,
+    version: &'a str,
+    kind: &'a str,
+    namespaced: bool,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    resource: &'a str,
+    actions: Vec<&'static str>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let reference = args.reference.map(|reference| {
+        let in_registry = is_registry_reference(&reference) && !Path::new(&reference).exists();
+        if in_registry { pull::with_scheme(&reference) } else { reference }
+    });
+    let fetched = match &reference {
+        Some(reference) => berth_source::resolve(reference, &args.registry.options())?,
+        None => Fetched { component: EMBEDDED.to_vec(), pinned: None },
+    };
+    let source = reference.as_deref().map_or_else(|| "embedded".into(), redact);
+    let plugin = load(&source, &fetched.component, args.plugin_config.as_deref())?;
+    let report = Report::new(source, fetched, &plugin);
+    match args.output {
+        None => output::print(&report.text()),
+        Some(Format::Json) => output::print_json(&report),
+        Some(Format::Yaml) => output::print_yaml(&report),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn load(reference: &str, component: &[u8], config: Option<&Path>) -> Result<Plugin> {
+    let read = |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+    let config = config.map(read).transpose()?.unwrap_or_default();
+    let options = Options { config, cache_dir: default_cache_dir(), ..Options::default() };
+    Plugin::load(component, options).with_context(|| format!("cannot load {}", redact(reference)))
+}
+
+impl<'a> Report<'a> {
+    fn new(source: String, fetched: Fetched, plugin: &'a Plugin) -> Self {
+        let resources = plugin.resources().iter().map(|declared| Resource {
+            name: &declared.name,
+            version: &declared.version,
+            kind: &declared.kind,
+            namespaced: declared.namespaced,
+        });
+        let events = plugin.events().iter().map(|event| Event {
+            resource: &event.resource,
+            actions: event.actions.iter().map(|action| action.name()).collect(),
+        });
+        Self {
+            source,
+            pinned: fetched.pinned,
+            digest: plugin.digest(),
+            size: fetched.component.len(),
+            interface_version: plugin.interface_version(),
+            resources: resources.collect(),
+            events: events.collect(),
+        }
+    }
+
+    fn text(&self) -> String {
+        let field = |name: &str, value: &str| format!("{HEADING}{name:<11}{HEADING:#}{}\n", printable(value));
+        let mut text = field("Source:", &self.source);
+        text.extend(self.pinned.as_deref().map(|pinned| field("Pinned:", pinned)));
+        text += &field("Digest:", self.digest);
+        text += &field("Size:", &format!("{} bytes", self.size));
+        text += &field("Interface:", &format!("berth:scheduler@{}", self.interface_version));
+        text += &table("Resources read:", self.resources.iter().map(|it| (it.name, it.version.into())).collect());
+        text + &table("Events:", self.events.iter().map(|it| (it.resource, it.actions.join(", "))).collect())
+    }
+}
+
+fn table(heading: &str, rows: Vec<(&str, String)>) -> String {
+    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
+    let rows: String = rows.iter().map(|(name, detail)| format!("  {name:width$}  {detail}\n")).collect();
+    format!("\n{HEADING}{heading}{HEADING:#}\n{}", if rows.is_empty() { "  none\n" } else { &rows })
+}

@@ -1,0 +1,32 @@
+//! `berth push`: publishes a plugin as an OCI artifact.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::guest::RegistryArgs;
+use crate::{inspect, output, pull};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The plugin, a WebAssembly component
+    file: String,
+    /// Where to put it: [oci://]HOST/REPOSITORY[:TAG]
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// The configuration to check it with, if it needs one. It is not published
+    #[arg(long, value_name = "FILE")]
+    plugin_config: Option<PathBuf>,
+    #[command(flatten)]
+    registry: RegistryArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let options = args.registry.options();
+    let component = berth_source::fetch(&args.file, &options)?;
+    let plugin = inspect::load(&args.file, &component, args.plugin_config.as_deref())?;
+    let pinned = berth_source::push(&pull::with_scheme(&args.reference), &component, &plugin, &options)?;
+    output::print(&format!("{pinned}\n"))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,157 @@
+//! HTTP with limits on time and size, and errors that leave URLs out.
+
+use std::error::Error;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::Duration;
+use std::{fs, io, iter, panic, thread};
+
+use reqwest::redirect::{Action, Attempt, Policy};
+use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, Url};
+use tokio::runtime;
+
+use crate::Options;
+use crate::error::Cause;
+
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+const MAX_REDIRECTS: usize = 10;
+
+/// Runs a transfer to its end, starting again if the server is unavailable.
+pub(crate) fn run<T: Send>(transfer: impl AsyncFn() -> Result<T, Cause> + Sync) -> Result<T, Cause> {
+    let cannot_start = |error: io::Error| Cause::Client(error.to_string());
+    let block = || {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+        let outcome = runtime.block_on(with_retries(&transfer));
+        // Dropping it would wait for a name lookup that has hung.
+        runtime.shutdown_background();
+        outcome
+    };
+    // Staying on the caller's thread matters under Go, which survives a SIGPIPE only on threads of its own.
+    if runtime::Handle::try_current().is_err() {
+        return block();
+    }
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, block).map_err(cannot_start)?;
+        worker.join().unwrap_or_else(|panicked| panic::resume_unwind(panicked))
+    })
+}
+
+async fn with_retries<T>(transfer: &impl AsyncFn() -> Result<T, Cause>) -> Result<T, Cause> {
+    for pause in RETRY_PAUSES {
+        match transfer().await {
+            Err(Cause::Unavailable(why)) => tracing::debug!("trying again in {pause:?}: {why}"),
+            outcome => return outcome,
+        }
+        tokio::time::sleep(pause).await;
+    }
+    transfer().await
+}
+
+pub(crate) fn client(server: &Url, options: &Options) -> Result<Client, Cause> {
+    // Fails if there is a provider already, which serves as well.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the only provider compiled in")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let authorities = options.ca_file.as_deref().map(read_authorities).transpose()?.unwrap_or_default();
+    let builder = || {
+        let builder = Client::builder()
+            .user_agent(concat!("berth/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(options.timeout)
+            .read_timeout(options.timeout)
+            .timeout(options.timeout.saturating_mul(8))
+            .redirect(Policy::custom(follow_unless_downgraded))
+            .referer(false);
+        if is_loopback(server) { builder.no_proxy() } else { builder }
+    };
+    let built = match builder().tls_certs_merge(authorities.clone()).build() {
+        // A system with no CA bundle cannot make the usual verifier, which plain HTTP does not need.
+        Err(_) if server.scheme() == "http" => builder().tls_certs_only(authorities).build(),
+        built => built,
+    };
+    built.map_err(|error| Cause::Client(root_cause(&error).to_string()))
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<Certificate>, Cause> {
+    let unusable = |why: String| Cause::CaFile { path: path.to_owned(), why };
+    let pem = fs::read(path).map_err(|error| unusable(error.to_string()))?;
+    let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+    found.ok_or_else(|| unusable("it holds no PEM certificate".into()))
+}
+
+fn is_loopback(server: &Url) -> bool {
+    let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
+fn follow_unless_downgraded(attempt: Attempt) -> Action {
+    if attempt.previous().last().is_some_and(|from| is_downgrade(from, attempt.url())) {
+        attempt.error("the server redirects from HTTPS to plain HTTP")
+    } else if attempt.previous().len() > MAX_REDIRECTS {
+        attempt.error("the server redirects too many times")
+    } else {
+        attempt.follow()
+    }
+}
+
+pub(crate) fn is_downgrade(from: &Url, to: &Url) -> bool {
+    from.scheme() == "https" && to.scheme() != "https"
+}
+
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Cause> {
+    request.send().await.map_err(failure)
+}
+
+/// Stops reading at the limit, whatever length the server announced.
+pub(crate) async fn body(mut response: Response, what: &'static str, limit: u64) -> Result<Vec<u8>, Cause> {
+    if response.content_length().is_some_and(|length| length > limit) {
+        return Err(Cause::TooLarge { what, limit });
+    }
+    let broke_off = |error| Cause::Unavailable(format!("{what} was cut short: {}", failure(error)));
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
+        if (bytes.len() + chunk.len()) as u64 > limit {
+            return Err(Cause::TooLarge { what, limit });
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+pub(crate) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+/// The cause for an answer that is no success. `detail` follows the status.
+pub(crate) fn rejection(server: &str, status: StatusCode, detail: &str) -> Cause {
+    let message = format!("{server} answered {status}{detail}");
+    if is_outage(status) { Cause::Unavailable(message) } else { Cause::Refused(message) }
+}
+
+fn is_outage(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+}
+
+fn failure(error: reqwest::Error) -> Cause {
+    let error = error.without_url();
+    let root = root_cause(&error);
+    match root.downcast_ref() {
+        Some(rustls::Error::InvalidMessage(_)) => {
+            Cause::Refused("the server does not speak TLS, and plain HTTP was not asked for".into())
+        }
+        Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+            Cause::Refused("the server's certificate is from an unknown authority; name its CA file".into())
+        }
+        Some(_) => Cause::Refused(format!("TLS failed: {root}")),
+        None if error.is_timeout() => Cause::Unavailable("the server timed out".into()),
+        None if error.is_redirect() || error.is_builder() => Cause::Refused(root.to_string()),
+        None => Cause::Unavailable(root.to_string()),
+    }
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    // An I/O error's `source` skips the error that it wraps.
+    let inner = |error: &&'a (dyn Error + 'static)| match error.downcast_ref().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),
+        None => (*error).source(),
+    };
+    iter::successors(Some(error), inner).last().unwrap_or(error)
+}
