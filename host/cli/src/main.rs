@@ -1,0 +1,98 @@
+//! The `berth` command.
+
+mod controller;
+mod explain;
+mod guest;
+mod inspect;
+mod output;
+mod pull;
+mod push;
+mod simulate;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// A pod cannot be placed, or an expectation failed.
+const EXIT_UNMET: u8 = 1;
+const EXIT_ERROR: u8 = 2;
+
+/// Puts a pod where its data can be reached, and frees claims that are stuck.
+#[derive(Parser)]
+#[command(
+    name = "berth",
+    version,
+    after_help = "Exit status: 0 all is well; 1 a pod cannot be placed or an expectation failed; 2 any error."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Log more; repeat for still more. BERTH_LOG takes filters such as `kube=debug` instead
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say where each pending pod can go, and why
+    Explain(explain::Args),
+    /// Play scenarios through the scheduling queue in virtual time
+    Simulate(simulate::Args),
+    /// Repair stuck claims in a cluster
+    Controller(controller::Args),
+    /// Publish a plugin to an OCI registry
+    Push(push::Args),
+    /// Fetch a plugin from an OCI registry
+    Pull(pull::Args),
+    /// Show a plugin's digest, interface version, resources and events
+    Inspect(inspect::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(&cli).and_then(|()| run(cli.command)).unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        ExitCode::from(EXIT_ERROR)
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Explain(args) => explain::run(args),
+        Command::Simulate(args) => simulate::run(args),
+        Command::Controller(args) => controller::run(args),
+        Command::Push(args) => push::run(args),
+        Command::Pull(args) => pull::run(args),
+        Command::Inspect(args) => inspect::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            output::print(&String::from_utf8_lossy(&script))?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn start_logging(cli: &Cli) -> anyhow::Result<()> {
+    let is_service = matches!(cli.command, Command::Controller(_));
+    let level = match cli.verbose {
+        0 if is_service => Level::INFO,
+        0 => Level::WARN,
+        1 => Level::DEBUG,
+        _ => Level::TRACE,
+    };
+    let filter = match std::env::var("BERTH_LOG") {
+        Ok(text) if !text.is_empty() => text.parse().map_err(|error| anyhow::anyhow!("BERTH_LOG: {error}"))?,
+        _ => Targets::new().with_target("berth", level).with_default(is_service.then_some(Level::WARN)),
+    };
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
+    let format = if is_service { format.boxed() } else { format.without_time().boxed() };
+    Ok(tracing_subscriber::registry().with(format.with_filter(filter)).try_init()?)
+}

@@ -1,0 +1,79 @@
+//! What the command writes. Styles reach a terminal only.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use berth_model::printable;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const NOTICE: Style = AnsiColor::Yellow.on_default().bold();
+pub const HEADING: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+/// Writes to standard output. A reader that has gone, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    // JSON escapes ASCII's controls only. The rest can occur nowhere but inside its strings.
+    let mut json = String::new();
+    for character in serde_json::to_string_pretty(value)?.chars() {
+        if character >= '\x7f' && berth_model::is_unprintable(character) {
+            json += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            json.push(character);
+        }
+    }
+    print(&(json + "\n"))
+}
+
+pub fn print_yaml(value: &impl Serialize) -> Result<()> {
+    print(&serde_saphyr::to_string(value)?)
+}
+
+pub fn warning(text: &str) {
+    complain(NOTICE, "warning", text);
+}
+
+pub fn error(text: &str) {
+    complain(BAD, "error", text);
+}
+
+fn complain(style: Style, label: &str, text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    // With standard error gone there is nowhere left to report to.
+    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", lines.join("\n  ")).ok();
+}
+
+/// A bar on standard error that shows on a terminal only, once the work has proved long.
+/// It clears itself when dropped.
+#[derive(Clone)]
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    const PATIENCE: Duration = Duration::from_millis(300);
+
+    pub fn new(work: &'static str) -> Self {
+        let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}%")
+            .map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> "));
+        Self(ProgressBar::hidden().with_style(style).with_message(work).with_finish(ProgressFinish::AndClear))
+    }
+
+    pub fn set(&self, done: u64, total: u64) {
+        if self.0.is_hidden() && self.0.elapsed() > Self::PATIENCE {
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.0.set_length(total);
+        self.0.set_position(done);
+    }
+}

@@ -1,0 +1,151 @@
+//! The store. Everything it lists is sorted by namespace and name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use berth_model::{Claim, Event, Pod, StorageCapacity, StorageClass, Volume};
+use berth_runtime::{ResourceType, Unreadable};
+
+use crate::index::{Indexes, Query};
+use crate::kind::BUILT_IN;
+use crate::{Kind, Object, Typed};
+
+type ByName<T> = BTreeMap<Box<str>, T>;
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    kinds: Vec<Kind>,
+    pub(crate) declared: Vec<ResourceType>,
+    /// By resource, namespace and name.
+    objects: ByName<ByName<ByName<Arc<Object>>>>,
+    pub(crate) indexes: Indexes,
+    unreadable: ByName<Unreadable>,
+}
+
+impl Cluster {
+    /// An empty cluster that can answer a guest that declares these resources.
+    pub fn new(declared: &[ResourceType]) -> Self {
+        let mut kinds: Vec<Kind> = BUILT_IN.iter().copied().cloned().collect();
+        for resource in declared {
+            if !kinds.iter().any(|kind| kind.resource == resource.name) {
+                kinds.push(resource.into());
+            }
+        }
+        let (objects, unreadable) = Default::default();
+        Self { kinds, declared: declared.to_vec(), objects, indexes: Indexes::default(), unreadable }
+    }
+
+    /// The kinds that it keeps: those that hosts understand, and those that the guest declares.
+    pub fn kinds(&self) -> &[Kind] {
+        &self.kinds
+    }
+
+    /// Adds an object, and returns the one of the same name that it replaces.
+    pub fn insert(&mut self, object: impl Into<Arc<Object>>) -> Option<Arc<Object>> {
+        let object: Arc<Object> = object.into();
+        let metadata = object.metadata();
+        let names = entry(entry(&mut self.objects, &object.kind().resource), &metadata.namespace);
+        let replaced = names.insert(metadata.name.as_str().into(), object.clone());
+        if let Some(replaced) = &replaced {
+            self.indexes.remove(replaced, &self.declared);
+        }
+        self.indexes.add(&object, &self.declared);
+        replaced
+    }
+
+    pub fn remove(&mut self, resource: &str, namespace: &str, name: &str) -> Option<Arc<Object>> {
+        let namespaces = self.objects.get_mut(resource)?;
+        let names = namespaces.get_mut(namespace)?;
+        let removed = names.remove(name)?;
+        if names.is_empty() {
+            namespaces.remove(namespace);
+        }
+        self.indexes.remove(&removed, &self.declared);
+        Some(removed)
+    }
+
+    /// Marks a resource as one that cannot be read, or with `None` as readable again.
+    /// The guest then gets the reason. Hosts must ask [`Self::check_readable`] themselves.
+    pub fn set_unreadable(&mut self, resource: &str, reason: Option<Unreadable>) {
+        match reason {
+            Some(reason) => self.unreadable.insert(resource.into(), reason),
+            None => self.unreadable.remove(resource),
+        };
+    }
+
+    pub fn check_readable(&self, resource: &str) -> Result<(), Unreadable> {
+        self.unreadable.get(resource).cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn object(&self, resource: &str, namespace: &str, name: &str) -> Option<&Arc<Object>> {
+        self.objects.get(resource)?.get(namespace)?.get(name)
+    }
+
+    pub fn objects<'a>(&'a self, resource: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.objects.get(resource).into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values)
+    }
+
+    /// `namespace` is empty for a cluster-scoped kind.
+    pub fn get<T: Typed>(&self, namespace: &str, name: &str) -> Option<&T> {
+        self.object(&T::KIND.resource, namespace, name)?.as_typed()
+    }
+
+    pub fn all<T: Typed>(&self) -> impl Iterator<Item = &T> {
+        self.objects(&T::KIND.resource).filter_map(|object| object.as_typed())
+    }
+
+    pub fn class_of(&self, claim: &Claim) -> Option<&StorageClass> {
+        self.get("", claim.class_name())
+    }
+
+    /// Finished pods included.
+    pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.query(&Query::PodsOnNode(node))
+    }
+
+    /// Finished pods included.
+    pub fn pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
+        let claim = &claim.metadata;
+        self.query(&Query::PodsUsingClaim { namespace: &claim.namespace, name: &claim.name }).filter(|pod: &&Pod| {
+            pod.claims().any(|mounted| mounted.name == claim.name && mounted.belongs_to(&pod.metadata, claim))
+        })
+    }
+
+    /// The volumes whose `claimRef` names this claim.
+    pub fn volumes_reserved_for<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
+        let query = Query::VolumesNamingClaim { namespace: &claim.metadata.namespace, name: &claim.metadata.name };
+        self.query(&query).filter(|volume: &&Volume| volume.is_reserved_for(claim))
+    }
+
+    /// The volumes of a class that have no `claimRef`, in any phase.
+    pub fn free_volumes<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
+        self.query(&Query::FreeVolumesOfClass(class))
+    }
+
+    /// The claims of a class that have no `volumeName`.
+    pub fn unbound_claims<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
+        self.query(&Query::UnboundClaimsOfClass(class))
+    }
+
+    pub fn capacities<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a StorageCapacity> + use<'a> {
+        self.query(&Query::CapacitiesOfClass(class))
+    }
+
+    /// The Events about this object, and not about an earlier one of its name.
+    pub fn events_about<'a>(
+        &'a self,
+        kind: &str,
+        about: &'a berth_model::Metadata,
+    ) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.query(&Query::EventsAbout { kind, namespace: &about.namespace, name: &about.name })
+            .filter(|event: &&Event| event.involved_object.names(about))
+    }
+
+    fn query<'a, T: Typed>(&'a self, query: &Query) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        self.indexes.find(query).filter_map(|object| object.as_typed())
+    }
+}
+
+fn entry<'a, T: Default>(map: &'a mut ByName<T>, key: &str) -> &'a mut T {
+    map.entry(key.into()).or_default()
+}

@@ -1,0 +1,65 @@
+//! The cluster as the guest sees it: look-ups, nodes and changes.
+
+use berth_model::Node;
+use berth_runtime::{Action, Lookup, NODES, NodeKeys, ObjectChange, Unreadable};
+
+use crate::index::{Query, declared_keys};
+use crate::{Cluster, Object};
+
+impl Lookup for Cluster {
+    fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
+        self.check_readable(resource)?;
+        Ok(self.object(resource, namespace, name).map(|object| object.json().into()))
+    }
+
+    fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
+        self.check_readable(resource)?;
+        Ok(self.indexes.find(&Query::Declared { resource, index, key }).map(|object| object.json().into()).collect())
+    }
+
+    fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
+        self.check_readable(NODES)?;
+        let labelled = self.all::<Node>().filter(|node| node.metadata.labels.get(key) == Some(value));
+        let names: Vec<_> = labelled.take(limit.saturating_add(1)).map(|node| node.metadata.name.clone()).collect();
+        Ok((names.len() <= limit).then_some(names))
+    }
+}
+
+impl Cluster {
+    /// Describes a change for [`Plugin::object_hint`](berth_runtime::Plugin::object_hint).
+    /// `None` if there is no object on either side.
+    pub fn describe_change(&self, before: Option<&Object>, after: Option<&Object>) -> Option<ObjectChange> {
+        let (action, object) = match (before, after) {
+            (None, Some(after)) => (Action::Add, after),
+            (Some(_), Some(after)) => (Action::Update, after),
+            (before, None) => (Action::Delete, before?),
+        };
+        let metadata = object.metadata();
+        let mut change = ObjectChange::new(&object.kind().resource, action, &metadata.namespace, &metadata.name);
+        for (index, key) in before.into_iter().chain(after).flat_map(|side| declared_keys(side, &self.declared)) {
+            change.add_index_key(index, &key);
+        }
+        Some(change)
+    }
+}
+
+/// Cuts a node down to what the guest reads.
+pub fn project(keys: &NodeKeys, node: &Node) -> berth_runtime::Node {
+    let metadata = &node.metadata;
+    keys.project(&metadata.name, |key| metadata.labels.get(key), |key| metadata.annotations.get(key))
+}
+
+/// The events that kube-scheduler makes of a node's update: one for each aspect that changed.
+pub fn node_actions(before: &Node, after: &Node) -> Vec<Action> {
+    let uncordoned = before.spec.unschedulable && !after.spec.unschedulable;
+    [
+        (before.allocatable() != after.allocatable(), Action::UpdateAllocatable),
+        (before.metadata.labels != after.metadata.labels, Action::UpdateLabel),
+        (before.spec.taints != after.spec.taints || uncordoned, Action::UpdateTaint),
+        (before.status.conditions != after.status.conditions, Action::UpdateCondition),
+        (before.metadata.annotations != after.metadata.annotations, Action::UpdateAnnotation),
+    ]
+    .into_iter()
+    .filter_map(|(changed, action)| changed.then_some(action))
+    .collect()
+}

@@ -1,0 +1,127 @@
+//! Finds objects by something other than their name.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use berth_model::{Claim, Event, Pod, StorageCapacity, Volume};
+use berth_runtime::{Index, ResourceType};
+
+use crate::Object;
+
+/// A question that the cluster answers without a scan.
+#[derive(Hash)]
+pub(crate) enum Query<'a> {
+    PodsOnNode(&'a str),
+    PodsUsingClaim { namespace: &'a str, name: &'a str },
+    VolumesNamingClaim { namespace: &'a str, name: &'a str },
+    FreeVolumesOfClass(&'a str),
+    UnboundClaimsOfClass(&'a str),
+    CapacitiesOfClass(&'a str),
+    EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
+    Declared { resource: &'a str, index: &'a str, key: &'a [String] },
+}
+
+impl Query<'_> {
+    /// 128 bits stand in for the query, which saves keeping its strings.
+    fn fingerprint(&self) -> [u64; 2] {
+        [0_u8, 1].map(|half| {
+            let mut hasher = DefaultHasher::new();
+            (half, self).hash(&mut hasher);
+            hasher.finish()
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Indexes {
+    answers: HashMap<[u64; 2], BTreeSet<ByName>>,
+}
+
+impl Indexes {
+    pub(crate) fn add(&mut self, object: &Arc<Object>, declared: &[ResourceType]) {
+        for_each_query(object, declared, |query| {
+            self.answers.entry(query.fingerprint()).or_default().insert(ByName(object.clone()));
+        });
+    }
+
+    pub(crate) fn remove(&mut self, object: &Arc<Object>, declared: &[ResourceType]) {
+        for_each_query(object, declared, |query| {
+            let fingerprint = query.fingerprint();
+            if let Some(answer) = self.answers.get_mut(&fingerprint) {
+                answer.remove(&ByName(object.clone()));
+                if answer.is_empty() {
+                    self.answers.remove(&fingerprint);
+                }
+            }
+        });
+    }
+
+    pub(crate) fn find<'a>(&'a self, query: &Query) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.answers.get(&query.fingerprint()).into_iter().flatten().map(|found| &found.0)
+    }
+}
+
+/// Visits every query that the object is an answer to.
+fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl FnMut(Query)) {
+    if let Some(pod) = object.as_typed::<Pod>() {
+        if !pod.spec.node_name.is_empty() {
+            visit(Query::PodsOnNode(&pod.spec.node_name));
+        }
+        for claim in pod.claims() {
+            visit(Query::PodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });
+        }
+    } else if let Some(volume) = object.as_typed::<Volume>() {
+        visit(match &volume.spec.claim_ref {
+            Some(claim) => Query::VolumesNamingClaim { namespace: &claim.namespace, name: &claim.name },
+            None => Query::FreeVolumesOfClass(volume.class_name()),
+        });
+    } else if let Some(claim) = object.as_typed::<Claim>().filter(|claim| claim.spec.volume_name.is_empty()) {
+        visit(Query::UnboundClaimsOfClass(claim.class_name()));
+    } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {
+        visit(Query::CapacitiesOfClass(&capacity.storage_class_name));
+    } else if let Some(Event { involved_object: about, .. }) = object.as_typed() {
+        visit(Query::EventsAbout { kind: &about.kind, namespace: &about.namespace, name: &about.name });
+    }
+    for (index, key) in declared_keys(object, declared) {
+        visit(Query::Declared { resource: &object.kind().resource, index, key: &key });
+    }
+}
+
+/// The object's key in each index that the guest declared for its resource.
+pub(crate) fn declared_keys<'a>(object: &Object, declared: &'a [ResourceType]) -> Vec<(&'a str, Vec<String>)> {
+    let resource = declared.iter().find(|resource| resource.name == object.kind().resource);
+    let Some(resource) = resource.filter(|resource| !resource.indexes.is_empty()) else {
+        return Vec::new();
+    };
+    let value = object.to_value();
+    let field =
+        |path: &Vec<String>| path.iter().fold(&value, |value, step| &value[step]).as_str().unwrap_or("").to_owned();
+    let key = |Index { name, fields }: &'a Index| (name.as_str(), fields.iter().map(field).collect());
+    resource.indexes.iter().map(key).collect()
+}
+
+#[derive(Clone, Debug)]
+struct ByName(Arc<Object>);
+
+impl Ord for ByName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (a, b) = (self.0.metadata(), other.0.metadata());
+        (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name))
+    }
+}
+
+impl PartialOrd for ByName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ByName {}

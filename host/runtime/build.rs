@@ -1,0 +1,46 @@
+//! Compiles the plugin to a component, so that no wasm binary has to be committed.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+fn main() -> Result<()> {
+    for input in ["model/src", "model/Cargo.toml", "plugin/src", "plugin/Cargo.toml", "wit"] {
+        println!("cargo::rerun-if-changed=../../{input}");
+    }
+    println!("cargo::rerun-if-changed=../../Cargo.lock");
+    println!("cargo::rerun-if-changed=../../Cargo.toml");
+
+    let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo did not set OUT_DIR")?);
+    let module = compile_plugin(&guest_target_dir(&out))?;
+    let component = wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()?;
+    Ok(fs::write(out.join("berth.wasm"), component)?)
+}
+
+/// The outer build holds its own folder's lock. This one lies beside the profiles' folders, so that
+/// builds, tests and clippy compile the plugin once between them.
+fn guest_target_dir(out: &Path) -> PathBuf {
+    let target = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").exists());
+    target.filter(|dir| dir.join(".rustc_info.json").exists()).unwrap_or(out).join("guest-build")
+}
+
+fn compile_plugin(target_dir: &Path) -> Result<Vec<u8>> {
+    let status = Command::new(env::var_os("CARGO").context("cargo did not set CARGO")?)
+        .args(["build", "--package=berth-plugin", "--profile=guest", "--target", TARGET])
+        .arg("--target-dir")
+        .arg(target_dir)
+        // Flags and lint drivers meant for the host must not reach the guest.
+        .env("CARGO_ENCODED_RUSTFLAGS", format!("-Clink-arg=-zstack-size={}", 512 << 10))
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env_remove("CARGO_BUILD_BUILD_DIR")
+        .stdout(std::io::stderr())
+        .status()
+        .context("cannot run cargo")?;
+    ensure!(status.success(), "cannot compile the plugin; if the target is missing, run `rustup target add {TARGET}`");
+    let module = target_dir.join(TARGET).join("guest/berth_plugin.wasm");
+    fs::read(&module).with_context(|| format!("cannot read {}", module.display()))
+}

@@ -1,0 +1,10 @@
+//! The code generated from `wit/`.
+
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    world: "plugin",
+    additional_derives: [PartialEq, Eq, std::hash::Hash, serde::Serialize],
+});
+
+pub use berth::scheduler::cluster;
+pub use exports::berth::scheduler::hooks;

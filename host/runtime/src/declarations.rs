@@ -1,0 +1,93 @@
+//! Checks the resources and events that a guest declares.
+
+use std::collections::HashSet;
+
+use crate::{Action, Event, ResourceType};
+
+/// The name under which a guest registers node events.
+pub const NODES: &str = "nodes";
+/// The name under which a guest registers the waiting pod's own update.
+pub const PODS: &str = "pods";
+
+const MAX_RESOURCES: usize = 64;
+
+impl ResourceType {
+    /// The API group, empty for the core one.
+    pub fn group(&self) -> &str {
+        self.name.split_once('.').map_or("", |(_, group)| group)
+    }
+
+    pub fn plural(&self) -> &str {
+        self.name.split_once('.').map_or(&self.name, |(plural, _)| plural)
+    }
+}
+
+impl Action {
+    /// Its name in the WIT.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Add => "add",
+            Self::Update => "update",
+            Self::Delete => "delete",
+            Self::UpdateLabel => "update-label",
+            Self::UpdateAnnotation => "update-annotation",
+            Self::UpdateTaint => "update-taint",
+            Self::UpdateAllocatable => "update-allocatable",
+            Self::UpdateCondition => "update-condition",
+        }
+    }
+
+    fn is_node_update(self) -> bool {
+        !matches!(self, Self::Add | Self::Update | Self::Delete)
+    }
+}
+
+impl Event {
+    pub(crate) fn covers(&self, resource: &str, action: Action) -> bool {
+        let listed = |action| self.actions.contains(&action);
+        self.resource == resource && (listed(action) || action.is_node_update() && listed(Action::Update))
+    }
+}
+
+/// These names end up in request paths.
+fn is_api_name(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+    name.len() <= 253 && name.split('.').all(|part| !part.is_empty() && part.bytes().all(allowed))
+}
+
+pub(crate) fn check_resources(resources: &[ResourceType]) -> Result<(), String> {
+    if resources.len() > MAX_RESOURCES {
+        return Err(format!("{} resources, where the limit is {MAX_RESOURCES}", resources.len()));
+    }
+    let mut names = HashSet::new();
+    for ResourceType { name, version, kind, indexes, .. } in resources {
+        if let Some(bad) = [name, version, kind].into_iter().find(|part| !is_api_name(part)) {
+            return Err(format!("{bad:?} is no name of a resource, version or kind"));
+        }
+        if !names.insert(name) {
+            return Err(format!("the resource {name} is declared twice"));
+        }
+        let mut index_names = HashSet::new();
+        for index in indexes {
+            if !index_names.insert(&index.name) {
+                return Err(format!("the index {:?} of {name} is declared twice", index.name));
+            }
+            if index.fields.is_empty() || index.fields.iter().any(Vec::is_empty) {
+                return Err(format!("the index {:?} of {name} lacks a field", index.name));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn check_events(events: &[Event], resources: &[ResourceType]) -> Result<(), String> {
+    for Event { resource, actions } in events.iter().filter(|event| event.resource != NODES) {
+        if resource != PODS && !resources.iter().any(|declared| declared.name == *resource) {
+            return Err(format!("an event for {resource:?}, which is no declared resource"));
+        }
+        if let Some(action) = actions.iter().find(|action| action.is_node_update()) {
+            return Err(format!("the action {} is for nodes, not {resource}", action.name()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! Runs a scheduler plugin component within limits.
+//!
+//! [`Plugin`] is the way in. The types that cross into the guest are documented in `wit/`.
+
+mod attempt;
+mod bindings;
+mod cache;
+mod component;
+mod declarations;
+mod engine;
+mod error;
+mod instance;
+mod lookup;
+mod plugin;
+
+pub use attempt::{Attempt, ObjectChange};
+pub use bindings::hooks::{
+    Action, Chain, Effect, Event, Hint, Index, Link, Node, NodeKeys, Plan, Probe, ResourceType, Verdict,
+};
+pub use cache::{default_cache_dir, private_dir, write_atomically};
+pub use component::{INTERFACE_VERSION, digest};
+pub use declarations::{NODES, PODS};
+pub use error::{CallError, Fault, Hook, LoadError};
+pub use lookup::{Lookup, Unreadable};
+pub use plugin::{Limits, Options, Plugin};
+
+/// Berth's own plugin, built from `plugin/`.
+pub static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.wasm"));

@@ -1,0 +1,226 @@
+//! A loaded guest: its hooks, over a pool of instances.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use wasmtime::Store;
+
+use crate::attempt::check_decision;
+use crate::bindings::hooks::Guest;
+use crate::component::Compiled;
+use crate::declarations::{check_events, check_resources};
+use crate::instance::{Host, Instance};
+use crate::lookup::Session;
+use crate::{
+    Action, Attempt, CallError, Chain, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node, ObjectChange, Probe,
+    ResourceType,
+};
+
+const MAX_SCORE: u8 = 100;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How long one call may run. Time spent waiting for a core does not count.
+    pub deadline: Duration,
+    /// Bytes for one instance.
+    pub memory: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { deadline: Duration::from_secs(1), memory: 64 << 20 }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Handed to the guest's `configure`.
+    pub config: String,
+    /// Where to keep compiled code, such as [`default_cache_dir`](crate::default_cache_dir).
+    pub cache_dir: Option<PathBuf>,
+    pub limits: Limits,
+}
+
+/// A guest, ready to be called from any number of threads. Each call gets an instance to itself,
+/// and an instance that misbehaves is dropped.
+pub struct Plugin {
+    compiled: Compiled,
+    options: Options,
+    resources: Arc<[ResourceType]>,
+    events: Vec<Event>,
+    idle: Mutex<Vec<Instance>>,
+}
+
+impl Plugin {
+    /// Compiles a component, configures it and reads its declarations.
+    pub fn load(component: &[u8], options: Options) -> Result<Self, LoadError> {
+        let compiled = Compiled::new(component, options.cache_dir.as_deref())?;
+        let mut plugin =
+            Self { compiled, options, resources: Arc::new([]), events: Vec::new(), idle: Mutex::default() };
+        let resources = plugin.call(Hook::Resources, &mut Session::default(), |guest, store| {
+            checked(guest.call_resources(store)?, |resources| check_resources(resources))
+        })?;
+        plugin.events = plugin.call(Hook::Events, &mut Session::default(), |guest, store| {
+            checked(guest.call_events(store)?, |events| check_events(events, &resources))
+        })?;
+        plugin.resources = resources.into();
+        Ok(plugin)
+    }
+
+    /// The [`digest`](crate::digest) of the component's bytes.
+    pub fn digest(&self) -> &str {
+        &self.compiled.digest
+    }
+
+    pub fn interface_version(&self) -> &str {
+        &self.compiled.version
+    }
+
+    pub fn imports(&self) -> &[String] {
+        &self.compiled.imports
+    }
+
+    pub fn exports(&self) -> &[String] {
+        &self.compiled.exports
+    }
+
+    pub fn resources(&self) -> &[ResourceType] {
+        &self.resources
+    }
+
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    pub fn registers(&self, resource: &str, action: Action) -> bool {
+        self.events.iter().any(|event| event.covers(resource, action))
+    }
+
+    /// Starts an attempt for a pod, given as JSON. `cluster` is released before this returns.
+    pub fn pre_filter(&self, pod: &[u8], cluster: Arc<dyn Lookup>) -> Result<Attempt, CallError> {
+        let mut session = self.session(cluster);
+        let decision = self.call(Hook::PreFilter, &mut session, |guest, store| {
+            checked(guest.call_pre_filter(store, &pod.to_vec())?.map_err(Fault::Reported)?, check_decision)
+        })?;
+        Ok(Attempt::new(decision, session.reads))
+    }
+
+    /// The reason that rules a node out, if any. `node` is cut down to [`Attempt::node_keys`].
+    pub fn filter(&self, attempt: &Attempt, node: &Node) -> Result<Option<String>, CallError> {
+        match attempt.plan() {
+            Some(plan) if plan.filters => self.filter_with(attempt.state(), node),
+            _ => Ok(None),
+        }
+    }
+
+    /// From 0 to 100. `node` is cut down to [`Attempt::node_keys`].
+    pub fn score(&self, attempt: &Attempt, node: &Node) -> Result<u8, CallError> {
+        if !attempt.plan().is_some_and(|plan| plan.scores) {
+            return Ok(0);
+        }
+        self.call(Hook::Score, &mut Session::default(), |guest, store| {
+            checked(guest.call_score(store, attempt.state(), node)?, |&score| match score {
+                ..=MAX_SCORE => Ok(()),
+                _ => Err(format!("a score of {score}, where the most is {MAX_SCORE}")),
+            })
+        })
+    }
+
+    /// Whether a change to a node can help. The nodes are cut down to [`Attempt::node_keys`].
+    pub fn node_hint(
+        &self,
+        attempt: &Attempt,
+        action: Action,
+        before: Option<&Node>,
+        after: Option<&Node>,
+    ) -> Result<Hint, CallError> {
+        let unread = matches!(action, Action::UpdateLabel | Action::UpdateAnnotation) && before == after;
+        if unread || !self.registers(NODES, action) {
+            return Ok(Hint::Skip);
+        }
+        self.call(Hook::NodeHint, &mut Session::default(), |guest, store| {
+            guest.call_node_hint(store, attempt.state(), action, before, after)
+        })
+    }
+
+    /// Whether a change that `cluster` already shows can help. `pod` is as it is now.
+    pub fn object_hint(
+        &self,
+        attempt: &Attempt,
+        pod: &[u8],
+        change: &ObjectChange,
+        cluster: Arc<dyn Lookup>,
+    ) -> Result<Hint, CallError> {
+        if !self.registers(&change.change.resource, change.change.action) || !attempt.depends_on(change) {
+            return Ok(Hint::Skip);
+        }
+        // Held over the call, so that a concurrent change is checked against what this one reads.
+        let mut reads = attempt.reads();
+        let mut session = self.session(cluster);
+        let hint = self.call(Hook::ObjectHint, &mut session, |guest, store| {
+            let hint = guest.call_object_hint(store, attempt.state(), &pod.to_vec(), &change.change)?;
+            Ok(hint.map_err(Fault::Reported)?)
+        });
+        reads.extend(session.reads);
+        hint
+    }
+
+    /// The evidence behind [`Self::pre_filter`].
+    pub fn explain(&self, pod: &[u8], cluster: Arc<dyn Lookup>) -> Result<Vec<Chain>, CallError> {
+        self.call(Hook::Explain, &mut self.session(cluster), |guest, store| {
+            Ok(guest.call_explain(store, &pod.to_vec())?.map_err(Fault::Reported)?)
+        })
+    }
+
+    /// Whether a node, cut down to the probe's keys, satisfies a chain of evidence.
+    pub fn satisfies(&self, probe: &Probe, node: &Node) -> Result<bool, CallError> {
+        Ok(self.filter_with(&probe.state, node)?.is_none())
+    }
+
+    fn filter_with(&self, state: &Vec<u8>, node: &Node) -> Result<Option<String>, CallError> {
+        self.call(Hook::Filter, &mut Session::default(), |guest, store| {
+            checked(guest.call_filter(store, state, node)?, |reason| match reason.as_deref() {
+                Some("") => Err("a rejection with no reason".into()),
+                _ => Ok(()),
+            })
+        })
+    }
+
+    fn session(&self, cluster: Arc<dyn Lookup>) -> Session {
+        Session::new(cluster, self.resources.clone())
+    }
+
+    fn call<T>(
+        &self,
+        hook: Hook,
+        session: &mut Session,
+        call: impl FnOnce(&Guest, &mut Store<Host>) -> wasmtime::Result<T>,
+    ) -> Result<T, CallError> {
+        let idle = self.idle().pop();
+        let mut instance = idle.map_or_else(|| self.start_instance(), Ok)?;
+        let answer = instance.call(session, call);
+        if matches!(answer, Ok(_) | Err(Fault::Reported(_))) && instance.is_worth_keeping() {
+            self.idle().push(instance);
+        }
+        answer.map_err(|fault| CallError { hook, fault })
+    }
+
+    fn start_instance(&self) -> Result<Instance, CallError> {
+        let configured = Instance::start(&self.compiled.linked, self.options.limits).and_then(|mut instance| {
+            let config = &self.options.config;
+            let answer = instance.call(&mut Session::default(), |guest, store| guest.call_configure(store, config))?;
+            answer.map(|()| instance).map_err(Fault::Reported)
+        });
+        configured.map_err(|fault| CallError { hook: Hook::Configure, fault })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Instance>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn checked<T>(answer: T, check: impl FnOnce(&T) -> Result<(), String>) -> wasmtime::Result<T> {
+    check(&answer).map_err(Fault::Nonsense)?;
+    Ok(answer)
+}

@@ -1,0 +1,67 @@
+//! The annotations that Berth reads and writes, and the formats of their values.
+
+use serde::{Deserialize, Serialize};
+
+use crate::NodeSelector;
+
+pub const PREFIX: &str = "berth.sched/";
+/// On a pod: a label selector over node annotations.
+pub const NODE_ANNOTATION_SELECTOR: &str = "berth.sched/node-annotation-selector";
+/// On a pod: a node affinity over node annotations.
+pub const NODE_ANNOTATION_AFFINITY: &str = "berth.sched/node-annotation-affinity";
+/// On a claim or its class: `required`, `preferred` or `ignored`.
+pub const SOURCE_TOPOLOGY: &str = "berth.sched/source-topology";
+/// On a VolumeSnapshotContent: the source volume's [`NodeSelector`], as JSON.
+pub const SOURCE_AFFINITY: &str = "berth.sched/source-affinity";
+/// On a claim: a JSON list of [`RejectedNode`].
+pub const REJECTED_NODES: &str = "berth.sched/rejected-nodes";
+
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+/// Deprecated, yet Kubernetes still lets it override `storageClassName`.
+pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+
+/// A node on which provisioning was given up.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct RejectedNode {
+    pub node: String,
+    /// When the controller takes the entry out, in RFC 3339. Without it the entry stays.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
+}
+
+/// Reads [`REJECTED_NODES`]. A bare name stands for an entry that never expires.
+pub fn parse_rejected_nodes(text: &str) -> Result<Vec<RejectedNode>, serde_json::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a node's name or {\"node\": NAME}")]
+    enum Entry {
+        Name(String),
+        Full(RejectedNode),
+    }
+
+    let entries: Vec<Entry> = serde_json::from_str(text)?;
+    let expand = |entry| match entry {
+        Entry::Name(node) => RejectedNode { node, until: None },
+        Entry::Full(rejected) => rejected,
+    };
+    Ok(entries.into_iter().map(expand).collect())
+}
+
+/// Reads [`SOURCE_AFFINITY`], with or without the `required` wrapper that a volume has round it.
+pub fn parse_source_affinity(text: &str) -> Result<NodeSelector, serde_json::Error> {
+    #[derive(Deserialize)]
+    struct Wrapper {
+        required: Option<NodeSelector>,
+    }
+
+    let selector = match serde_json::from_str::<Wrapper>(text)?.required {
+        Some(selector) => selector,
+        None => serde_json::from_str(text)?,
+    };
+    // Such a selector matches no node, which is never what a typo meant.
+    let terms = &selector.node_selector_terms;
+    if terms.iter().all(|term| term.match_expressions.is_empty()) {
+        return Err(serde::de::Error::custom("expected nodeSelectorTerms with matchExpressions"));
+    }
+    Ok(selector)
+}

@@ -1,0 +1,115 @@
+//! PersistentVolumeClaims.
+
+use serde::{Deserialize, Serialize};
+
+use crate::annotations::{BETA_STORAGE_CLASS, BIND_COMPLETED, SELECTED_NODE};
+use crate::{LabelSelector, Metadata, Quantity, Resources, SNAPSHOT_GROUP, StorageClass};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub enum VolumeMode {
+    #[default]
+    Filesystem,
+    Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceKind {
+    Claim,
+    Snapshot,
+}
+
+impl SourceKind {
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::Claim => "",
+            Self::Snapshot => SNAPSHOT_GROUP,
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Claim => "PersistentVolumeClaim",
+            Self::Snapshot => "VolumeSnapshot",
+        }
+    }
+}
+
+/// What a claim is cloned or restored from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source<'a> {
+    pub kind: SourceKind,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+fields! {
+    pub struct Claim {
+        pub metadata: Metadata,
+        pub spec: ClaimSpec,
+        pub status: ClaimStatus,
+    }
+
+    pub struct ClaimSpec {
+        pub storage_class_name: Option<String>,
+        pub volume_name: String,
+        pub volume_mode: VolumeMode,
+        pub volume_attributes_class_name: String,
+        pub access_modes: Box<[String]>,
+        pub resources: Resources,
+        pub selector: Option<Box<LabelSelector>>,
+        pub data_source: Option<Box<DataSource>>,
+        pub data_source_ref: Option<Box<DataSource>>,
+    }
+
+    pub struct DataSource {
+        pub api_group: String,
+        pub kind: String,
+        pub namespace: String,
+        pub name: String,
+    }
+
+    pub struct ClaimStatus {
+        pub phase: String,
+    }
+}
+
+impl Claim {
+    /// Empty if the claim has no class.
+    pub fn class_name(&self) -> &str {
+        let legacy = self.metadata.annotations.get(BETA_STORAGE_CLASS);
+        legacy.or(self.spec.storage_class_name.as_deref()).unwrap_or_default()
+    }
+
+    /// Bound as the scheduler sees it. A claim that only names its volume is prebound.
+    pub fn is_bound(&self) -> bool {
+        !self.spec.volume_name.is_empty() && self.metadata.annotations.get(BIND_COMPLETED).is_some()
+    }
+
+    /// Whether it has no volume yet, and gets one only once a node is chosen. `class` is its own.
+    pub fn is_delayed(&self, class: &StorageClass) -> bool {
+        self.spec.volume_name.is_empty() && class.waits_for_first_consumer()
+    }
+
+    pub fn selected_node(&self) -> Option<&str> {
+        self.metadata.annotations.get(SELECTED_NODE)
+    }
+
+    pub fn requested_size(&self) -> Quantity {
+        self.spec.resources.requests.value("storage").copied().unwrap_or_default()
+    }
+
+    /// The data source as written, of any kind. Only `dataSourceRef` can hold a namespace.
+    pub fn data_source(&self) -> Option<&DataSource> {
+        self.spec.data_source_ref.as_deref().or(self.spec.data_source.as_deref())
+    }
+
+    /// The data source, if it is a claim or a snapshot.
+    pub fn source(&self) -> Option<Source<'_>> {
+        let DataSource { api_group, kind, namespace, name } = self.data_source()?;
+        let kind = [SourceKind::Claim, SourceKind::Snapshot]
+            .into_iter()
+            .find(|known| known.group() == api_group && known.kind() == kind)?;
+        let namespace = if namespace.is_empty() { &self.metadata.namespace } else { namespace };
+        Some(Source { kind, namespace, name })
+    }
+}

@@ -1,0 +1,56 @@
+//! StorageClasses, and what CSI drivers publish about themselves.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{LabelSelector, Labels, Metadata, Quantity, TopologyTerm};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub enum BindingMode {
+    #[default]
+    Immediate,
+    WaitForFirstConsumer,
+}
+
+fields! {
+    pub struct StorageClass {
+        pub metadata: Metadata,
+        pub provisioner: String,
+        pub parameters: Labels,
+        pub volume_binding_mode: BindingMode,
+        pub allowed_topologies: Box<[TopologyTerm]>,
+    }
+
+    pub struct CsiDriver {
+        pub metadata: Metadata,
+        pub spec: CsiDriverSpec,
+    }
+
+    pub struct CsiDriverSpec {
+        pub storage_capacity: bool,
+    }
+
+    pub struct StorageCapacity {
+        pub metadata: Metadata,
+        pub storage_class_name: String,
+        pub node_topology: Option<LabelSelector>,
+        pub capacity: Option<Quantity>,
+        pub maximum_volume_size: Option<Quantity>,
+    }
+}
+
+impl StorageClass {
+    pub fn waits_for_first_consumer(&self) -> bool {
+        self.volume_binding_mode == BindingMode::WaitForFirstConsumer
+    }
+
+    pub fn can_provision(&self) -> bool {
+        !matches!(self.provisioner.as_str(), "" | "kubernetes.io/no-provisioner")
+    }
+}
+
+impl StorageCapacity {
+    /// Without a topology, the storage is reachable from nowhere.
+    pub fn is_reachable_from(&self, node_labels: &Labels) -> bool {
+        self.node_topology.as_ref().is_some_and(|selector| selector.matches(node_labels))
+    }
+}

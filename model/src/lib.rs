@@ -1,0 +1,33 @@
+//! The Kubernetes fields and rules that the plugin and its hosts share.
+//!
+//! Each type holds only the fields that Berth reads, and takes `null` for an absent field.
+
+#[macro_use]
+mod fields;
+
+pub mod annotations;
+mod claim;
+mod class;
+mod event;
+mod labels;
+mod meta;
+mod node;
+mod pod;
+mod quantity;
+mod selector;
+mod snapshot;
+mod text;
+mod volume;
+
+pub use claim::*;
+pub use class::*;
+pub use event::*;
+pub use labels::*;
+pub use meta::*;
+pub use node::*;
+pub use pod::*;
+pub use quantity::*;
+pub use selector::*;
+pub use snapshot::*;
+pub use text::*;
+pub use volume::*;

@@ -1,0 +1,64 @@
+//! Object metadata.
+
+use crate::Labels;
+
+fields! {
+    pub struct Metadata {
+        pub name: String,
+        pub namespace: String,
+        pub uid: String,
+        pub resource_version: String,
+        pub creation_timestamp: Option<Box<str>>,
+        pub deletion_timestamp: Option<Box<str>>,
+        pub labels: Labels,
+        pub annotations: Labels,
+        pub owner_references: Box<[OwnerReference]>,
+    }
+
+    pub struct OwnerReference {
+        pub kind: String,
+        pub name: String,
+        pub uid: String,
+        pub controller: bool,
+    }
+
+    pub struct ObjectReference {
+        pub kind: String,
+        pub namespace: String,
+        pub name: String,
+        pub uid: String,
+    }
+}
+
+impl Metadata {
+    pub fn is_being_deleted(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    /// Whether `owner`, an object of this kind, is the controlling owner.
+    pub fn is_controlled_by(&self, kind: &str, owner: &Metadata) -> bool {
+        self.owner_references.iter().any(|reference| {
+            reference.controller
+                && reference.kind == kind
+                && reference.name == owner.name
+                && same_uid(&reference.uid, &owner.uid)
+        })
+    }
+}
+
+impl ObjectReference {
+    /// Whether this refers to `object`, and not to an earlier one of the same name.
+    pub fn names(&self, object: &Metadata) -> bool {
+        self.namespace == object.namespace && self.name == object.name && same_uid(&self.uid, &object.uid)
+    }
+}
+
+/// References and manifests may leave the UID out; then the name decides.
+fn same_uid(a: &str, b: &str) -> bool {
+    a.is_empty() || b.is_empty() || a == b
+}
+
+/// `namespace/name`, or the name alone for a cluster-scoped object.
+pub fn qualified_name(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.to_owned() } else { format!("{namespace}/{name}") }
+}

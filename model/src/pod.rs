@@ -1,0 +1,143 @@
+//! Pods.
+
+use crate::{Labels, Metadata, NodeSelector, NodeSelectorTerm, Quantities};
+
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+fields! {
+    pub struct Pod {
+        pub metadata: Metadata,
+        pub spec: PodSpec,
+        pub status: PodStatus,
+    }
+
+    pub struct PodSpec {
+        pub node_name: String,
+        pub scheduler_name: String,
+        pub priority: i32,
+        pub host_network: bool,
+        pub node_selector: Labels,
+        pub affinity: Option<Box<Affinity>>,
+        pub tolerations: Box<[Toleration]>,
+        pub containers: Box<[Container]>,
+        pub init_containers: Box<[Container]>,
+        pub overhead: Quantities,
+        pub resources: Resources,
+        pub volumes: Box<[PodVolume]>,
+        pub scheduling_gates: Box<[Named]>,
+        pub topology_spread_constraints: Box<[Present]>,
+        pub resource_claims: Box<[Present]>,
+    }
+
+    pub struct PodStatus {
+        pub phase: String,
+    }
+
+    pub struct Affinity {
+        pub node_affinity: NodeAffinity,
+        pub pod_affinity: PodAffinity,
+        pub pod_anti_affinity: PodAffinity,
+    }
+
+    pub struct NodeAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        pub required: Option<NodeSelector>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        pub preferred: Box<[PreferredTerm]>,
+    }
+
+    pub struct PodAffinity {
+        #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+        pub required: Box<[Present]>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        pub preferred: Box<[Present]>,
+    }
+
+    pub struct PreferredTerm {
+        pub weight: i32,
+        pub preference: NodeSelectorTerm,
+    }
+
+    pub struct Toleration {
+        pub key: Box<str>,
+        pub operator: Box<str>,
+        pub value: Box<str>,
+        pub effect: Box<str>,
+    }
+
+    pub struct Container {
+        pub resources: Resources,
+        pub restart_policy: Box<str>,
+        pub ports: Box<[ContainerPort]>,
+    }
+
+    pub struct ContainerPort {
+        pub host_port: i32,
+    }
+
+    pub struct Resources {
+        pub requests: Quantities,
+        pub limits: Quantities,
+    }
+
+    pub struct PodVolume {
+        pub name: String,
+        pub persistent_volume_claim: Option<ClaimSource>,
+        pub ephemeral: Option<Present>,
+    }
+
+    pub struct ClaimSource {
+        pub claim_name: String,
+    }
+
+    pub struct Named {
+        pub name: String,
+    }
+
+    /// A mapping of which only the presence matters.
+    pub struct Present {}
+}
+
+/// A claim that a pod mounts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MountedClaim {
+    pub name: String,
+    /// Such a claim counts only if the pod controls it.
+    pub ephemeral: bool,
+}
+
+impl MountedClaim {
+    /// Whether the claim of this name is the pod's to use.
+    pub fn belongs_to(&self, pod: &Metadata, claim: &Metadata) -> bool {
+        !self.ephemeral || claim.is_controlled_by("Pod", pod)
+    }
+}
+
+impl PodVolume {
+    pub fn claim(&self, pod_name: &str) -> Option<MountedClaim> {
+        match (&self.persistent_volume_claim, &self.ephemeral) {
+            (Some(source), _) => Some(MountedClaim { name: source.claim_name.clone(), ephemeral: false }),
+            (None, Some(_)) => Some(MountedClaim { name: format!("{pod_name}-{}", self.name), ephemeral: true }),
+            (None, None) => None,
+        }
+    }
+}
+
+impl Pod {
+    pub fn claims(&self) -> impl Iterator<Item = MountedClaim> {
+        self.spec.volumes.iter().filter_map(|volume| volume.claim(&self.metadata.name))
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether a scheduler still has to place it.
+    pub fn is_pending(&self) -> bool {
+        self.spec.node_name.is_empty() && !self.is_finished() && !self.metadata.is_being_deleted()
+    }
+
+    pub fn scheduler_name(&self) -> &str {
+        if self.spec.scheduler_name.is_empty() { DEFAULT_SCHEDULER } else { &self.spec.scheduler_name }
+    }
+}

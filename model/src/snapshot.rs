@@ -1,0 +1,83 @@
+//! Snapshots, and the grants that let another namespace use a source.
+
+use crate::{Metadata, ObjectReference, Source, SourceKind, TopologyTerm};
+
+pub const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
+
+fields! {
+    pub struct Snapshot {
+        pub metadata: Metadata,
+        pub spec: SnapshotSpec,
+        pub status: SnapshotStatus,
+    }
+
+    pub struct SnapshotSpec {
+        pub source: SnapshotSource,
+    }
+
+    pub struct SnapshotSource {
+        pub persistent_volume_claim_name: String,
+    }
+
+    pub struct SnapshotStatus {
+        pub ready_to_use: bool,
+        pub bound_volume_snapshot_content_name: String,
+    }
+
+    pub struct SnapshotContent {
+        pub metadata: Metadata,
+        pub spec: ContentSpec,
+        pub status: ContentStatus,
+    }
+
+    pub struct ContentSpec {
+        pub driver: String,
+        pub source: ContentSource,
+        pub volume_snapshot_ref: ObjectReference,
+        pub node_affinity: Box<[TopologyTerm]>,
+    }
+
+    pub struct ContentSource {
+        pub volume_handle: String,
+        pub snapshot_handle: String,
+    }
+
+    pub struct ContentStatus {
+        pub snapshot_handle: String,
+    }
+
+    pub struct ReferenceGrant {
+        pub metadata: Metadata,
+        pub spec: GrantSpec,
+    }
+
+    pub struct GrantSpec {
+        pub from: Box<[GrantParty]>,
+        pub to: Box<[GrantParty]>,
+    }
+
+    pub struct GrantParty {
+        pub group: String,
+        pub kind: String,
+        pub namespace: String,
+        pub name: String,
+    }
+}
+
+impl SnapshotContent {
+    /// The storage system's name for the snapshot. Empty until it has been taken.
+    pub fn snapshot_handle(&self) -> &str {
+        let reported = &self.status.snapshot_handle;
+        if reported.is_empty() { &self.spec.source.snapshot_handle } else { reported }
+    }
+}
+
+impl ReferenceGrant {
+    /// Whether claims in `namespace` may use `source`.
+    pub fn allows(&self, namespace: &str, source: Source) -> bool {
+        let is = |party: &GrantParty, kind: SourceKind| party.group == kind.group() && party.kind == kind.kind();
+        self.metadata.namespace == source.namespace
+            && self.spec.from.iter().any(|from| is(from, SourceKind::Claim) && from.namespace == namespace)
+            && self.spec.to.iter().any(|to| is(to, source.kind) && (to.name.is_empty() || to.name == source.name))
+    }
+}

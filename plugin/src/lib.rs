@@ -1,0 +1,1 @@
+//! Every placement decision of Berth.
