@@ -1,0 +1,176 @@
+//! What a claim's Events tell of the provisioner's attempts.
+
+use berth_model::Event;
+use jiff::Timestamp;
+
+use crate::case::Case;
+use crate::time;
+
+const STARTED: &str = "Provisioning";
+const FAILED: &str = "ProvisioningFailed";
+const SUCCEEDED: &str = "ProvisioningSucceeded";
+
+/// The gRPC codes after which no call is left running. Anything unrecognised counts as running.
+const FINAL_CODES: [&str; 11] = [
+    "AlreadyExists",
+    "DataLoss",
+    "FailedPrecondition",
+    "Internal",
+    "InvalidArgument",
+    "NotFound",
+    "OutOfRange",
+    "PermissionDenied",
+    "Unauthenticated",
+    "Unimplemented",
+    "Unknown",
+];
+
+/// Whether a repair can depend on this Event.
+pub fn is_provisioning_event(event: &Event) -> bool {
+    event.involved_object.kind == "PersistentVolumeClaim" && [STARTED, FAILED, SUCCEEDED].contains(&&*event.reason)
+}
+
+/// From least to most reason to leave the claim alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Final(&'static str),
+    HandedBack,
+    Unsettled,
+    Started,
+    Succeeded,
+}
+
+/// Where provisioning stands on the claim's present node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// No Event, or only the end of an attempt on an earlier node.
+    Unknown,
+    Started {
+        first: Timestamp,
+        last: Timestamp,
+    },
+    /// It failed in a way that may have left the call running.
+    Unsettled {
+        last: Timestamp,
+    },
+    /// Nothing but final errors since then.
+    Failing {
+        since: Timestamp,
+        code: &'static str,
+    },
+    Succeeded,
+}
+
+/// The latest ResourceExhausted Event that the claim's history does not account for.
+pub(crate) struct HandBack<'a> {
+    pub(crate) event: &'a Event,
+    pub(crate) at: Timestamp,
+    /// Whether no attempt has started since.
+    pub(crate) is_latest: bool,
+}
+
+struct Report<'a> {
+    event: &'a Event,
+    outcome: Outcome,
+    first: Timestamp,
+    last: Timestamp,
+}
+
+/// A claim's provisioning Events, oldest first.
+pub(crate) struct Attempts<'a>(Vec<Report<'a>>);
+
+impl<'a> Attempts<'a> {
+    pub(crate) fn of(case: &Case<'a>) -> Self {
+        let events = case.cluster.events_about("PersistentVolumeClaim", &case.claim.metadata);
+        let report = |event| Report::new(event, case.seen.quiet_since);
+        let mut reports: Vec<_> = events.filter(|event| is_provisioning_event(event)).map(report).collect();
+        // An attempt often starts and fails within one second, which is all that the times resolve.
+        reports.sort_by_key(|report| {
+            (report.last.as_second(), report.event.metadata.resource_version.parse::<u128>().ok(), report.outcome)
+        });
+        Self(reports)
+    }
+
+    pub(crate) fn latest_time(&self) -> Option<Timestamp> {
+        self.0.iter().map(|report| report.last).max()
+    }
+
+    pub(crate) fn progress(&self, case: &Case) -> Progress {
+        let Some(latest) = self.unanswered_start().or(self.0.last()) else { return Progress::Unknown };
+        match latest.outcome {
+            Outcome::Succeeded => Progress::Succeeded,
+            Outcome::Started => Progress::Started { first: latest.first, last: latest.last },
+            Outcome::Unsettled => Progress::Unsettled { last: latest.last },
+            // The provisioner takes the node away after such an error, so the present one is a new choice.
+            Outcome::HandedBack => Progress::Unknown,
+            Outcome::Final(_) if latest.predates_selection(case) => Progress::Unknown,
+            Outcome::Final(code) => Progress::Failing { since: self.failing_since(latest, case), code },
+        }
+    }
+
+    pub(crate) fn hand_back(&self, case: &Case) -> Option<HandBack<'a>> {
+        let position = self.0.iter().rposition(|report| report.outcome == Outcome::HandedBack)?;
+        let Report { event, last, .. } = self.0[position];
+        let is_latest = position + 1 == self.0.len() && self.unanswered_start().is_none();
+        (Some(last) > case.history.freed_at).then_some(HandBack { event, at: last, is_latest })
+    }
+
+    /// A start in the same second as the latest result, if fewer attempts have ended than started.
+    fn unanswered_start(&self) -> Option<&Report<'a>> {
+        let latest = self.0.last().filter(|latest| latest.outcome != Outcome::Succeeded)?;
+        let start = self.0.iter().rfind(|report| report.outcome == Outcome::Started)?;
+        let results = self.0.iter().filter(|report| report.outcome != Outcome::Started && report.last >= start.first);
+        let is_tie = start.last.as_second() == latest.last.as_second();
+        (is_tie && start.count() > results.map(Report::count).sum()).then_some(start)
+    }
+
+    fn failing_since(&self, latest: &Report, case: &Case) -> Timestamp {
+        let is_final = |report: &&Report| matches!(report.outcome, Outcome::Final(_));
+        let current = || self.0.iter().filter(is_final).filter(|report| !report.predates_selection(case));
+        let first = current().map(|report| report.first).min().unwrap_or(latest.first);
+        let others = self.0.iter().filter(|report| !is_final(report) && report.outcome != Outcome::Started);
+        // Equal errors are merged into one Event, whichever node they came from.
+        let selected_at = case.seen.selection.as_ref().and_then(|selection| {
+            let is_old =
+                |report: &Report| selection.earlier_events.iter().any(|(name, _)| *name == report.event.metadata.name);
+            current().any(is_old).then_some(selection.at)
+        });
+        others.map(|report| report.last).chain(selected_at).chain(case.history.freed_at).fold(first, Timestamp::max)
+    }
+}
+
+impl<'a> Report<'a> {
+    /// An Event with no time at all is taken to be from `fallback`.
+    fn new(event: &'a Event, fallback: Timestamp) -> Self {
+        let repeated = event.series.as_ref().map_or("", |series| &series.last_observed_time);
+        let times = [&event.first_timestamp, &event.event_time, &event.last_timestamp, repeated].map(time::parse);
+        let times = || times.into_iter().flatten();
+        let created = event.metadata.creation_timestamp.as_deref().and_then(time::parse).unwrap_or(fallback);
+        let (first, last) = (times().min().unwrap_or(created), times().max().unwrap_or(created));
+        Self { event, outcome: outcome(event), first, last }
+    }
+
+    fn count(&self) -> i64 {
+        self.event.series.as_ref().map_or(0, |series| series.count).max(self.event.count).max(1).into()
+    }
+
+    fn predates_selection(&self, case: &Case) -> bool {
+        let event = &self.event.metadata;
+        let mut earlier = case.seen.selection.iter().flat_map(|selection| &selection.earlier_events);
+        Some(self.last) <= case.history.freed_at
+            || earlier.any(|(name, version)| *name == event.name && *version == event.resource_version)
+    }
+}
+
+fn outcome(event: &Event) -> Outcome {
+    // The first code is the call's own. A driver's description may quote others.
+    let code = event.message.split_once("rpc error: code = ").and_then(|(_, rest)| rest.split_whitespace().next());
+    match (event.reason.as_str(), code) {
+        (STARTED, _) => Outcome::Started,
+        (SUCCEEDED, _) => Outcome::Succeeded,
+        (_, Some("ResourceExhausted")) => Outcome::HandedBack,
+        (_, code) => {
+            FINAL_CODES.into_iter().find(|known| Some(*known) == code).map_or(Outcome::Unsettled, Outcome::Final)
+        }
+    }
+}

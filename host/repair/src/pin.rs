@@ -1,0 +1,161 @@
+//! Pinned pods: does for a pod with `nodeName` what the scheduler would have done for its claims.
+
+use berth_model::annotations::SELECTED_NODE;
+use berth_model::{Pod, Volume, topology_allows};
+use serde_json::json;
+
+use crate::case::Case;
+use crate::reach::{self, Reach};
+use crate::time::{self, Backoff};
+use crate::{Decision, Notice, Repair, Write, reject};
+
+/// With it, Kubernetes frees the volume again should the claim end up with another.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+
+/// What a claim needs in order to be used on a node.
+enum Step<'a> {
+    Nothing,
+    Reserve(&'a Volume),
+    Select,
+    /// It may become possible, as when the source is not ready yet.
+    Wait(String),
+    Refuse(String),
+}
+
+pub(crate) fn decide(case: &Case, decision: &mut Decision) {
+    if !is_delayed(case) {
+        return;
+    }
+    if let Err(reason) = case.require::<Pod>().and(case.require::<Volume>()) {
+        return case.cannot_tell(&reason, decision);
+    }
+    let Some(pod) = pinned_pods(case).next() else { return };
+    let node = pod.spec.node_name.as_str();
+    if !case.settings.allows(Repair::Pin) {
+        return decision.say(&format!("would not pin the claim to {node}: pinning is switched off"));
+    }
+    let own = step(case, node, decision);
+    let obstacle = matches!(own, Step::Reserve(_) | Step::Select).then(|| obstacle(case, node, decision)).flatten();
+    match obstacle.map_or(own, Step::Refuse) {
+        Step::Nothing => {}
+        Step::Reserve(volume) => reserve(case, pod, volume, decision),
+        Step::Select => select(case, pod, decision),
+        Step::Wait(why) | Step::Refuse(why) => {
+            let message = format!("Cannot give the claim {} this pod's node: {why}", case.claim.metadata.name);
+            let warning = |pod: &Pod| Notice::about::<Pod>(&pod.metadata, "PinRefused", &message);
+            decision.warnings.extend(pinned_pods(case).map(warning));
+            decision.say(&format!("would not pin the claim to {node}: {why}"));
+            case.poll(decision);
+        }
+    }
+}
+
+/// Whether the claim, once it has no node, could be pinned to this one.
+pub(crate) fn could_use(case: &Case, node: &str) -> bool {
+    matches!(placement(case, node, &mut Decision::default()), Step::Reserve(_) | Step::Select)
+}
+
+fn is_delayed(case: &Case) -> bool {
+    case.class().is_some_and(|class| case.claim.is_delayed(class))
+}
+
+fn pinned_pods<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
+    case.pods().filter(|pod| !pod.spec.node_name.is_empty())
+}
+
+/// Why another claim keeps the pods from starting on the node. A volume made there for this one would be stranded.
+fn obstacle(case: &Case, node: &str, decision: &mut Decision) -> Option<String> {
+    let mut siblings = pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(is_delayed);
+    siblings.find_map(|sibling| match step(&sibling, node, decision) {
+        Step::Refuse(why) => Some(format!("the pod also needs the claim {}, and {why}", sibling.claim.metadata.name)),
+        _ => None,
+    })
+}
+
+fn step<'a>(case: &Case<'a>, node: &str, decision: &mut Decision) -> Step<'a> {
+    let reserved = case.cluster.volumes_reserved_for(case.claim).next();
+    let is_open = reserved.is_none() && case.claim.selected_node().is_none();
+    if is_open && pinned_pods(case).any(|pod| pod.spec.node_name != node) {
+        let pods: Vec<_> =
+            pinned_pods(case).map(|pod| format!("{} on {}", pod.metadata.name, pod.spec.node_name)).collect();
+        return Step::Refuse(format!("its pods are pinned to different nodes: {}", berth_model::first_few(&pods, 4)));
+    }
+    match (reserved, case.claim.selected_node()) {
+        (Some(volume), _) if case.node(node).is_some_and(|node| !volume.is_reachable_from(&node.metadata.labels)) => {
+            Step::Refuse(format!("the volume {} is reserved for it, which {node} cannot reach", volume.metadata.name))
+        }
+        (Some(_), _) => Step::Nothing,
+        (None, Some(selected)) if pinned_pods(case).all(|pod| pod.spec.node_name == selected) => Step::Nothing,
+        (None, Some(selected)) => Step::Refuse(format!("the node {selected:?} is already selected for it")),
+        (None, None) => placement(case, node, decision),
+    }
+}
+
+fn placement<'a>(case: &Case<'a>, name: &str, decision: &mut Decision) -> Step<'a> {
+    let (Some(node), Some(class)) = (case.node(name), case.class()) else {
+        return Step::Refuse(format!("the node {name} does not exist"));
+    };
+    let (labels, class_name) = (&node.metadata.labels, &class.metadata.name);
+    if let Some(volume) = berth_harness::matching_volume(case.cluster, case.claim, node, &[]) {
+        return Step::Reserve(volume);
+    }
+    if !class.can_provision() {
+        return Step::Refuse(format!(
+            "the StorageClass {class_name} has no provisioner, and no free volume on {name} fits"
+        ));
+    }
+    if !topology_allows(&class.allowed_topologies, labels) {
+        return Step::Refuse(format!("the allowedTopologies of the StorageClass {class_name} rule out {name}"));
+    }
+    match reach::ask(case, node, decision) {
+        Reach::Yes => Step::Select,
+        Reach::No(place) => Step::Refuse(format!("{name} cannot reach its source: {place}")),
+        Reach::Unknown(reason) => Step::Wait(reason),
+    }
+}
+
+fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
+    let node = &pod.spec.node_name;
+    let mut history = case.history.clone();
+    let back_off = format!("would back off before it pins the claim to {node} again");
+    if let Some(entry) = reject::listed(case.claim).unwrap_or_default().iter().find(|entry| entry.node == *node) {
+        match reject::expiry(entry) {
+            None => return decision.say(&format!("would not pin the claim to {node}: that node is rejected for good")),
+            Some(until) if case.now < until => {
+                decision.wake_at(until);
+                return decision.say(&back_off);
+            }
+            Some(_) => {}
+        }
+    }
+    if let Some((_, at)) = reject::unrecorded_hand_back(case).filter(|(other, _)| other == node) {
+        // This is the whole backoff when rejections are switched off.
+        let until = time::after(at, Backoff::HANDED_BACK.after(history.failures_on(node)));
+        if case.now < until || case.settings.allows(Repair::Reject) {
+            decision.wake_at(if case.now < until { until } else { time::after(case.now, time::POLL) });
+            return decision.say(&back_off);
+        }
+        history.count_failure(node);
+        history.note_freed(at);
+    }
+    history.pinned = Some(node.clone());
+    let what = format!("the node {node}: the pod {} is pinned to it, so no scheduler will", pod.metadata.name);
+    let event = case.notice("NodeSelected", &format!("Selected {what}"));
+    let write = case.write(Repair::Pin, json!({SELECTED_NODE: node}), &history, event);
+    decision.propose(write, &format!("would select {what}"));
+}
+
+fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
+    let what = format!(
+        "the volume {} for the claim: the pod {} is pinned to {}, so no scheduler will",
+        volume.metadata.name, pod.metadata.name, pod.spec.node_name
+    );
+    let event = case.notice("VolumeReserved", &format!("Reserved {what}"));
+    let mut write =
+        Write::annotate::<Volume>(Repair::Pin, &volume.metadata, json!({BOUND_BY_CONTROLLER: "yes"}), event);
+    let claim = &case.claim.metadata;
+    write.patch["spec"] = json!({"claimRef": {
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": claim.uid,
+    }});
+    decision.propose(write, &format!("would reserve {what}"));
+}

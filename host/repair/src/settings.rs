@@ -1,0 +1,76 @@
+//! What the operator can choose.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use berth_model::Pod;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Repair {
+    /// Gives the claims of a pod with `nodeName` that node, or a volume on it.
+    Pin,
+    /// Lists, for a while, a node on which provisioning was given up.
+    Reject,
+    /// Deletes a wrong `selected-node`.
+    Release,
+    /// Touches the pending claims of a class that changed.
+    Retry,
+    /// Records on a snapshot's content where its source volume is.
+    Remember,
+}
+
+impl Repair {
+    pub const ALL: [Self; 5] = [Self::Pin, Self::Reject, Self::Release, Self::Retry, Self::Remember];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pin => "pin",
+            Self::Reject => "reject",
+            Self::Release => "release",
+            Self::Retry => "retry",
+            Self::Remember => "remember",
+        }
+    }
+}
+
+impl fmt::Display for Repair {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Repair {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|repair| repair.name() == name);
+        known
+            .ok_or_else(|| format!("unknown repair {name:?}; expected one of {}", Self::ALL.map(Self::name).join(", ")))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How long a claim and its node must have been seen unchanged before a release.
+    pub grace: Duration,
+    /// A node that exists is released only for pods of these schedulers. Empty means all.
+    pub scheduler_names: Vec<String>,
+    pub disabled: Vec<Repair>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { grace: Duration::from_secs(30), scheduler_names: Vec::new(), disabled: Vec::new() }
+    }
+}
+
+impl Settings {
+    pub fn allows(&self, repair: Repair) -> bool {
+        !self.disabled.contains(&repair)
+    }
+
+    pub(crate) fn serves(&self, pod: &Pod) -> bool {
+        self.scheduler_names.is_empty() || self.scheduler_names.iter().any(|name| name == pod.scheduler_name())
+    }
+}
