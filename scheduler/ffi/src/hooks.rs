@@ -1,0 +1,164 @@
+//! The guest's hooks.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use berth_runtime::{Action, Hint, Node, ObjectChange, Verdict};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::abi::{Answer, Bytes, Failure, free, guarded, shown, text};
+use crate::cluster::Cluster;
+use crate::guest::Guest;
+use crate::list;
+
+const MAX_WARNINGS: usize = 16;
+
+/// What an attempt's handle points to. No other guest can be asked about it, even after a reload.
+struct Attempt {
+    guest: Guest,
+    inner: berth_runtime::Attempt,
+}
+
+impl Attempt {
+    fn node(&self, list: &[u8]) -> Result<Node, Failure> {
+        let keys = self.inner.node_keys();
+        let items = list::decode(list).map_err(Failure::refused)?;
+        let parts =
+            items.split_first().filter(|(_, values)| values.len() == keys.labels.len() + keys.annotations.len());
+        let (name, values) = parts.ok_or_else(|| Failure::refused("a node does not match the plan's keys"))?;
+        let (labels, annotations) = values.split_at(keys.labels.len());
+        let present = |keys: &[String], values: &[Option<&[u8]>]| {
+            keys.iter().zip(values).filter_map(|(key, &value)| Some((key.clone(), text(value?).into_owned()))).collect()
+        };
+        Ok(Node {
+            name: text(name.unwrap_or_default()).into_owned(),
+            labels: present(&keys.labels, labels),
+            annotations: present(&keys.annotations, annotations),
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluster) -> Answer {
+    // SAFETY: the crate's contract.
+    let pod = unsafe { pod.get() };
+    guarded(|| {
+        let inner = guest.pre_filter(pod, Arc::new(cluster))?;
+        let warnings: Vec<_> = inner.warnings().iter().take(MAX_WARNINGS).map(|warning| shown(warning)).collect();
+        let decision = match inner.verdict() {
+            Verdict::Skip if warnings.is_empty() => return Ok(Answer::data([])),
+            Verdict::Skip => return Ok(Answer::data(json!({"warnings": warnings}).to_string())),
+            Verdict::Hold(reason) => json!({"warnings": warnings, "hold": shown(reason)}),
+            Verdict::Proceed(plan) => json!({
+                "warnings": warnings,
+                "reads": plan.reads,
+                "filters": plan.filters,
+                "scores": plan.scores,
+                "candidates": plan.candidates,
+                "summary": shown(&plan.summary),
+            }),
+        };
+        Ok(Answer::data(decision.to_string()).with_handle(Attempt { guest: guest.clone(), inner }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn berth_attempt_free(attempt: Option<Box<Attempt>>) {
+    free(attempt);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_filter(attempt: &Attempt, node: Bytes) -> Answer {
+    // SAFETY: the crate's contract.
+    let node = unsafe { node.get() };
+    guarded(|| {
+        let reason = attempt.guest.filter(&attempt.inner, &attempt.node(node)?)?;
+        Ok(Answer::data(shown(&reason.unwrap_or_default())))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_score(attempt: &Attempt, node: Bytes) -> Answer {
+    // SAFETY: the crate's contract.
+    let node = unsafe { node.get() };
+    guarded(|| Ok(Answer::value(attempt.guest.score(&attempt.inner, &attempt.node(node)?)?)))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_node_hint(attempt: &Attempt, action: Bytes, before: Bytes, after: Bytes) -> Answer {
+    // SAFETY: the crate's contract.
+    let (action, before, after) = unsafe { (action.get(), before.get(), after.get()) };
+    guarded(|| {
+        let side = |node: &[u8]| (!node.is_empty()).then(|| attempt.node(node)).transpose();
+        let (action, before, after) = (action_named(&text(action))?, side(before)?, side(after)?);
+        let hint = attempt.guest.node_hint(&attempt.inner, action, before.as_ref(), after.as_ref())?;
+        Ok(Answer::value(hint == Hint::Queue))
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    resource: String,
+    action: String,
+    namespace: String,
+    name: String,
+    #[serde(default)]
+    keys: Vec<IndexKey>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct IndexKey {
+    index: String,
+    key: Vec<String>,
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_change_new(change: Bytes) -> Answer {
+    // SAFETY: the crate's contract.
+    let change = unsafe { change.get() };
+    guarded(|| {
+        let Change { resource, action, namespace, name, keys } =
+            serde_json::from_slice(change).map_err(Failure::refused)?;
+        let mut change = ObjectChange::new(&resource, action_named(&action)?, &namespace, &name);
+        for IndexKey { index, key } in keys {
+            change.add_index_key(&index, &key);
+        }
+        Ok(Answer::data([]).with_handle(change))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn berth_change_free(change: Option<Box<ObjectChange>>) {
+    free(change);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn berth_depends_on(attempt: &Attempt, change: &ObjectChange) -> bool {
+    catch_unwind(AssertUnwindSafe(|| attempt.inner.depends_on(change))).unwrap_or(true)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_object_hint(
+    attempt: &Attempt,
+    pod: Bytes,
+    change: &ObjectChange,
+    cluster: Cluster,
+) -> Answer {
+    // SAFETY: the crate's contract.
+    let pod = unsafe { pod.get() };
+    guarded(|| {
+        let hint = attempt.guest.object_hint(&attempt.inner, pod, change, Arc::new(cluster))?;
+        Ok(Answer::value(hint == Hint::Queue))
+    })
+}
+
+fn action_named(name: &str) -> Result<Action, Failure> {
+    use Action::*;
+    [Add, Update, Delete, UpdateLabel, UpdateAnnotation, UpdateTaint, UpdateAllocatable, UpdateCondition]
+        .into_iter()
+        .find(|action| action.name() == name)
+        .ok_or_else(|| Failure::refused(format!("no action is named {name:?}")))
+}

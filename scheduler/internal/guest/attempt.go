@@ -1,0 +1,162 @@
+package guest
+
+// #include "berth.h"
+import "C"
+
+import (
+	"bytes"
+	"encoding/json"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Attempt is what pre-filter made of a pod. It stays with the guest that made it.
+type Attempt struct {
+	Warnings []string `json:"warnings"`
+	// Hold says why no node will do. If it is set, the fields below are not.
+	Hold    string   `json:"hold"`
+	Reads   NodeKeys `json:"reads"`
+	Filters bool     `json:"filters"`
+	Scores  bool     `json:"scores"`
+	// Candidates is nil if any node may do.
+	Candidates []string `json:"candidates"`
+	Summary    string   `json:"summary"`
+
+	handle unsafe.Pointer
+}
+
+// PreFilter starts an attempt to schedule a pod.
+func (g *Guest) PreFilter(pod *v1.Pod, cluster Cluster) (*Attempt, error) {
+	defer runtime.KeepAlive(g)
+	result, decision, err := callWithPod(pod, cluster, func(pod C.berth_bytes, cluster C.berth_cluster) C.berth_result {
+		return C.berth_pre_filter(g.handle, pod, cluster)
+	})
+	if err != nil {
+		return nil, err
+	}
+	attempt := &Attempt{handle: result.handle}
+	if !attempt.Skipped() {
+		runtime.AddCleanup(attempt, func(handle unsafe.Pointer) { C.berth_attempt_free(handle) }, attempt.handle)
+	}
+	if len(decision) > 0 {
+		if err := json.Unmarshal(decision, attempt); err != nil {
+			return nil, err
+		}
+	}
+	return attempt, nil
+}
+
+// Skipped tells whether the guest has no opinion on the pod. Such an attempt accepts every node
+// and depends on nothing.
+func (a *Attempt) Skipped() bool { return a.handle == nil }
+
+// Filter returns the reason that rules a node out, or "".
+func (a *Attempt) Filter(node *v1.Node) (string, error) {
+	if a.Skipped() {
+		return "", nil
+	}
+	defer runtime.KeepAlive(a)
+	reason, err := open(C.berth_filter(a.handle, lend(a.Reads.encode(node))))
+	return string(reason), err
+}
+
+// Score rates a node from 0 to 100.
+func (a *Attempt) Score(node *v1.Node) (int64, error) {
+	if a.Skipped() {
+		return 0, nil
+	}
+	defer runtime.KeepAlive(a)
+	result := C.berth_score(a.handle, lend(a.Reads.encode(node)))
+	_, err := open(result)
+	return int64(result.value), err
+}
+
+// NodeHint tells whether a change to a node can help the pod. Either side may be nil.
+func (a *Attempt) NodeHint(action Action, before, after *v1.Node) (bool, error) {
+	if a.Skipped() {
+		return false, nil
+	}
+	defer runtime.KeepAlive(a)
+	result := C.berth_node_hint(a.handle, lend([]byte(action)), lend(a.Reads.encode(before)), lend(a.Reads.encode(after)))
+	_, err := open(result)
+	return result.value != 0, err
+}
+
+// Change is one to the waiting pod, or to an object of a declared resource.
+type Change struct {
+	Event
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Keys are those under which the object was found before the change, and is found after it.
+	Keys []IndexKey `json:"keys,omitempty"`
+}
+
+// IndexKey is an object's key in one index.
+type IndexKey struct {
+	Index string   `json:"index"`
+	Key   []string `json:"key"`
+}
+
+// Prepared is a change that the runtime has read, to be put to any number of attempts.
+type Prepared struct {
+	handle unsafe.Pointer
+}
+
+// Prepare hands a change to the runtime.
+func (c Change) Prepare() (*Prepared, error) {
+	encoded, err := json.Marshal(c)
+	if err != nil {
+		return nil, err
+	}
+	result := C.berth_change_new(lend(encoded))
+	if _, err := open(result); err != nil {
+		return nil, err
+	}
+	prepared := &Prepared{result.handle}
+	runtime.AddCleanup(prepared, func(handle unsafe.Pointer) { C.berth_change_free(handle) }, prepared.handle)
+	return prepared, nil
+}
+
+// DependsOn cheaply tells whether the change is to something that was read for the pod.
+func (a *Attempt) DependsOn(change *Prepared) bool {
+	defer runtime.KeepAlive(a)
+	defer runtime.KeepAlive(change)
+	return !a.Skipped() && bool(C.berth_depends_on(a.handle, change.handle))
+}
+
+// ObjectHint tells whether a change that cluster already shows can help the pod.
+func (a *Attempt) ObjectHint(pod *v1.Pod, change *Prepared, cluster Cluster) (bool, error) {
+	if a.Skipped() {
+		return false, nil
+	}
+	defer runtime.KeepAlive(a)
+	defer runtime.KeepAlive(change)
+	result, _, err := callWithPod(pod, cluster, func(pod C.berth_bytes, cluster C.berth_cluster) C.berth_result {
+		return C.berth_object_hint(a.handle, pod, change.handle, cluster)
+	})
+	return result.value != 0, err
+}
+
+// Every pod passes through one of these, so that a large one leaves no garbage behind.
+var podBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func callWithPod(
+	pod *v1.Pod, cluster Cluster, call func(C.berth_bytes, C.berth_cluster) C.berth_result,
+) (C.berth_result, []byte, error) {
+	buffer := podBuffers.Get().(*bytes.Buffer)
+	defer podBuffers.Put(buffer)
+	buffer.Reset()
+	encoder := json.NewEncoder(buffer)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(pod); err != nil {
+		return C.berth_result{}, nil, err
+	}
+	result := withCluster(cluster, func(cluster C.berth_cluster) C.berth_result {
+		return call(lend(buffer.Bytes()), cluster)
+	})
+	data, err := open(result)
+	return result, data, err
+}

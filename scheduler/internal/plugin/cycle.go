@@ -1,0 +1,98 @@
+package plugin
+
+import (
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth.sched/scheduler/internal/guest"
+)
+
+// cycle judges nodes for one attempt, from many goroutines at once.
+type cycle struct {
+	*guest.Attempt
+	plugin *Plugin
+	pod    *v1.Pod
+
+	reasons memo[[]string]
+	scores  memo[int64]
+	// failure is the guest's first in this cycle. It is not called again after that.
+	failure atomic.Pointer[error]
+}
+
+func (c *cycle) limitsNodes() bool {
+	return c.Filters || c.Candidates != nil
+}
+
+// filter returns the reason that rules a node out, if any, in a slice that must not be changed.
+func (c *cycle) filter(node *v1.Node) ([]string, error) {
+	if !c.Filters {
+		return nil, nil
+	}
+	return ask(c, &c.reasons, node, c.callFilter)
+}
+
+func (c *cycle) score(node *v1.Node) (int64, error) {
+	return ask(c, &c.scores, node, c.callScore)
+}
+
+// ask applies the failure policy to a memoised call. The zero answer is the one without Berth.
+func ask[T any](c *cycle, answers *memo[T], node *v1.Node, call func(*v1.Node) T) (T, error) {
+	var none T
+	if !c.failed() {
+		if answer := answers.get(&c.Reads, node, call); !c.failed() {
+			return answer, nil
+		}
+	}
+	if c.plugin.args.FailurePolicy == ignore {
+		return none, nil
+	}
+	return none, *c.failure.Load()
+}
+
+func (c *cycle) callFilter(node *v1.Node) []string {
+	metrics, started := c.plugin.metrics.filter, time.Now()
+	reason, err := c.Filter(node)
+	switch {
+	case err != nil:
+		metrics.failed(started, err)
+		if c.fail(err) {
+			// Nodes may already have been ruled out. If the rest will not do, try again with all.
+			c.plugin.waiting.remember(c.pod, &waiter{bypass: true})
+			c.plugin.activate(map[string]*v1.Pod{string(c.pod.UID): c.pod})
+		}
+		return nil
+	case reason == "":
+		metrics.answered(started, verdictAccept)
+		return nil
+	default:
+		metrics.answered(started, verdictReject)
+		return []string{reason}
+	}
+}
+
+func (c *cycle) callScore(node *v1.Node) int64 {
+	metrics, started := c.plugin.metrics.score, time.Now()
+	score, err := c.Score(node)
+	if err != nil {
+		metrics.failed(started, err)
+		c.fail(err)
+		return 0
+	}
+	metrics.timed(started)
+	return score
+}
+
+// fail records a failure, and tells whether it is the one that makes this cycle go on without Berth.
+func (c *cycle) fail(err error) bool {
+	if !c.failure.CompareAndSwap(nil, &err) || c.plugin.args.FailurePolicy != ignore {
+		return false
+	}
+	c.plugin.reportIgnored(c.pod, err)
+	return true
+}
+
+func (c *cycle) failed() bool {
+	return c.failure.Load() != nil
+}

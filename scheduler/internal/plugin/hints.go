@@ -1,0 +1,158 @@
+package plugin
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"berth.sched/scheduler/internal/guest"
+	"berth.sched/scheduler/internal/watch"
+)
+
+// A guest that runs to its deadline in a hint would do so for each parked pod, under the queue's
+// lock. So for this long afterwards it is not asked, and pods are queued.
+const hintPause = time.Minute
+
+var nodeActions = []guest.Action{
+	guest.Add, guest.Delete,
+	guest.UpdateLabel, guest.UpdateAnnotation, guest.UpdateTaint, guest.UpdateAllocatable, guest.UpdateCondition,
+}
+
+var podUpdate = guest.Event{Resource: guest.Pods, Action: guest.Update}
+
+// queueEvents are those of a guest's events that reach it as the scheduler's queueing hints.
+// All others come through Changed: registering a CRD's events would stall a scheduler that cannot list it.
+func queueEvents(g *guest.Guest) []guest.Event {
+	events := []guest.Event{podUpdate}
+	for _, action := range nodeActions {
+		events = append(events, guest.Event{Resource: guest.Nodes, Action: action})
+	}
+	return slices.DeleteFunc(events, func(event guest.Event) bool { return !g.Registers(event) })
+}
+
+// loaded is a guest with its view of the cluster.
+type loaded struct {
+	*guest.Guest
+	digest  string
+	plugin  *Plugin
+	cluster *watch.Cluster
+	// pausedAt is when a hint last ran to its deadline.
+	pausedAt atomic.Pointer[time.Time]
+}
+
+func (l *loaded) watch(ctx context.Context) (err error) {
+	l.cluster, err = l.plugin.api.Watch(ctx, l.Resources, l)
+	return err
+}
+
+// nodeChanged tells whether to try a pod again. It runs for every parked pod, under the queue's lock.
+func (p *Plugin) nodeChanged(pod *v1.Pod, action guest.Action, before, after *v1.Node) bool {
+	entry := p.waiting.get(pod.UID)
+	if entry == nil || entry.bypass {
+		return true
+	}
+	if (action == guest.UpdateLabel || action == guest.UpdateAnnotation) && entry.attempt.Reads.Alike(before, after) {
+		return false
+	}
+	if !entry.by.Registers(guest.Event{Resource: guest.Nodes, Action: action}) {
+		return false
+	}
+	return entry.by.hint(p.metrics.nodeHint, pod, func() (bool, error) {
+		return entry.attempt.NodeHint(action, before, after)
+	})
+}
+
+// podChanged tells whether to try a pod again after its own update.
+func (p *Plugin) podChanged(pod *v1.Pod) bool {
+	entry := p.waiting.get(pod.UID)
+	if entry == nil || entry.bypass {
+		return true
+	}
+	return entry.by.Registers(podUpdate) && entry.by.hint(p.metrics.objectHint, pod, func() (bool, error) {
+		change, err := guest.Change{Event: podUpdate, Namespace: pod.Namespace, Name: pod.Name}.Prepare()
+		if err != nil {
+			return false, err
+		}
+		return entry.attempt.ObjectHint(pod, change, entry.by.cluster)
+	})
+}
+
+// Changed wakes the pods that a change to an object can help.
+func (l *loaded) Changed(change guest.Change) {
+	if !l.Registers(change.Event) {
+		return
+	}
+	waiters := l.waiters()
+	if len(waiters) == 0 {
+		return
+	}
+	p := l.plugin
+	prepared, err := change.Prepare()
+	if err != nil {
+		p.logger.Error(err, "Cannot describe a change to the guest; waking its pods", "event", change.Event)
+		p.wake(waiters)
+		return
+	}
+	p.wake(slices.DeleteFunc(waiters, func(entry *waiter) bool {
+		if !entry.attempt.DependsOn(prepared) {
+			return true
+		}
+		pod := p.waiting.pod(entry)
+		return pod == nil || !l.hint(p.metrics.objectHint, pod, func() (bool, error) {
+			return entry.attempt.ObjectHint(pod, prepared, l.cluster)
+		})
+	}))
+}
+
+// Reset wakes all of the guest's pods.
+func (l *loaded) Reset() {
+	l.plugin.wake(l.waiters())
+}
+
+// waiters are the guest's pods, with any whose pre-filter was running when it was called.
+func (l *loaded) waiters() []*waiter {
+	l.plugin.deciding.Lock()
+	all := l.plugin.waiting.all()
+	l.plugin.deciding.Unlock()
+	return slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l })
+}
+
+// hint asks the guest. Without an answer it queues the pod, as a needless attempt is the lesser harm.
+func (l *loaded) hint(metrics *hookRecorder, pod *v1.Pod, call func() (bool, error)) bool {
+	if paused := l.pausedAt.Load(); paused != nil && time.Since(*paused) < hintPause {
+		return true
+	}
+	started := time.Now()
+	queue, err := call()
+	switch {
+	case err != nil:
+		metrics.failed(started, err)
+		l.plugin.notices.say("Queueing a pod because its hint failed", pod, err.Error())
+		if guest.FaultOf(err) == guest.Deadline {
+			now := time.Now()
+			l.pausedAt.Store(&now)
+		}
+		return true
+	case queue:
+		metrics.answered(started, verdictQueue)
+	default:
+		metrics.answered(started, verdictSkip)
+	}
+	return queue
+}
+
+func (p *Plugin) wake(waiters []*waiter) {
+	pods := map[string]*v1.Pod{}
+	for _, entry := range waiters {
+		if pod := p.waiting.pod(entry); pod != nil {
+			pods[string(pod.UID)] = pod
+		}
+	}
+	// Before the first cycle there is no pod to wake, and no queue to call.
+	if len(pods) > 0 {
+		p.activate(pods)
+	}
+}
