@@ -1,0 +1,112 @@
+//! Turns the paths that were given into the files to read.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde_json::Value;
+
+use crate::error::Problem;
+use crate::warnings::Warnings;
+use crate::{Error, Input, limits};
+
+pub(crate) struct Source<'a> {
+    /// As messages show it.
+    pub name: Arc<str>,
+    pub content: Content<'a>,
+}
+
+pub(crate) enum Content<'a> {
+    /// A pipe has no size.
+    File {
+        path: PathBuf,
+        size: Option<u64>,
+    },
+    Stdin,
+    Inline {
+        line: u32,
+        value: &'a Value,
+    },
+}
+
+impl Source<'_> {
+    pub fn size(&self) -> Option<u64> {
+        match self.content {
+            Content::File { size, .. } => size,
+            Content::Stdin => None,
+            Content::Inline { .. } => Some(0),
+        }
+    }
+}
+
+pub(crate) fn expand<'a>(inputs: &'a [Input], warnings: &mut Warnings) -> Result<Vec<Source<'a>>, Error> {
+    let mut sources = Vec::new();
+    for input in inputs {
+        match input {
+            Input::Inline { file, line, value } => {
+                sources.push(Source { name: name_of(file), content: Content::Inline { line: *line, value } });
+            }
+            Input::Path(path) if path.as_os_str() == "-" => {
+                sources.push(Source { name: "<stdin>".into(), content: Content::Stdin });
+            }
+            Input::Path(path) if path.is_dir() => {
+                let before = sources.len();
+                add_folder(path, &mut HashSet::new(), &mut sources)?;
+                if sources.len() == before {
+                    let problem = Problem::new(0, "", "this folder has no .yaml, .yml or .json file");
+                    warnings.add("empty folder".into(), || problem.describe(&name_of(path), ""));
+                }
+            }
+            Input::Path(path) => sources.push(file(path.clone())?),
+        }
+    }
+    let mut total = 0_u64;
+    for source in &sources {
+        total = total.saturating_add(source.size().unwrap_or(0));
+        if total > limits::INPUT_BYTES {
+            return Err(Error::in_file(&source.name, limits::input_too_large()));
+        }
+    }
+    Ok(sources)
+}
+
+/// `visited` keeps symbolic links from leading in circles.
+fn add_folder(folder: &Path, visited: &mut HashSet<PathBuf>, sources: &mut Vec<Source>) -> Result<(), Error> {
+    let failed = |error| unreadable(folder, &error);
+    if !visited.insert(folder.canonicalize().map_err(failed)?) {
+        return Ok(());
+    }
+    let entries = fs::read_dir(folder).map_err(failed)?.map(|entry| Ok(entry?.file_name()));
+    let mut names = entries.collect::<io::Result<Vec<_>>>().map_err(failed)?;
+    names.sort();
+    // Hidden entries are such things as .git, editors' locks and the second copy in a mounted ConfigMap.
+    for name in names.into_iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+        let path = folder.join(name);
+        if path.is_dir() {
+            add_folder(&path, visited, sources)?;
+        } else if ["yaml", "yml", "json"].iter().any(|extension| has_extension(&path, extension)) {
+            // A pipe that nobody asked for by name would block for ever.
+            sources.extend(Some(file(path)?).filter(|source| source.size().is_some()));
+        }
+    }
+    Ok(())
+}
+
+fn file<'a>(path: PathBuf) -> Result<Source<'a>, Error> {
+    let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, &error))?;
+    let size = metadata.is_file().then_some(metadata.len());
+    Ok(Source { name: name_of(&path), content: Content::File { path, size } })
+}
+
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::in_file(&name_of(path), format_args!("cannot be read: {error}"))
+}
+
+pub(crate) fn name_of(path: &Path) -> Arc<str> {
+    path.to_string_lossy().into()
+}

@@ -1,0 +1,135 @@
+//! Parses the sources on this thread, while another takes the items.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::{Arc, mpsc};
+use std::{mem, thread};
+
+use crate::error::Problem;
+use crate::files::{Content, Source, has_extension, unreadable};
+use crate::split::{Item, Splitter, Usage};
+use crate::text::Decoder;
+use crate::{Error, Options, json, limits, yaml};
+
+/// Appends more text. False at the end of the file.
+pub(crate) type NextChunk<'a> = &'a mut dyn FnMut(&mut String) -> Result<bool, Problem>;
+
+type Parse = fn(String, NextChunk, &mut Splitter) -> Result<(), Problem>;
+
+/// Items cross between the threads in parcels of about this size, since each crossing may cost a system call.
+const PARCEL_BYTES: usize = 256 << 10;
+const PARCELS_IN_FLIGHT: usize = 8;
+
+/// Gives `receive` every item with its file's name, in order, up to the first error.
+pub(crate) fn read_all(
+    sources: &[Source],
+    options: &Options,
+    mut receive: impl FnMut(&Arc<str>, Item) -> Result<(), Error> + Send,
+) -> Result<(), Error> {
+    let (sender, parcels) = mpsc::sync_channel::<Vec<(Arc<str>, Item)>>(PARCELS_IN_FLIGHT);
+    thread::scope(|scope| {
+        let receive_all = move || parcels.into_iter().flatten().try_for_each(|(file, item)| receive(&file, item));
+        let receiver = thread::Builder::new().name("manifest".into()).spawn_scoped(scope, receive_all);
+        let receiver = receiver.map_err(|error| Error::in_file("", format_args!("cannot start a thread: {error}")))?;
+
+        let total = sources.iter().map(Source::size).sum::<Option<u64>>().unwrap_or(0);
+        let mut reader = Reader { options, total, done: 0, usage: Usage::default() };
+        let (mut parcel, mut bytes) = (Vec::new(), 0);
+        let read = sources.iter().try_for_each(|source| {
+            reader.read(source, &mut |item| {
+                bytes += item.tree.bytes() + item.tree.values();
+                parcel.push((source.name.clone(), item));
+                if bytes < PARCEL_BYTES {
+                    return Ok(());
+                }
+                bytes = 0;
+                sender.send(mem::take(&mut parcel)).map_err(|_| Problem::default())
+            })
+        });
+        // Sending fails only after an error on the other side, which is earlier in the input and so is reported.
+        let _ = sender.send(parcel);
+        drop(sender);
+        receiver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(read)
+    })
+}
+
+struct Reader<'a> {
+    options: &'a Options,
+    total: u64,
+    done: u64,
+    usage: Usage,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, source: &Source, emit: &mut dyn FnMut(Item) -> Result<(), Problem>) -> Result<(), Error> {
+        tracing::debug!(file = ?source.name, "reading");
+        let outcome = match &source.content {
+            Content::Inline { line, value } => json::replay(value, *line, &mut Splitter::new(&self.usage, emit)),
+            Content::Stdin => self.parse(&mut io::stdin().lock(), false, emit),
+            Content::File { path, .. } => {
+                let mut file = File::open(path).map_err(|error| unreadable(path, &error))?;
+                self.parse(&mut file, has_extension(path, "json"), emit)
+            }
+        };
+        outcome.map_err(|problem| problem.into_error(&source.name, ""))
+    }
+
+    fn parse(
+        &mut self,
+        bytes: &mut dyn Read,
+        named_json: bool,
+        emit: &mut dyn FnMut(Item) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let Self { options, total, done, usage } = self;
+        let mut decoder = Decoder::new(Metered { bytes, options, total: *total, done });
+        let mut head = String::new();
+        decoder.append_chunk(&mut head)?;
+        let parse = choose_parser(&head, decoder.has_ended(), named_json);
+        usage.object_bytes.set(0);
+        let mut next_chunk = |chunk: &mut String| {
+            if usage.object_bytes.get() > limits::OBJECT_BYTES {
+                return Err(Problem::new(decoder.line(), "", limits::object_too_large()));
+            }
+            let more = decoder.append_chunk(chunk)?;
+            usage.object_bytes.update(|bytes| bytes + chunk.len());
+            Ok(more)
+        };
+        parse(head, &mut next_chunk, &mut Splitter::new(usage, emit))
+    }
+}
+
+/// Goes by the start of the text, since a pipe has no name and a name can be wrong.
+fn choose_parser(head: &str, is_whole: bool, named_json: bool) -> Parse {
+    let mut visible = head.trim_start().chars().filter(|&character| !character.is_whitespace() && character != '[');
+    let opens_like_json = visible.next() == Some('{') && (named_json || matches!(visible.next(), Some('"' | '}')));
+    if !opens_like_json || head.contains("\n---") {
+        return yaml::parse;
+    }
+    // YAML can look like JSON until its first comment or bare word.
+    let accepts = |parse: Parse| {
+        parse(head.to_owned(), &mut |_| Ok(false), &mut Splitter::new(&Usage::default(), &mut |_| Ok(()))).is_ok()
+    };
+    if is_whole && !named_json && !accepts(json::parse) && accepts(yaml::parse) { yaml::parse } else { json::parse }
+}
+
+/// Reports progress, and ends a pipe that never would.
+struct Metered<'a> {
+    bytes: &'a mut dyn Read,
+    options: &'a Options,
+    total: u64,
+    done: &'a mut u64,
+}
+
+impl Read for Metered<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.bytes.read(buffer)?;
+        *self.done += count as u64;
+        if *self.done > limits::INPUT_BYTES {
+            return Err(io::Error::other(limits::input_too_large()));
+        }
+        if let Some(progress) = &self.options.progress {
+            progress(*self.done, self.total);
+        }
+        Ok(count)
+    }
+}

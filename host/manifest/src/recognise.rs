@@ -1,0 +1,146 @@
+//! Tells what a document is, before its fields are looked at.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use berth_cluster::Kind;
+use berth_model::qualified_name;
+
+use crate::check::{describe, mismatch};
+use crate::error::Problem;
+use crate::shape::Shape;
+use crate::split::{Implied, is_list};
+use crate::tree::{Node, Type};
+
+pub(crate) enum Document<'a> {
+    Object(Identity<'a>),
+    List,
+    /// Empty, or of a kind that is not read.
+    Skipped,
+    /// Skipped, which its author is unlikely to have meant.
+    Suspect(Problem),
+}
+
+pub(crate) struct Identity<'a> {
+    pub kind: &'a Kind,
+    /// Empty for a cluster-scoped kind.
+    pub namespace: &'a str,
+    /// Empty if it is still to be generated.
+    pub name: Cow<'a, str>,
+    pub generate_name: &'a str,
+    pub from_server: bool,
+    /// Set if it is read in spite of its `apiVersion`.
+    pub doubt: Option<Problem>,
+}
+
+impl fmt::Display for Identity<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} {}", self.kind.name, qualified_name(self.namespace, &self.name))
+    }
+}
+
+/// An object that a server has admitted needs no defaults, and its controllers have had their turn.
+pub(crate) fn is_from_server(uid: &str, resource_version: &str) -> bool {
+    !uid.is_empty() && !resource_version.is_empty()
+}
+
+pub(crate) fn recognise<'a>(
+    root: Node<'a>,
+    implied: Option<&'a Implied>,
+    kinds: &[&'a Kind],
+    default_namespace: &'a str,
+) -> Result<Document<'a>, Problem> {
+    match root.of() {
+        Type::Null => return Ok(Document::Skipped),
+        Type::List => return Ok(Document::List),
+        Type::Mapping => check_header(root)?,
+        _ => {
+            return Err(Problem::new(
+                root.line(),
+                "",
+                format!("expected a Kubernetes object, found {}", describe(root)),
+            ));
+        }
+    }
+    if is_list(root) {
+        return Ok(Document::List);
+    }
+    let stated = |key| Some(root.text_of(key)).filter(|text| !text.is_empty());
+    let name = stated("kind").or(implied.map(|implied| &*implied.kind)).unwrap_or("");
+    let api_version = stated("apiVersion").or(implied.map(|implied| &*implied.api_version)).unwrap_or("");
+    let metadata = |key| root.get("metadata").map_or("", |metadata| metadata.text_of(key));
+    let from_server = is_from_server(metadata("uid"), metadata("resourceVersion"));
+
+    let Some(&kind) = kinds.iter().find(|kind| !api_version.is_empty() && kind.describes(api_version, name)) else {
+        return unknown(root, api_version, name, kinds);
+    };
+    if let Some(found) = root.get("metadata").filter(|found| !matches!(found.of(), Type::Mapping | Type::Null)) {
+        return Err(Problem::new(found.line(), "metadata", mismatch(found, &Shape::Fields(Vec::new()))));
+    }
+    let namespace = match metadata("namespace") {
+        _ if !kind.namespaced => "",
+        "" => default_namespace,
+        namespace => namespace,
+    };
+    // Other groups have had other versions, but the core group never has.
+    let doubt = (kind.group().is_empty() && api_version != kind.version).then(|| {
+        let cause = format!("read as {}, though the API server would refuse {api_version}", kind.version);
+        Problem::new(root.line_of("apiVersion"), "apiVersion", cause)
+    });
+    let (name, generate_name) = (metadata("name").into(), metadata("generateName"));
+    Ok(Document::Object(Identity { kind, namespace, name, generate_name, from_server, doubt }))
+}
+
+/// Two objects with no `---` between them parse as one, and the first would be lost without a word.
+fn check_header(root: Node) -> Result<(), Problem> {
+    let entries = root.entries();
+    // kubectl's lists may be appended to one another, since their items are taken as they come.
+    let only_lists = entries.iter().filter(|entry| entry.key == "kind").all(|entry| entry.value.text() == "List");
+    for key in ["apiVersion", "kind", "metadata"] {
+        let mut found = entries.iter().filter(|entry| entry.key == key && !entry.merged);
+        let Some(first) = found.next() else { continue };
+        if let Some(second) = found.next().filter(|_| !(only_lists && root.get("items").is_some())) {
+            let cause = format!("already set on line {}; is a `---` missing between two objects?", first.line);
+            return Err(Problem::new(second.line, key, cause));
+        }
+        if key != "metadata" && !matches!(first.value.of(), Type::Text | Type::Null) && root.get("metadata").is_some() {
+            return Err(Problem::new(first.value.line(), key, mismatch(first.value, &Shape::Text)));
+        }
+    }
+    Ok(())
+}
+
+fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Result<Document<'a>, Problem> {
+    let suspect = |field, cause: String| Ok(Document::Suspect(Problem::new(root.line_of(field), field, cause)));
+    if name.is_empty() {
+        return match root.children().next() {
+            None => Ok(Document::Skipped),
+            Some(_) if root.get("metadata").or(root.get("spec")).is_some() => {
+                Err(Problem::new(root.line(), "kind", "missing; every object needs one"))
+            }
+            // Folders hold other files too, such as a chart's values.
+            Some(_) => suspect("", "skipped, since it has no kind".into()),
+        };
+    }
+    if name == "List" {
+        return suspect("items", "missing, so this List is empty".into());
+    }
+    // A custom resource may share a kind's name, as Longhorn's Node does, and Events are served by two groups.
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") || group == "events.k8s.io";
+    let is_meant = |kind: &&&Kind| kind.name.eq_ignore_ascii_case(name) && (!is_foreign || kind.group() == group);
+    match kinds.iter().find(is_meant) {
+        Some(meant) => {
+            let field = if meant.name == name { "apiVersion" } else { "kind" };
+            let found = if api_version.is_empty() { "no apiVersion" } else { api_version };
+            suspect(
+                field,
+                format!("skipped this {name} ({found}); did you mean {} ({})?", meant.name, meant.api_version()),
+            )
+        }
+        None => {
+            tracing::debug!(kind = ?name, ?api_version, line = root.line(), "skipping a kind that is not read");
+            Ok(Document::Skipped)
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The pods that workloads stand for.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+
+use berth_cluster::{Kind, Object, ObjectError, Typed};
+use berth_model::{Claim, Metadata, Pod};
+use serde_json::{Value, json};
+
+use crate::batch::Batch;
+use crate::defaults::is_manifest;
+use crate::error::Origin;
+use crate::{Error, limits};
+
+pub(crate) static KINDS: [Kind; 5] = [
+    kind("Deployment", "deployments.apps"),
+    kind("ReplicaSet", "replicasets.apps"),
+    kind("StatefulSet", "statefulsets.apps"),
+    kind("Job", "jobs.batch"),
+    kind("CronJob", "cronjobs.batch"),
+];
+
+const fn kind(name: &'static str, resource: &'static str) -> Kind {
+    Kind {
+        resource: Cow::Borrowed(resource),
+        version: Cow::Borrowed("v1"),
+        name: Cow::Borrowed(name),
+        namespaced: true,
+    }
+}
+
+fn is_workload(object: &Object) -> bool {
+    KINDS.iter().any(|kind| kind.resource == object.kind().resource)
+}
+
+/// The field that holds the pod's template, and the template.
+fn pod_template<'a>(kind: &Kind, workload: &'a Value) -> (&'static str, &'a Value) {
+    let field = if kind.name == "CronJob" { "spec.jobTemplate.spec.template" } else { "spec.template" };
+    (field, field.split('.').fold(workload, |value, key| &value[key]))
+}
+
+/// Finds the faults in an object's templates now, while their lines are known.
+pub(crate) fn check_templates(object: &Object) -> Result<(), ObjectError> {
+    let check = |kind: &Kind, field: &str, template: &Value| {
+        let made = Object::parse(kind, from_template(kind, template, "", "template").to_string());
+        made.map(drop).map_err(|error| ObjectError { field: format!("{field}.{}", error.field), ..error })
+    };
+    let check_ephemeral = |prefix: &str, pod: &Value| {
+        list(&pod["spec"]["volumes"]).iter().enumerate().try_for_each(|(index, volume)| {
+            let field = format!("{prefix}spec.volumes[{index}].ephemeral.volumeClaimTemplate");
+            check(Claim::KIND, &field, &volume["ephemeral"]["volumeClaimTemplate"])
+        })
+    };
+    if let Some(pod) = object.as_typed::<Pod>() {
+        if pod.is_pending() && pod.claims().any(|claim| claim.ephemeral) {
+            check_ephemeral("", &object.to_value())?;
+        }
+    } else if is_workload(object) {
+        let value = object.to_value();
+        let (field, template) = pod_template(object.kind(), &value);
+        check(Pod::KIND, field, template)?;
+        check_ephemeral(&format!("{field}."), template)?;
+        for (index, template) in list(&value["spec"]["volumeClaimTemplates"]).iter().enumerate() {
+            check(Claim::KIND, &format!("spec.volumeClaimTemplates[{index}]"), template)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds the pods and claims, and returns the workload of each pod by its namespace and name.
+pub(crate) fn add_stand_ins(batch: &mut Batch) -> Result<BTreeMap<(String, String), String>, Error> {
+    let mut stand_ins = BTreeMap::new();
+    for position in without_pods(batch) {
+        let (object, origin) = &batch.objects[position];
+        let workload = Workload::new(object, origin);
+        let names = match workload.replicas() {
+            Ok(replicas) if workload.kind.name == "StatefulSet" => workload.add_ordinals(replicas, batch)?,
+            Ok(_) => Vec::from_iter(workload.add_single(batch)?),
+            Err(reason) => {
+                if is_manifest(&workload.metadata) {
+                    workload.warn(batch, format!("stands for no pod, since {reason}"));
+                }
+                continue;
+            }
+        };
+        for name in names {
+            stand_ins.insert((workload.metadata.namespace.clone(), name), workload.label.clone());
+        }
+    }
+    Ok(stand_ins)
+}
+
+/// The positions of the workloads that nothing else in the input speaks for.
+fn without_pods(batch: &mut Batch) -> Vec<usize> {
+    let workloads = batch.objects.iter().enumerate().filter(|(_, (object, _))| is_workload(object));
+    let workloads: Vec<_> = workloads.collect();
+    if workloads.is_empty() {
+        return Vec::new();
+    }
+    let pods = || batch.all::<Pod>().map(|pod| &pod.metadata);
+    let with_pods: HashSet<_> = pods().flat_map(controllers).collect();
+    let dumped: HashSet<_> = pods().filter(|pod| !is_manifest(pod)).map(|pod| &pod.namespace).collect();
+    let (mut positions, mut passed_over) = (Vec::new(), Vec::new());
+    for (position, (object, origin)) in workloads {
+        let metadata @ Metadata { namespace, name, .. } = object.metadata();
+        let owner_is_here = controllers(metadata).any(|(owner, _, name)| {
+            KINDS.iter().any(|kind| kind.name == owner && batch.find(kind, namespace, name).is_some())
+        });
+        // Where a server's pods were dumped too, one of its workloads that has none really has none.
+        if owner_is_here || !is_manifest(metadata) && dumped.contains(namespace) {
+            tracing::debug!(workload = ?object.to_string(), "its owner or its namespace's pods are in the input");
+        } else if with_pods.contains(&(&*object.kind().name, namespace.as_str(), name.as_str())) {
+            passed_over.push(origin.describe(object, "its own pods are in the input, so its template is not used"));
+        } else {
+            positions.push(position);
+        }
+    }
+    for text in passed_over {
+        batch.warnings.add("workload with pods".into(), || text);
+    }
+    positions
+}
+
+/// The kind, namespace and name of an object's controller, and of the one above it as far as names tell.
+fn controllers(object: &Metadata) -> impl Iterator<Item = (&str, &str, &str)> {
+    let owners = object.owner_references.iter().filter(|owner| owner.controller);
+    owners.flat_map(|owner| {
+        let above = owner.name.rsplit_once('-').and_then(|(name, suffix)| match owner.kind.as_str() {
+            "ReplicaSet" if object.labels.get("pod-template-hash").is_none_or(|hash| hash == suffix) => {
+                Some(("Deployment", name))
+            }
+            "Job" if suffix.parse::<u64>().is_ok() => Some(("CronJob", name)),
+            _ => None,
+        });
+        [(&*owner.kind, &*owner.name)].into_iter().chain(above).map(|(kind, name)| (kind, &*object.namespace, name))
+    })
+}
+
+struct Workload {
+    kind: Kind,
+    metadata: Metadata,
+    value: Value,
+    label: String,
+    owner_reference: Value,
+    origin: Origin,
+}
+
+impl Workload {
+    fn new(object: &Object, origin: &Origin) -> Self {
+        Self {
+            kind: object.kind().clone(),
+            metadata: object.metadata().clone(),
+            value: object.to_value(),
+            label: object.to_string(),
+            owner_reference: owner_reference(object),
+            origin: origin.clone(),
+        }
+    }
+
+    /// How many pods its controller would make, or why it would make none.
+    fn replicas(&self) -> Result<i64, &'static str> {
+        let spec = &self.value["spec"];
+        let has_ended = |condition: &Value| {
+            condition["status"] == "True" && (condition["type"] == "Complete" || condition["type"] == "Failed")
+        };
+        match spec["replicas"].as_i64().or(spec["parallelism"].as_i64()).unwrap_or(1) {
+            _ if pod_template(&self.kind, &self.value).1.is_null() => Err("it has no pod template"),
+            _ if self.metadata.is_being_deleted() => Err("it is being deleted"),
+            _ if spec["suspend"] == true => Err("it is suspended"),
+            _ if list(&self.value["status"]["conditions"]).iter().any(has_ended) => Err("it has finished"),
+            ..=0 => Err("it is scaled to 0"),
+            replicas => Ok(replicas),
+        }
+    }
+
+    /// Replicas are alike and each pod is judged by itself, so one stands for all. It takes the workload's name.
+    fn add_single(&self, batch: &mut Batch) -> Result<Option<String>, Error> {
+        let mut name = self.metadata.name.clone();
+        while let Some(other) = batch.find(Pod::KIND, &self.metadata.namespace, &name) {
+            if other.metadata().is_controlled_by(&self.kind.name, &self.metadata) {
+                return Ok(None);
+            }
+            name = format!("{name}-{}", self.kind.name.to_lowercase());
+        }
+        batch.generate(Pod::KIND, &self.pod(&name), &self.label, &self.origin)?;
+        Ok(Some(name))
+    }
+
+    /// A StatefulSet's pods differ in their claims, so each one counts.
+    fn add_ordinals(&self, replicas: i64, batch: &mut Batch) -> Result<Vec<String>, Error> {
+        if replicas > limits::REPLICAS {
+            self.warn(batch, format!("only its first {} replicas are judged", limits::REPLICAS));
+        }
+        let (spec, namespace) = (&self.value["spec"], &self.metadata.namespace);
+        let start = spec["ordinals"]["start"].as_i64().unwrap_or(0).max(0);
+        let names =
+            (start..start + replicas.min(limits::REPLICAS)).map(|ordinal| format!("{}-{ordinal}", self.metadata.name));
+        let names: Vec<_> = names.filter(|name| batch.find(Pod::KIND, namespace, name).is_none()).collect();
+        for name in &names {
+            let (mut pod, mut volumes, mut replaced) = (self.pod(name), Vec::new(), HashSet::new());
+            for template in list(&spec["volumeClaimTemplates"]) {
+                let volume = template["metadata"]["name"].as_str().unwrap_or("");
+                let claim_name = format!("{volume}-{name}");
+                let claim = from_template(Claim::KIND, template, namespace, &claim_name);
+                batch.generate(Claim::KIND, &claim, &self.label, &self.origin)?;
+                volumes.push(json!({"name": volume, "persistentVolumeClaim": {"claimName": claim_name}}));
+                replaced.insert(volume);
+            }
+            let is_kept = |volume: &&Value| !volume["name"].as_str().is_some_and(|name| replaced.contains(name));
+            volumes.extend(list(&pod["spec"]["volumes"]).iter().filter(is_kept).cloned());
+            pod["spec"]["volumes"] = volumes.into();
+            batch.generate(Pod::KIND, &pod, &self.label, &self.origin)?;
+        }
+        Ok(names)
+    }
+
+    fn pod(&self, name: &str) -> Value {
+        let mut pod = from_template(Pod::KIND, pod_template(&self.kind, &self.value).1, &self.metadata.namespace, name);
+        pod["metadata"]["ownerReferences"] = json!([self.owner_reference]);
+        pod
+    }
+
+    fn warn(&self, batch: &mut Batch, cause: String) {
+        batch.warnings.add(cause.clone(), || self.origin.describe(&self.label, cause));
+    }
+}
+
+/// Controllers take the labels, the annotations and the spec of a template, and nothing else.
+pub(crate) fn from_template(kind: &Kind, template: &Value, namespace: &str, name: &str) -> Value {
+    let mut metadata = json!({"namespace": namespace, "name": name});
+    for field in ["labels", "annotations"] {
+        if let Some(map) = template["metadata"].get(field) {
+            metadata[field] = map.clone();
+        }
+    }
+    let spec = template.get("spec").cloned().unwrap_or_else(|| json!({}));
+    json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec})
+}
+
+pub(crate) fn owned_by(owner: &Object, mut object: Value) -> Value {
+    object["metadata"]["ownerReferences"] = json!([owner_reference(owner)]);
+    object
+}
+
+fn owner_reference(owner: &Object) -> Value {
+    let (kind, Metadata { name, uid, .. }) = (owner.kind(), owner.metadata());
+    json!({"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "uid": uid, "controller": true})
+}
+
+/// Empty if the field is absent.
+pub(crate) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
