@@ -1,0 +1,47 @@
+{{/* Templates that take a list want the root context and a component's name. */}}
+
+{{- define "berth.name" -}}
+{{- $root := first . -}}
+{{- $release := $root.Release.Name -}}
+{{ contains "berth" $release | ternary $release (printf "%s-berth" $release) }}-{{ last . }}
+{{- end }}
+
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "berth.labels" -}}
+{{ include "berth.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end }}
+
+{{- define "berth.clusterMetadata" -}}
+name: {{ include "berth.name" . }}
+labels: {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "berth.metadata" -}}
+{{ include "berth.clusterMetadata" . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{- define "berth.subject" -}}
+- kind: ServiceAccount
+  name: {{ include "berth.name" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{- define "berth.image" -}}
+{{- $image := .Values.image -}}
+{{- $repository := required "set image.repository: no image is published, so build one as docs/install.md shows" $image.repository -}}
+{{- if $image.digest }}{{ $repository }}@{{ $image.digest }}
+{{- else }}{{ $repository }}:{{ $image.tag | default .Chart.AppVersion }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.guestConfig" -}}
+{{- with .Values.guest.config }}{{ kindIs "string" . | ternary . (toYaml .) }}{{ end }}
+{{- end }}

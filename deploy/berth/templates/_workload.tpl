@@ -1,0 +1,134 @@
+{{/*
+A program's Deployment, account, Lease rights and disruption budget.
+Takes root, component, container (the fields that differ, as YAML) and probe (scheme and liveness path).
+*/}}
+{{- define "berth.workload" -}}
+{{- $values := .root.Values -}}
+{{- $own := get $values .component -}}
+{{- $this := list .root .component -}}
+{{- $name := include "berth.name" $this -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: {{- include "berth.subject" $this | nindent 2 }}
+{{- if not $own.dryRun }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+rules:
+  # RBAC cannot limit `create` to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: {{- include "berth.subject" $this | nindent 2 }}
+{{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "berth.selector" $this | nindent 6 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "berth.metadata" $this | nindent 2 }}
+spec:
+  replicas: {{ $own.replicas }}
+  # A bad plugin or configuration stops the rollout with the old replicas still serving.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "berth.selector" $this | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- merge (include "berth.labels" $this | fromYaml) $values.podLabels | toYaml | nindent 8 }}
+      {{- $checksum := include (print .root.Template.BasePath "/config.yaml") .root | sha256sum }}
+      annotations: {{- merge (dict "checksum/config" $checksum) $values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ $name }}
+      enableServiceLinks: false
+      securityContext: {{- toYaml $values.podSecurityContext | nindent 8 }}
+      {{- range $key, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with $value }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- if not $values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "berth.selector" $this | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: {{ .component }}
+          image: {{ include "berth.image" .root | quote }}
+          imagePullPolicy: {{ $values.image.pullPolicy }}
+          {{- .container | nindent 10 }}
+          env:
+            - {name: BERTH_CACHE_DIR, value: /var/cache/berth}
+            {{- if $values.guest.credentialsSecret }}
+            - {name: DOCKER_CONFIG, value: /etc/berth-registry}
+            {{- end }}
+            {{- range $values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          # Fetching and compiling the plugin comes before serving.
+          startupProbe:
+            httpGet: {path: {{ .probe.liveness }}, port: metrics, scheme: {{ .probe.scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: {{ .probe.liveness }}, port: metrics, scheme: {{ .probe.scheme }}}
+            timeoutSeconds: 15
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics, scheme: {{ .probe.scheme }}}
+            timeoutSeconds: 5
+          resources: {{- toYaml $own.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/berth, readOnly: true}
+            - {name: cache, mountPath: /var/cache/berth}
+            {{- if $values.guest.credentialsSecret }}
+            - {name: registry, mountPath: /etc/berth-registry, readOnly: true}
+            {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "berth.name" (list .root "config") }}}
+        - name: cache
+          {{- $values.cacheVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- with $values.guest.credentialsSecret }}
+        - name: registry
+          secret:
+            secretName: {{ quote . }}
+            items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- define "berth.controllerContainer" -}}
+{{- $guest := .Values.guest -}}
+command: [berth, controller]
+args:
+  - --scheduler-name={{ .Values.schedulerName }}
+  - --grace={{ .Values.controller.grace }}
+  - --listen=:8080
+  - --leader-elect-namespace={{ .Release.Namespace }}
+  - --leader-elect-name={{ include "berth.name" (list . "controller") }}
+  - --plugin-config=/etc/berth/guest.yaml
+  {{- with $guest.url }}
+  - {{ print "--plugin=" . | toJson }}
+  {{- end }}
+  {{- with $guest.sha256 }}
+  - --plugin-sha256={{ . }}
+  {{- end }}
+  {{- if $guest.plainHTTP }}
+  - --plain-http
+  {{- end }}
+  {{- if $guest.ca }}
+  - --ca-file=/etc/berth/ca.crt
+  {{- end }}
+  {{- if .Values.controller.dryRun }}
+  - --dry-run
+  {{- end }}
+  {{- range .Values.controller.extraArgs }}
+  - {{ toJson . }}
+  {{- end }}
+ports: [{name: metrics, containerPort: 8080}]
+{{- end }}
+
+{{- if .Values.controller.enabled }}
+{{- $probe := dict "scheme" "HTTP" "liveness" "/healthz" }}
+{{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe) }}
+---
+# The plugin's rights are in guest-rbac.yaml.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.clusterMetadata" (list . "controller") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, csistoragecapacities], verbs: [list, watch]}
+  {{- if not .Values.controller.dryRun }}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,27 @@
+{{- $this := list . "guest" -}}
+# What the plugin reads, in whichever program runs it. `berth inspect` lists these resources.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents, volumesnapshots], verbs: [list, watch]}
+  - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch]}
+  {{- range .Values.guest.extraReads }}
+  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "berth.name" $this }}}
+subjects:
+  {{- if .Values.scheduler.enabled }}
+  {{- include "berth.subject" (list . "scheduler") | nindent 2 }}
+  {{- else }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ quote .Values.scheduler.externalUser }}}
+  {{- end }}
+  {{- if .Values.controller.enabled }}
+  {{- include "berth.subject" (list . "controller") | nindent 2 }}
+  {{- end }}

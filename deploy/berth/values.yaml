@@ -1,0 +1,84 @@
+image:
+  # Required: no image is published. docs/install.md shows how to build one.
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # If set, it is used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# What a pod puts in spec.schedulerName. The controller looks after the same pods.
+schedulerName: berth
+
+# The plugin that both programs run.
+guest:
+  # An oci://, https:// or file:// URL. Empty means the plugin that is built into the image.
+  url: ""
+  # If set, the component's bytes must have this digest.
+  sha256: ""
+  # The plugin's configuration, as a map or as text.
+  config:
+  plainHTTP: false
+  # A Secret of type kubernetes.io/dockerconfigjson in the release's namespace.
+  credentialsSecret: ""
+  # PEM certificates to trust when fetching the plugin.
+  ca: ""
+  # What a plugin of your own reads beyond Berth's, as in {apiGroups: [example.com], resources: [disks]}.
+  extraReads: []
+
+scheduler:
+  # Turn it off if berth-scheduler replaces the control plane's own scheduler.
+  enabled: true
+  # With `enabled: false`, the user who is given the plugin's rights.
+  externalUser: system:kube-scheduler
+  replicas: 2
+  # The weight of the plugin's score.
+  weight: 5
+  # When the plugin fails, Fail retries the pod and Ignore places it without the plugin.
+  failurePolicy: Fail
+  # How often to look for a new plugin behind guest.url. 0s means never.
+  reloadInterval: 1m
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+
+controller:
+  enabled: true
+  replicas: 2
+  # Log the repairs without making them. The controller then has no right to write.
+  dryRun: false
+  # How long a claim must be stuck before it is repaired.
+  grace: 30s
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+
+# Sends pods that have claims, and name no scheduler, to Berth.
+# In Kubernetes 1.34 the API server must have MutatingAdmissionPolicy switched on.
+routing:
+  enabled: false
+  # Choose namespaces by name, by label or both. With both, a namespace must match both.
+  namespaces: []
+  namespaceSelector: {}
+
+# The rest applies to the pods of both programs.
+
+# The volume for downloads and compiled code, as in {persistentVolumeClaim: {claimName: berth-cache}}.
+# The default is an emptyDir, which outlives a container but not its pod.
+cacheVolume: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+# The default prefers to keep replicas on different nodes.
+affinity: {}
