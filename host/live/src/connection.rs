@@ -1,0 +1,58 @@
+//! Finds the cluster as kubectl does.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::Config;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::Error;
+use crate::error::with_causes;
+
+#[derive(Clone, Debug)]
+pub struct Connection {
+    /// Without it: the files in `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    /// For each request, and so for each page of a list.
+    pub timeout: Duration,
+}
+
+impl Default for Connection {
+    fn default() -> Self {
+        Self { kubeconfig: None, context: None, timeout: Duration::from_secs(60) }
+    }
+}
+
+impl Connection {
+    pub(crate) async fn config(&self) -> Result<Config, Error> {
+        let files = self.files();
+        if files.is_empty() {
+            // A context that was asked for must never fall back to whichever cluster this runs in.
+            return self.context.is_none().then(Config::incluster).and_then(Result::ok).ok_or(Error::NoConfig);
+        }
+        let invalid = |error| Error::Config(with_causes(&error));
+        let merge = |merged: Kubeconfig, file| merged.merge(Kubeconfig::read_from(file)?);
+        let kubeconfig = files.iter().try_fold(Kubeconfig::default(), merge).map_err(invalid)?;
+        if let Some(name) = &self.context
+            && kubeconfig.contexts.iter().all(|context| context.name != *name)
+        {
+            return Err(Error::Config(format!("it has no context {name:?}")));
+        }
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(invalid)
+    }
+
+    /// Only a file that was given explicitly has to exist.
+    fn files(&self) -> Vec<PathBuf> {
+        if let Some(file) = &self.kubeconfig {
+            return vec![file.clone()];
+        }
+        let mut files: Vec<PathBuf> = match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
+            Some(list) => std::env::split_paths(&list).collect(),
+            None => std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
+        };
+        files.retain(|file| file.exists());
+        files
+    }
+}

@@ -1,0 +1,19 @@
+//! Reads a live cluster, and saves what it read.
+//!
+//! [`read`], [`save`] and [`restore`] block. [`Api`] is the asynchronous client beneath them.
+
+mod api;
+mod connection;
+mod dump;
+mod error;
+mod list;
+mod read;
+mod scrub;
+
+pub use api::{Api, Scope};
+pub use connection::Connection;
+pub use dump::{restore, save};
+pub use error::Error;
+pub use list::Listing;
+pub use read::{Origin, Progress, read};
+pub use scrub::scrubbed;
