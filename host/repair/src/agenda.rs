@@ -20,7 +20,8 @@ const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
 #[derive(Debug)]
 pub struct Agenda {
     memory: Memory,
-    queue: BTreeSet<(Timestamp, Subject)>,
+    /// Claims, then contents: a backlog of snapshots must not keep a pod waiting.
+    queues: [BTreeSet<(Timestamp, Subject)>; 2],
     due: HashMap<Subject, Timestamp>,
     probes: HashMap<Subject, Vec<Attempt>>,
     warned: HashMap<Subject, Vec<(Notice, Timestamp)>>,
@@ -29,16 +30,17 @@ pub struct Agenda {
 impl Agenda {
     /// The agenda of a controller that has just read the whole cluster.
     pub fn new(cluster: &Cluster, now: Timestamp) -> Self {
-        let (queue, due, probes, warned) = Default::default();
-        let mut agenda = Self { memory: Memory::new(now), queue, due, probes, warned };
+        let (queues, due, probes, warned) = Default::default();
+        let mut agenda = Self { memory: Memory::new(now), queues, due, probes, warned };
         agenda.review_all(cluster, now);
         agenda
     }
 
-    /// Makes everything due that may need a repair, as is needed when a resource becomes readable.
+    /// Looks at everything again, with the grace starting anew: for a new leader, or after changes may have been missed.
     pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
+        self.warned.clear();
         for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
-            self.memory.meet(claim);
+            self.memory.meet(claim, now);
             self.schedule(Subject::of_claim(&claim.metadata), now);
         }
         for subject in cluster.all().filter_map(unrecorded) {
@@ -75,18 +77,19 @@ impl Agenda {
 
     /// Asks for a decision no later than `time`, as after a write that failed.
     pub fn schedule(&mut self, subject: Subject, time: Timestamp) {
+        let queue = &mut self.queues[usize::from(matches!(subject, Subject::Content { .. }))];
         match self.due.get(&subject) {
             Some(&earlier) if earlier <= time => return,
-            Some(&later) => drop(self.queue.remove(&(later, subject.clone()))),
+            Some(&later) => drop(queue.remove(&(later, subject.clone()))),
             None => {}
         }
         self.due.insert(subject.clone(), time);
-        self.queue.insert((time, subject));
+        queue.insert((time, subject));
     }
 
     /// When [`Self::next`] will next have something.
     pub fn next_due(&self) -> Option<Timestamp> {
-        self.queue.first().map(|(time, _)| *time)
+        self.queues.iter().filter_map(BTreeSet::first).map(|(time, _)| *time).min()
     }
 
     /// How many objects wait for a decision, now or later.
@@ -102,8 +105,8 @@ impl Agenda {
         settings: &Settings,
         now: Timestamp,
     ) -> Option<(Subject, Decision)> {
-        self.next_due().filter(|due| *due <= now)?;
-        let (_, subject) = self.queue.pop_first()?;
+        let queue = self.queues.iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
+        let (_, subject) = queue.pop_first()?;
         self.due.remove(&subject);
         let mut decision = decide(cluster, plugin, settings, &self.memory, now, &subject);
         if let Some(time) = decision.look_again {

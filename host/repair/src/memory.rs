@@ -46,10 +46,10 @@ impl Memory {
         seen.cloned().unwrap_or_else(|| Seen { quiet_since: self.started, ..Seen::default() })
     }
 
-    /// Starts to follow a claim that was there from the start.
-    pub(crate) fn meet(&mut self, claim: &Claim) {
+    /// Follows a claim from now on, whatever became of it unobserved.
+    pub(crate) fn meet(&mut self, claim: &Claim, now: Timestamp) {
         if claim.spec.volume_name.is_empty() {
-            self.entry(claim);
+            self.entry(claim).quiet_since = now;
         }
     }
 

@@ -1,0 +1,153 @@
+//! Leader election by Lease. Only elapsed time on this machine counts, so clocks need not agree.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use berth_cluster::Kind;
+use berth_live::{Api, Error};
+use berth_repair::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+const LEASE: &Kind = &Kind {
+    resource: Cow::Borrowed("leases.coordination.k8s.io"),
+    version: Cow::Borrowed("v1"),
+    name: Cow::Borrowed("Lease"),
+    namespaced: true,
+};
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    /// Without it: the pod's own namespace, or the context's.
+    pub namespace: Option<String>,
+    pub name: String,
+    /// How long other replicas wait for a leader that has stopped renewing.
+    pub duration: Duration,
+}
+
+/// Whether this replica may write.
+#[derive(Clone)]
+pub(crate) struct Leadership {
+    /// Absent without an election.
+    until: Option<watch::Receiver<Instant>>,
+}
+
+impl Leadership {
+    pub(crate) fn permanent() -> Self {
+        Self { until: None }
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.until.as_ref().is_none_or(|until| Instant::now() < *until.borrow())
+    }
+}
+
+pub(crate) struct Elector {
+    api: Api,
+    namespace: String,
+    name: String,
+    duration: Duration,
+    identity: String,
+    until: watch::Sender<Instant>,
+}
+
+/// The Lease's spec as last seen, and since when it has been so.
+type Observed = (Value, Instant);
+
+impl Elector {
+    pub(crate) fn new(api: &Api, Election { namespace, name, duration }: Election, identity: String) -> Self {
+        let namespace = namespace.unwrap_or_else(|| api.default_namespace().into());
+        let api = api.with_timeout((duration / 3).min(Duration::from_secs(5)));
+        Self { api, namespace, name, duration, identity, until: watch::Sender::new(Instant::now()) }
+    }
+
+    pub(crate) fn leadership(&self) -> Leadership {
+        Leadership { until: Some(self.until.subscribe()) }
+    }
+
+    /// Takes the Lease whenever it is free, and renews it. A replica that loses it goes back to standing by.
+    pub(crate) async fn campaign(&self) {
+        let mut observed = (Value::Null, Instant::now());
+        let mut reported = String::new();
+        loop {
+            let began = Instant::now();
+            let state = match self.try_to_hold(&mut observed).await {
+                Ok(None) => {
+                    // The last third is the margin in which a write that is under way can land.
+                    self.until.send_replace(began + self.duration * 2 / 3);
+                    Ok(format!("leading as {}", self.identity))
+                }
+                Ok(Some(holder)) => {
+                    self.until.send_replace(began);
+                    Ok(format!("standing by while {} leads", berth_model::excerpt(&holder, 200)))
+                }
+                Err(error) if error.code() == Some(409) => Ok(reported.clone()),
+                Err(error) => Err(format!("cannot take or renew the Lease {}/{}: {error}", self.namespace, self.name)),
+            };
+            match &state {
+                Ok(text) | Err(text) if *text == reported => {}
+                Ok(text) => tracing::info!("{text}"),
+                Err(text) => tracing::warn!("{text}"),
+            }
+            reported = state.unwrap_or_else(|text| text);
+            sleep(self.duration / 8).await;
+        }
+    }
+
+    /// Lets another replica take over at once.
+    pub(crate) async fn resign(&self) {
+        self.until.send_replace(Instant::now());
+        // A renewal that was cut off may still land between the read and the write.
+        for _ in 0..2 {
+            let Ok(mut lease) = self.api.get(LEASE, &self.namespace, &self.name).await else { return };
+            if lease["spec"]["holderIdentity"] != self.identity {
+                return;
+            }
+            lease["spec"]["holderIdentity"] = "".into();
+            if self.api.update(LEASE, &self.namespace, &self.name, &lease).await.is_ok() {
+                return;
+            }
+        }
+    }
+
+    /// Gives the holder, if it is another replica.
+    async fn try_to_hold(&self, observed: &mut Observed) -> Result<Option<String>, Error> {
+        let lease = match self.api.get(LEASE, &self.namespace, &self.name).await {
+            Err(error) if error.code() == Some(404) => Value::Null,
+            lease => lease?,
+        };
+        // Deleting the Lease does not end its holder's term.
+        if lease["spec"] != observed.0 && !lease.is_null() {
+            *observed = (lease["spec"].clone(), Instant::now());
+        }
+        let (spec, since) = &*observed;
+        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+        let term = spec["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
+        if !holder.is_empty() && holder != self.identity && since.elapsed() < term {
+            return Ok(Some(holder.into()));
+        }
+
+        let now = json!(Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string());
+        let is_renewal = holder == self.identity;
+        let transitions =
+            spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add((!is_renewal).into()));
+        let renewed = json!({
+            "apiVersion": LEASE.api_version(),
+            "kind": LEASE.name,
+            "metadata": if lease.is_null() { json!({"name": self.name}) } else { lease["metadata"].clone() },
+            "spec": {
+                "holderIdentity": self.identity,
+                "leaseDurationSeconds": self.duration.as_secs_f64().ceil() as u32,
+                "acquireTime": if is_renewal { &spec["acquireTime"] } else { &now },
+                "renewTime": now,
+                "leaseTransitions": transitions.min(i32::MAX.into()),
+            },
+        });
+        match lease.is_null() {
+            true => self.api.create(LEASE, &self.namespace, &renewed).await?,
+            false => self.api.update(LEASE, &self.namespace, &self.name, &renewed).await?,
+        };
+        Ok(None)
+    }
+}

@@ -1,0 +1,139 @@
+//! The service that repairs stuck claims. It follows the cluster and makes the writes that `berth_repair` decides on.
+
+mod cache;
+mod endpoints;
+mod events;
+mod lease;
+mod metrics;
+mod recheck;
+mod reconciler;
+mod trim;
+mod watch;
+mod writer;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::Cluster;
+use berth_live::{Api, Connection};
+use berth_repair::Settings;
+use berth_runtime::Plugin;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+pub use crate::lease::Election;
+use crate::lease::{Elector, Leadership};
+use crate::metrics::Metrics;
+use crate::reconciler::Reconciler;
+use crate::writer::Writer;
+
+/// How many changes may wait for the reconciler before the watches do.
+const BACKLOG: usize = 256;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub connection: Connection,
+    pub settings: Settings,
+    /// Logs each write instead of making it, and takes no Lease.
+    pub dry_run: bool,
+    /// Without it, this replica always acts.
+    pub election: Option<Election>,
+    /// The endpoints are served on the first of these that can be bound.
+    pub listen: Vec<SocketAddr>,
+    /// The least time between two repairs or warnings.
+    pub write_interval: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] berth_live::Error),
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: String, cause: std::io::Error },
+    #[error("cannot start: {0}")]
+    Start(std::io::Error),
+    #[error("{0}")]
+    Plugin(String),
+    #[error("a background task stopped unexpectedly")]
+    TaskEnded,
+}
+
+/// Runs until SIGTERM or SIGINT. `load` may be slow: signals and health checks are answered meanwhile.
+pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
+    // One thread is ample, keeps the heap compact, and makes /healthz fail should the reconciler hang.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
+    let result = runtime.block_on(serve(options, load));
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
+    let mut stop = std::pin::pin!(termination()?);
+    let api = Api::connect(&options.connection, false).await?;
+    let metrics = Arc::new(Metrics::new());
+    let mut tasks = JoinSet::new();
+    tasks.spawn(endpoints::serve(endpoints::bind(&options.listen).await?, metrics.clone()));
+
+    let plugin = tokio::select! {
+        loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Plugin)?,
+        () = &mut stop => return Ok(()),
+    };
+    tracing::info!(server = api.server(), plugin = plugin.digest(), dry_run = options.dry_run, "starting");
+
+    let cluster = Cluster::new(plugin.resources());
+    let (updates, received) = mpsc::channel(BACKLOG);
+    for kind in cluster.kinds() {
+        let is_declared = plugin.resources().iter().any(|declared| declared.name == kind.resource);
+        tasks.spawn(watch::follow(api.clone(), kind.clone(), is_declared, updates.clone()));
+    }
+
+    let identity = identity();
+    let elector = options.election.clone().filter(|_| !options.dry_run);
+    let elector = elector.map(|election| Elector::new(&api, election, identity.clone()));
+    let (on_synced, synced) = oneshot::channel();
+    let leadership = elector.as_ref().map_or_else(Leadership::permanent, Elector::leadership);
+    // A replica that cannot read the cluster must not keep the Lease from one that can.
+    let campaign = async {
+        match (&elector, synced.await) {
+            (Some(elector), Ok(())) => elector.campaign().await,
+            _ => std::future::pending().await,
+        }
+    };
+
+    let writer = Writer::new(&api, identity, leadership.clone(), metrics.clone());
+    let reconciler = Reconciler::new(cluster, plugin, &options, writer, metrics, on_synced);
+    let result = tokio::select! {
+        () = reconciler.run(received, leadership, stop) => Ok(()),
+        () = campaign => Err(Error::TaskEnded),
+        _ = tasks.join_next() => Err(Error::TaskEnded),
+    };
+    if let Some(elector) = elector {
+        elector.resign().await;
+    }
+    tracing::info!("stopped");
+    result
+}
+
+fn termination() -> Result<impl Future<Output = ()>, Error> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::Start)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Start)?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// The pod's name, and a suffix that tells this process from an earlier one in the same pod.
+fn identity() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "berth".into());
+    format!("{}_{:016x}", host.chars().take(100).collect::<String>(), fastrand::u64(..))
+}
+
+/// A wait that doubles from `first` up to `most`, and is spread out so that replicas do not retry in step.
+fn backoff(first: Duration, most: Duration, failures: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(failures)).min(most).mul_f64(0.8 + fastrand::f64() * 0.2)
+}

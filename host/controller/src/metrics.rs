@@ -1,0 +1,72 @@
+//! What /metrics reports.
+
+use berth_repair::Repair;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+#[derive(Default)]
+pub(crate) struct Metrics {
+    pub(crate) ready: Gauge,
+    pub(crate) leader: Gauge,
+    pub(crate) pending: Gauge,
+    pub(crate) decisions: Counter,
+    pub(crate) releases_withheld: Counter,
+    pub(crate) events_lost: Counter,
+    readable: Family<Labels<1>, Gauge>,
+    writes: Family<Labels<2>, Counter>,
+    warnings: Family<Labels<1>, Counter>,
+    registry: Registry,
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        let mut metrics = Self { registry: Registry::with_prefix("berth_controller"), ..Self::default() };
+        let registry = &mut metrics.registry;
+        registry.register("ready", "1 while the essential resources can be read", metrics.ready.clone());
+        registry.register("leader", "1 while this replica acts", metrics.leader.clone());
+        registry.register("resource_readable", "1 while the resource's cache is current", metrics.readable.clone());
+        registry.register("pending_objects", "Objects that will be looked at again", metrics.pending.clone());
+        registry.register("decisions", "Times that an object was looked at", metrics.decisions.clone());
+        registry.register("writes", "Writes, by repair and result", metrics.writes.clone());
+        registry.register("warnings", "Warnings, by the reason of their Event", metrics.warnings.clone());
+        registry.register(
+            "releases_withheld",
+            "Releases that a fresh read did not confirm",
+            metrics.releases_withheld.clone(),
+        );
+        registry.register("events_lost", "Events that could not be recorded", metrics.events_lost.clone());
+        // A series that starts at zero shows its first increase.
+        for repair in Repair::ALL {
+            ["done", "conflict", "error"].into_iter().for_each(|result| drop(metrics.writes_of(repair, result)));
+        }
+        metrics
+    }
+
+    pub(crate) fn set_readable(&self, resource: &str, is_readable: bool) {
+        self.readable.get_or_create(&[("resource", resource.into())]).set(is_readable.into());
+    }
+
+    pub(crate) fn count_write(&self, repair: Repair, result: &str) {
+        self.writes_of(repair, result).inc();
+    }
+
+    pub(crate) fn count_warning(&self, reason: &str) {
+        self.warnings.get_or_create(&[("reason", reason.into())]).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub(crate) fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).ok();
+        text
+    }
+
+    fn writes_of(&self, repair: Repair, result: &str) -> Counter {
+        self.writes.get_or_create(&[("repair", repair.name().into()), ("result", result.into())]).clone()
+    }
+}

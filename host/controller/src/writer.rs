@@ -1,0 +1,99 @@
+//! Every request that the reconciler makes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_live::Api;
+use berth_repair::{Subject, Write};
+
+use crate::events::Letter;
+use crate::lease::Leadership;
+use crate::metrics::Metrics;
+use crate::recheck::Premises;
+
+/// A write that is held up for longer is better decided afresh.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_EVENT_FAILURES: u32 = 20;
+
+pub(crate) enum Job {
+    Recheck(Subject, Premises),
+    Patch(Subject, Write),
+    Record(Letter),
+}
+
+pub(crate) enum Outcome {
+    Confirmed(Subject, Premises),
+    Written(Subject, Write),
+    /// The cache was behind, or the Lease has run out.
+    Outdated(Subject),
+    Failed(Subject),
+    Recorded,
+    Unrecorded(Letter),
+}
+
+#[derive(Clone)]
+pub(crate) struct Writer {
+    reads: Api,
+    writes: Api,
+    identity: String,
+    leadership: Leadership,
+    metrics: Arc<Metrics>,
+}
+
+impl Writer {
+    pub(crate) fn new(api: &Api, identity: String, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
+        Self { reads: api.clone(), writes: api.with_timeout(WRITE_TIMEOUT), identity, leadership, metrics }
+    }
+
+    pub(crate) async fn perform(self, job: Job) -> Outcome {
+        match job {
+            Job::Recheck(subject, premises) => self.recheck(subject, premises).await,
+            Job::Patch(subject, write) => self.patch(subject, write).await,
+            Job::Record(letter) => self.record(letter).await,
+        }
+    }
+
+    async fn recheck(&self, subject: Subject, premises: Premises) -> Outcome {
+        match premises.hold(&self.reads).await {
+            Ok(true) => return Outcome::Confirmed(subject, premises),
+            Ok(false) => tracing::info!("{subject}: not released, since the API server knows more than the cache"),
+            Err(error) => tracing::warn!("{subject}: not released, since it cannot be checked: {error}"),
+        }
+        self.metrics.releases_withheld.inc();
+        Outcome::Failed(subject)
+    }
+
+    async fn patch(&self, subject: Subject, write: Write) -> Outcome {
+        if !self.leadership.is_held() {
+            return Outcome::Outdated(subject);
+        }
+        match self.writes.patch(write.kind, &write.namespace, &write.name, &write.patch).await {
+            Ok(_) => {
+                tracing::info!(repair = %write.repair, "{subject}: {}", write.event.message);
+                self.metrics.count_write(write.repair, "done");
+                Outcome::Written(subject, write)
+            }
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {
+                tracing::debug!(repair = %write.repair, "{subject}: {error}");
+                self.metrics.count_write(write.repair, "conflict");
+                Outcome::Outdated(subject)
+            }
+            Err(error) => {
+                tracing::warn!(repair = %write.repair, "{subject}: {error}");
+                self.metrics.count_write(write.repair, "error");
+                Outcome::Failed(subject)
+            }
+        }
+    }
+
+    async fn record(&self, letter: Letter) -> Outcome {
+        let Err(error) = letter.record(&self.writes, &self.identity).await else { return Outcome::Recorded };
+        let may_pass = error.code().is_none_or(|code| code == 429 || code >= 500);
+        if may_pass && letter.failures < MAX_EVENT_FAILURES {
+            return Outcome::Unrecorded(Letter { failures: letter.failures + 1, ..letter });
+        }
+        tracing::warn!("lost the Event {:?}: {error}", letter.notice.message);
+        self.metrics.events_lost.inc();
+        Outcome::Recorded
+    }
+}
