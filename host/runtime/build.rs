@@ -24,8 +24,8 @@ fn main() -> Result<()> {
 /// The outer build holds its own folder's lock. This one lies beside the profiles' folders, so that
 /// builds, tests and clippy compile the plugin once between them.
 fn guest_target_dir(out: &Path) -> PathBuf {
-    let target = out.ancestors().find(|dir| dir.join("CACHEDIR.TAG").exists());
-    target.filter(|dir| dir.join(".rustc_info.json").exists()).unwrap_or(out).join("guest-build")
+    // `out` is <target>/<profile>/build/<package>/out.
+    out.ancestors().nth(4).unwrap_or(out).join("guest-build")
 }
 
 fn compile_plugin(target_dir: &Path) -> Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! The flags that choose a guest, and loading it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use berth_runtime::{EMBEDDED, Options, Plugin, default_cache_dir};
@@ -21,6 +21,9 @@ pub struct GuestArgs {
     /// The plugin to run: a path, or a file://, https:// or oci:// URL [default: the embedded one]
     #[arg(long, value_name = "REF")]
     pub plugin: Option<String>,
+    /// Refuse the plugin unless its bytes have this digest
+    #[arg(long, value_name = "DIGEST", requires = "plugin")]
+    pub plugin_sha256: Option<String>,
     /// The plugin's configuration, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub plugin_config: Option<PathBuf>,
@@ -37,20 +40,19 @@ impl RegistryArgs {
 
 impl GuestArgs {
     pub fn load(&self) -> Result<Plugin> {
-        let config = match &self.plugin_config {
-            Some(path) => std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
-            None => String::new(),
-        };
-        load(self.plugin.as_deref(), config, &self.registry)
+        let config = self.plugin_config.as_deref();
+        let Some(reference) = self.plugin.as_deref() else { return load(None, EMBEDDED, config) };
+        let options = berth_source::Options { sha256: self.plugin_sha256.clone(), ..self.registry.options() };
+        load(Some(reference), &berth_source::fetch(reference, &options)?, config)
     }
 }
 
-/// Loads the guest behind a reference, or the embedded one.
-pub fn load(reference: Option<&str>, config: String, registry: &RegistryArgs) -> Result<Plugin> {
-    let options = Options { config, cache_dir: default_cache_dir(), ..Options::default() };
-    let Some(reference) = reference else {
-        return Ok(Plugin::load(EMBEDDED, options)?);
-    };
-    let component = berth_source::fetch(reference, &registry.options())?;
-    Plugin::load(&component, options).with_context(|| format!("cannot load {reference}"))
+/// Loads a component that came from `reference`, or is the embedded one.
+pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
+    let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
+    Plugin::load(component, Options { config, cache_dir: default_cache_dir(), ..Options::default() }).with_context(|| {
+        let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
+        let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
+        format!("cannot load {guest}{with}")
+    })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_model::{Claim, Event, Pod, StorageCapacity, StorageClass, Volume};
+use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
 use berth_runtime::{ResourceType, Unreadable};
 
 use crate::index::{Indexes, Query};
@@ -120,6 +120,19 @@ impl Cluster {
     /// The volumes of a class that have no `claimRef`, in any phase.
     pub fn free_volumes<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
         self.query(&Query::FreeVolumesOfClass(class))
+    }
+
+    pub fn volumes_with_handle<'a>(&'a self, driver: &str, handle: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
+        self.query(&Query::VolumesWithHandle { driver, handle })
+    }
+
+    /// The snapshot contents that were taken of the volume with this handle.
+    pub fn contents_taken_from<'a>(
+        &'a self,
+        driver: &str,
+        handle: &str,
+    ) -> impl Iterator<Item = &'a SnapshotContent> + use<'a> {
+        self.query(&Query::ContentsTakenFrom { driver, handle })
     }
 
     /// The claims of a class that have no `volumeName`.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use berth_model::{Claim, Event, Pod, StorageCapacity, Volume};
+use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, Volume};
 use berth_runtime::{Index, ResourceType};
 
 use crate::Object;
@@ -17,6 +17,8 @@ pub(crate) enum Query<'a> {
     PodsUsingClaim { namespace: &'a str, name: &'a str },
     VolumesNamingClaim { namespace: &'a str, name: &'a str },
     FreeVolumesOfClass(&'a str),
+    VolumesWithHandle { driver: &'a str, handle: &'a str },
+    ContentsTakenFrom { driver: &'a str, handle: &'a str },
     UnboundClaimsOfClass(&'a str),
     CapacitiesOfClass(&'a str),
     EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
@@ -77,6 +79,11 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
             Some(claim) => Query::VolumesNamingClaim { namespace: &claim.namespace, name: &claim.name },
             None => Query::FreeVolumesOfClass(volume.class_name()),
         });
+        if let Some(csi) = &volume.spec.csi {
+            visit(Query::VolumesWithHandle { driver: &csi.driver, handle: &csi.volume_handle });
+        }
+    } else if let Some(SnapshotContent { spec, .. }) = object.as_typed() {
+        visit(Query::ContentsTakenFrom { driver: &spec.driver, handle: &spec.source.volume_handle });
     } else if let Some(claim) = object.as_typed::<Claim>().filter(|claim| claim.spec.volume_name.is_empty()) {
         visit(Query::UnboundClaimsOfClass(claim.class_name()));
     } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {

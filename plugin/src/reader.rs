@@ -1,0 +1,106 @@
+//! Typed look-ups, over whatever answers them.
+
+use berth_model::{Claim, Metadata, ReferenceGrant, Snapshot, SnapshotContent, StorageClass, Volume, qualified_name};
+use serde::de::DeserializeOwned;
+
+use crate::declarations::{CLAIMS, CLASSES, CONTENTS, GRANTS, Index, Resource, SNAPSHOTS, VOLUMES};
+
+/// An error says why the plugin cannot tell. It never means that an object is missing.
+pub type Result<T> = std::result::Result<T, String>;
+
+/// The `cluster` interface of the WIT.
+pub trait Cluster {
+    fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>>;
+    fn find(&self, resource: &str, index: &str, key: &[&str]) -> Result<Vec<Vec<u8>>>;
+    fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>>;
+}
+
+pub trait Object: DeserializeOwned {
+    const RESOURCE: Resource;
+
+    fn metadata(&self) -> &Metadata;
+}
+
+macro_rules! objects {
+    ($($type:ty: $resource:expr,)*) => {$(
+        impl Object for $type {
+            const RESOURCE: Resource = $resource;
+
+            fn metadata(&self) -> &Metadata {
+                &self.metadata
+            }
+        }
+    )*};
+}
+
+objects! {
+    Claim: CLAIMS,
+    Volume: VOLUMES,
+    StorageClass: CLASSES,
+    Snapshot: SNAPSHOTS,
+    SnapshotContent: CONTENTS,
+    ReferenceGrant: GRANTS,
+}
+
+pub struct Reader<'a> {
+    cluster: &'a dyn Cluster,
+    /// Bad values that were passed over.
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(cluster: &'a dyn Cluster) -> Self {
+        Self { cluster, warnings: Vec::new() }
+    }
+
+    pub fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>> {
+        let found = self.cluster.get(T::RESOURCE.name, namespace, name)?;
+        let unreadable = |error| format!("cannot read {}: {error}", describe::<T>(namespace, name));
+        found.map(|json| serde_json::from_slice(&json).map_err(unreadable)).transpose()
+    }
+
+    /// Sorted by name, so that every host gives the same decision.
+    pub fn find<T: Object>(&self, index: &Index, key: &[&str]) -> Result<Vec<T>> {
+        let mut found = self.find_unsorted(index, key)?.collect::<Result<Vec<T>>>()?;
+        found.sort_unstable_by(|a, b| a.metadata().name.cmp(&b.metadata().name));
+        Ok(found)
+    }
+
+    /// Decodes each object only when it is reached.
+    pub fn find_unsorted<T: Object>(
+        &self,
+        index: &Index,
+        key: &[&str],
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+        let found = self.cluster.find(T::RESOURCE.name, index.name, key)?;
+        let unreadable = |error| format!("cannot read a {}: {error}", T::RESOURCE.kind);
+        Ok(found.into_iter().map(move |json| serde_json::from_slice(&json).map_err(unreadable)))
+    }
+
+    /// An annotation's value. A bad one counts as absent and leaves a warning.
+    pub fn annotation<O: Object, T, E: ToString>(
+        &mut self,
+        object: &O,
+        key: &str,
+        parse: impl FnOnce(&str) -> std::result::Result<T, E>,
+    ) -> Option<T> {
+        let parsed = parse(object.metadata().annotations.get(key)?);
+        parsed.map_err(|fault| self.warn(&name_of(object), key, &fault.to_string())).ok()
+    }
+
+    fn warn(&mut self, object: &str, key: &str, fault: &str) {
+        let warning = format!("{object}: passing over {key}: {}", berth_model::excerpt(fault, 200));
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+/// Such as `VolumeSnapshot default/nightly`.
+pub fn describe<T: Object>(namespace: &str, name: &str) -> String {
+    format!("{} {}", T::RESOURCE.kind, qualified_name(namespace, name))
+}
+
+pub fn name_of<T: Object>(object: &T) -> String {
+    describe::<T>(&object.metadata().namespace, &object.metadata().name)
+}

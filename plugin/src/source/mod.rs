@@ -1,0 +1,87 @@
+//! Follows a claim to its data source, and turns where that is into a limit.
+
+mod evidence;
+mod mode;
+mod resolve;
+
+use berth_model::annotations::{SOURCE_AFFINITY, SOURCE_TOPOLOGY};
+use berth_model::{Claim, Source, SourceKind, StorageClass, qualified_name};
+
+use mode::Ruling;
+pub use mode::chosen_mode;
+use resolve::Resolution;
+
+use crate::config::Mode;
+use crate::plan::Limit;
+use crate::reader::{Reader, Result};
+use crate::{Config, Effect, Finding, Link};
+
+/// As much as the heaviest annotation term can weigh.
+const PREFERRED_SOURCE_WEIGHT: u32 = 100;
+
+/// A claim that will be provisioned from a source.
+pub struct Request<'a> {
+    pub claim: &'a Claim,
+    pub class: &'a StorageClass,
+    pub source: Source<'a>,
+    /// The mode, if the user set one.
+    pub chosen: Option<Ruling>,
+    pub unbound_of_pod: &'a [Claim],
+}
+
+impl Request<'_> {
+    /// Such as `VolumeSnapshot default/nightly`.
+    fn source_name(&self) -> String {
+        format!("{} {}", self.source.kind.kind(), qualified_name(self.source.namespace, self.source.name))
+    }
+}
+
+fn copy_noun(kind: SourceKind) -> &'static str {
+    match kind {
+        SourceKind::Claim => "clone",
+        SourceKind::Snapshot => "restore",
+    }
+}
+
+pub fn finding(request: &Request, reader: &mut Reader, config: &Config) -> Result<Finding> {
+    let Request { claim, class, source, .. } = request;
+    let (name, source_name) = (&claim.metadata.name, request.source_name());
+    let note = format!("a {} in class {} ({})", copy_noun(source.kind), class.metadata.name, class.provisioner);
+    let mut links = vec![Link::to(*claim, note)];
+
+    let (place, basis) = match resolve::resolve(request, reader, &mut links)? {
+        Resolution::At(place, basis) => (place, basis),
+        Resolution::Wait { problem, advice } => {
+            return Ok(Finding::held(links, format!("claim {name} waits for its source: {problem}"), advice));
+        }
+        Resolution::NoLimit(why) => return Ok(Finding::new(links, Effect::Ignored, why)),
+        Resolution::Unknown => {
+            return Ok(Finding {
+                advice: format!("If you know where {source_name} is, set {SOURCE_AFFINITY} on its content."),
+                ..Finding::new(
+                    links,
+                    Effect::Ignored,
+                    "there is no evidence of where the snapshot is, so no node is ruled out",
+                )
+            });
+        }
+    };
+
+    let Ruling { mode, rule } = mode::ruling(request, &place, basis, config);
+    let (described, limit) = (place.to_string(), Limit::Source(place));
+    let mut finding = Finding { place: described, ..Finding::new(links, Effect::Ignored, rule) };
+    match mode {
+        Mode::Ignored => {}
+        Mode::Preferred => finding.effect = Effect::Preferred { weight: PREFERRED_SOURCE_WEIGHT, limit },
+        Mode::Required => {
+            finding.effect = Effect::Required(limit);
+            finding.summary = format!("claim {name} must be made where {source_name} is ({})", finding.place);
+            finding.advice = format!(
+                "Claim {name} can be made only at {}, so the pod must fit there. If {} can copy to other nodes, \
+                 annotate the claim with {SOURCE_TOPOLOGY}=preferred.",
+                finding.place, class.provisioner
+            );
+        }
+    }
+    Ok(finding)
+}

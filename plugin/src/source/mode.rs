@@ -1,0 +1,76 @@
+//! How strongly a source's place binds, and by which rule.
+
+use berth_model::annotations::SOURCE_TOPOLOGY;
+use berth_model::{Claim, SourceKind, StorageClass};
+
+use super::evidence::Basis;
+use super::{Request, copy_noun};
+use crate::Config;
+use crate::config::Mode;
+use crate::drivers::Trait;
+use crate::place::Place;
+use crate::reader::Reader;
+
+#[derive(Clone)]
+pub struct Ruling {
+    pub mode: Mode,
+    pub rule: String,
+}
+
+/// The mode that the user set, on the claim, on its class or in the configuration.
+pub fn chosen_mode(
+    claim: &Claim,
+    class: &StorageClass,
+    kind: SourceKind,
+    reader: &mut Reader,
+    config: &Config,
+) -> Option<Ruling> {
+    let (mode, rule) = if let Some(mode) = reader.annotation(claim, SOURCE_TOPOLOGY, str::parse) {
+        (mode, format!("{SOURCE_TOPOLOGY} on the claim"))
+    } else if let Some(mode) = reader.annotation(class, SOURCE_TOPOLOGY, str::parse) {
+        (mode, format!("{SOURCE_TOPOLOGY} on class {}", class.metadata.name))
+    } else {
+        let driver = &class.provisioner;
+        (config.mode(driver, kind)?, format!("the plugin's configuration, for a {} on {driver}", copy_noun(kind)))
+    };
+    Some(Ruling { mode, rule })
+}
+
+pub fn ruling(request: &Request, place: &Place, basis: Basis, config: &Config) -> Ruling {
+    let ruled = |mode, rule: &str| Ruling { mode, rule: rule.into() };
+    if let Some(chosen) = &request.chosen {
+        return chosen.clone();
+    }
+    if basis == Basis::Declared {
+        return ruled(Mode::Required, "a content's own nodeAffinity binds for every driver");
+    }
+
+    let (driver, kind) = (&request.class.provisioner, request.source.kind);
+    let row = config.table.find(driver, place);
+    let from_table = row.and_then(|row| {
+        let (mode, parameter) = row.mode(kind, &request.class.parameters)?;
+        let parameter = parameter.map(|parameter| format!(" with {parameter}")).unwrap_or_default();
+        let inferred = if row.traits.contains(&Trait::Inferred) { " (inferred from its code)" } else { "" };
+        Some(ruled(mode, &format!("the driver table, for a {} on {driver}{parameter}{inferred}", copy_noun(kind))))
+    });
+    let ruling = from_table.unwrap_or_else(|| match kind {
+        SourceKind::Claim => ruled(Mode::Required, "the default for a clone on a driver that the table does not cover"),
+        SourceKind::Snapshot if place.is_single_node() => {
+            ruled(Mode::Required, "the default for an unknown driver's snapshot that is on a single node")
+        }
+        SourceKind::Snapshot => {
+            ruled(Mode::Preferred, "the default for an unknown driver's snapshot that is not on a single node")
+        }
+    });
+
+    if basis == Basis::ManagedBy
+        && ruling.mode == Mode::Required
+        && !row.is_some_and(|row| row.traits.contains(&Trait::NodeLocal))
+    {
+        return ruled(
+            Mode::Preferred,
+            &format!("the managed-by label is only a hint, as {driver} is not known to be node-local"),
+        );
+    }
+    ruling
+}

@@ -1,0 +1,163 @@
+//! Whether a source can be copied yet.
+
+use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume};
+
+use super::Request;
+use super::evidence::{self, Basis};
+use crate::Link;
+use crate::declarations::BY_NAMESPACE;
+use crate::place::Place;
+use crate::reader::{Object, Reader, Result, describe};
+
+pub enum Resolution {
+    Wait {
+        problem: String,
+        advice: String,
+    },
+    At(Place, Basis),
+    /// Any node will do, for this reason.
+    NoLimit(&'static str),
+    Unknown,
+}
+
+const MADE_WITH_THE_POD: &str = "the source gets its volume only once this pod is placed, so waiting would deadlock";
+
+/// Adds each object that it reads to `links`.
+pub fn resolve(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+    let (source, namespace) = (request.source, &request.claim.metadata.namespace);
+    // Checked first, so that the answer reveals nothing about a source that is not granted.
+    if source.namespace != namespace {
+        let grants = reader.find::<ReferenceGrant>(&BY_NAMESPACE, &[source.namespace])?;
+        let Some(grant) = grants.iter().find(|grant| grant.allows(namespace, source)) else {
+            let wanted = format!("claims in {namespace} use {}", request.source_name());
+            return Ok(Resolution::Wait {
+                problem: format!("no ReferenceGrant in namespace {} lets {wanted}", source.namespace),
+                advice: format!("Create a ReferenceGrant in namespace {} that lets {wanted}.", source.namespace),
+            });
+        };
+        links.push(Link::to(grant, format!("lets claims in {namespace} use the source")));
+    }
+    match source.kind {
+        SourceKind::Claim => resolve_clone(request, reader, links),
+        SourceKind::Snapshot => resolve_restore(request, reader, links),
+    }
+}
+
+fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+    let (namespace, name) = (request.source.namespace, request.source.name);
+    let claim = match get_live::<Claim>(reader, namespace, name, links)? {
+        Ok(claim) => claim,
+        Err(wait) => return Ok(wait),
+    };
+    if is_unbound_claim_of_pod(request, name) {
+        links.push(Link::to(&claim, "unbound, and mounted by this pod"));
+        return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
+    }
+    // The annotation is written just before the phase, and hand-written files often have only one.
+    let bound = claim.is_bound() || claim.status.phase == "Bound" && !claim.spec.volume_name.is_empty();
+    if !bound || claim.status.phase == "Lost" {
+        let advice = "Get the source bound. With a WaitForFirstConsumer class, that takes a pod that mounts it.";
+        return Ok(wait::<Claim>(namespace, name, "is not bound", advice, links));
+    }
+    links.push(Link::to(&claim, "the source, bound"));
+
+    let volume = match get_live::<Volume>(reader, "", &claim.spec.volume_name, links)? {
+        Ok(volume) => volume,
+        Err(wait) => return Ok(wait),
+    };
+    let provisioned_by = || volume.metadata.annotations.get("pv.kubernetes.io/provisioned-by");
+    let driver = volume.spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(provisioned_by);
+    if driver != Some(&request.class.provisioner) {
+        links.push(Link::to(&volume, "of another driver"));
+        return Ok(other_driver(request, driver.unwrap_or("no CSI driver")));
+    }
+    let evidence = evidence::of_volume(&volume);
+    links.extend(evidence.links);
+    Ok(evidence.resolution)
+}
+
+fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+    let (namespace, name) = (request.source.namespace, request.source.name);
+    let snapshot = match get_live::<Snapshot>(reader, namespace, name, links)? {
+        Ok(snapshot) => snapshot,
+        Err(wait) => return Ok(wait),
+    };
+    let content_name = &snapshot.status.bound_volume_snapshot_content_name;
+    // A snapshot that has a content was taken of a bound claim: an unbound one only reuses the name.
+    let of_claim = &snapshot.spec.source.persistent_volume_claim_name;
+    if content_name.is_empty() && is_unbound_claim_of_pod(request, of_claim) && *of_claim != request.claim.metadata.name
+    {
+        links.push(Link::to(&snapshot, format!("of claim {of_claim}, which is unbound and mounted by this pod")));
+        return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
+    }
+    if !snapshot.status.ready_to_use || content_name.is_empty() {
+        let advice = "Wait for the snapshot; the pod is tried again when it is ready. If it never is, see its Events.";
+        return Ok(wait::<Snapshot>(namespace, name, "is not ready", advice, links));
+    }
+    links.push(Link::to(&snapshot, "ready"));
+
+    let content = match get_live::<SnapshotContent>(reader, "", content_name, links)? {
+        Ok(content) => content,
+        Err(wait) => return Ok(wait),
+    };
+    // Provisioners make this check too. It keeps a snapshot from probing another's content.
+    let owner = &content.spec.volume_snapshot_ref;
+    if !owner.namespace.is_empty() && !owner.names(&snapshot.metadata) {
+        let state = format!("is not bound to {}", request.source_name());
+        return Ok(wait::<SnapshotContent>(
+            "",
+            content_name,
+            &state,
+            "Correct the content's volumeSnapshotRef.",
+            links,
+        ));
+    }
+    if content.spec.driver != request.class.provisioner {
+        links.push(Link::to(&content, "of another driver"));
+        return Ok(other_driver(request, &content.spec.driver));
+    }
+    let evidence = evidence::of_content(&content, reader)?;
+    links.extend(evidence.links);
+    Ok(evidence.resolution)
+}
+
+fn is_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
+    let is_it = |claim: &Claim| claim.metadata.namespace == request.source.namespace && claim.metadata.name == name;
+    request.unbound_of_pod.iter().any(is_it)
+}
+
+/// The object, or the wait for it if it is missing or being deleted.
+fn get_live<T: Object>(
+    reader: &Reader,
+    namespace: &str,
+    name: &str,
+    links: &mut Vec<Link>,
+) -> Result<std::result::Result<T, Resolution>> {
+    Ok(match reader.get::<T>(namespace, name)? {
+        None => {
+            let advice =
+                format!("Create {}, or recreate the claim with another source.", describe::<T>(namespace, name));
+            Err(wait::<T>(namespace, name, "is missing", &advice, links))
+        }
+        Some(object) if object.metadata().is_being_deleted() => {
+            Err(wait::<T>(namespace, name, "is being deleted", "Recreate the claim with another source.", links))
+        }
+        Some(object) => Ok(object),
+    })
+}
+
+fn wait<T: Object>(namespace: &str, name: &str, state: &str, advice: &str, links: &mut Vec<Link>) -> Resolution {
+    links.push(Link::named::<T>(namespace, name, state.trim_start_matches("is ")));
+    Resolution::Wait { problem: format!("{} {state}", describe::<T>(namespace, name)), advice: advice.into() }
+}
+
+fn other_driver(request: &Request, driver: &str) -> Resolution {
+    let (class, provisioner) = (&request.class.metadata.name, &request.class.provisioner);
+    Resolution::Wait {
+        problem: format!(
+            "{} belongs to {driver}, but class {class} provisions with {provisioner}",
+            request.source_name()
+        ),
+        advice: "Recreate the claim in a class of the source's driver: no driver can copy another's data.".into(),
+    }
+}
