@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use berth_model::printable;
-use berth_runtime::{EMBEDDED, Options, Plugin, default_cache_dir};
+use berth_runtime::{EMBEDDED, Plugin};
 use berth_source::{Fetched, is_registry_reference, redact};
 use serde::Serialize;
 
-use crate::guest::RegistryArgs;
+use crate::guest::{self, RegistryArgs};
 use crate::output::{self, HEADING};
 use crate::pull;
 
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => Fetched { component: EMBEDDED.to_vec(), pinned: None },
     };
     let source = reference.as_deref().map_or_else(|| "embedded".into(), redact);
-    let plugin = load(&source, &fetched.component, args.plugin_config.as_deref())?;
+    let plugin = guest::load(reference.as_deref(), &fetched.component, args.plugin_config.as_deref())?;
     let report = Report::new(source, fetched, &plugin);
     match args.output {
         None => output::print(&report.text()),
@@ -79,13 +79,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(Format::Yaml) => output::print_yaml(&report),
     }?;
     Ok(ExitCode::SUCCESS)
-}
-
-pub fn load(reference: &str, component: &[u8], config: Option<&Path>) -> Result<Plugin> {
-    let read = |path: &Path| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
-    let config = config.map(read).transpose()?.unwrap_or_default();
-    let options = Options { config, cache_dir: default_cache_dir(), ..Options::default() };
-    Plugin::load(component, options).with_context(|| format!("cannot load {}", redact(reference)))
 }
 
 impl<'a> Report<'a> {

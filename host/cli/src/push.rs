@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::guest::RegistryArgs;
-use crate::{inspect, output, pull};
+use crate::guest::{self, RegistryArgs};
+use crate::{output, pull};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.registry.options();
     let component = berth_source::fetch(&args.file, &options)?;
-    let plugin = inspect::load(&args.file, &component, args.plugin_config.as_deref())?;
+    let plugin = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
     let pinned = berth_source::push(&pull::with_scheme(&args.reference), &component, &plugin, &options)?;
     output::print(&format!("{pinned}\n"))?;
     Ok(ExitCode::SUCCESS)

@@ -3,6 +3,8 @@
 mod server;
 
 use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,7 +13,7 @@ use berth_runtime::{EMBEDDED, digest};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use self::server::{PASSWORD, Registry, USER};
+use self::server::{ENCODED, PASSWORD, Registry, USER};
 use crate::support::{Run, berth, run, test_guest};
 
 /// Someone with a Docker configuration and a download cache of their own.
@@ -210,11 +212,10 @@ fn a_password_comes_from_the_docker_configuration_and_is_never_shown() {
     fs::write(user.path("config.json"), format!(r#"{{"auths": "{PASSWORD}"#)).unwrap();
     push().exits(2).complains("config.json: EOF while parsing");
 
-    let encoded = "b3BlcmF0b3I6Y29ycmVjdC1ob3JzZQ==";
-    user.configure(json!({"auths": {format!("http://{host}/v2/"): {"auth": encoded}}}));
+    user.configure(json!({"auths": {format!("http://{host}/v2/"): {"auth": ENCODED}}}));
     push().exits(0);
     let mut pull = user.command(&format!("pull {tag} -o pulled.wasm --plain-http"));
-    assert!(!without_secrets(run(pull.env("BERTH_LOG", "trace"))).exits(0).stderr.contains(encoded));
+    assert!(!without_secrets(run(pull.env("BERTH_LOG", "trace"))).exits(0).stderr.contains(ENCODED));
     assert_eq!(user.pulled(), digest(EMBEDDED));
 }
 
@@ -252,6 +253,11 @@ fn tls_needs_a_trusted_authority_but_no_system_bundle() {
     user.berth(&format!("pull {tag} -o pulled.wasm {trust}")).exits(0);
     assert_eq!(user.pulled(), digest(EMBEDDED));
 
+    user.pull(&tag).exits(2).complains("the registry speaks HTTPS");
+    let posing = Registry::with_tls(&[("/http/tls", json!({"certificate": "ca.crt", "key": "ca.key"}))]);
+    let mut pull = user.command(&format!("pull {} -o out --ca-file", posing.reference("v1")));
+    run(pull.arg(posing.ca_file())).exits(2).complains("CA:FALSE");
+
     let url = format!("https://{}/v2/team/berth/blobs/{}", secure.host, digest(EMBEDDED));
     user.berth(&format!("inspect {url}?signature={PASSWORD} {trust}")).exits(0).says("berth:scheduler@");
 
@@ -283,5 +289,32 @@ fn a_tls_server_cannot_send_the_client_to_plain_http() {
     ] {
         let registry = Registry::with_tls(&[setting]);
         trusting(&registry, format!("push plugin.wasm {}", registry.reference("v1"))).exits(2).complains(complaint);
+    }
+}
+
+#[test]
+#[ignore = "needs docker-registry; scripts/test runs it"]
+fn a_token_service_is_given_the_password_or_the_identity_token() {
+    let user = User::new();
+    for (entry, proof) in [
+        (json!({"username": USER, "password": PASSWORD}), format!("authorization: Basic {ENCODED}")),
+        (json!({"identitytoken": "a b&c"}), "grant_type=refresh_token&client_id=berth&refresh_token=a+b%26c".into()),
+    ] {
+        let service = TcpListener::bind("127.0.0.1:0").unwrap();
+        let registry = Registry::with_tokens(&format!("http://{}/token", service.local_addr().unwrap()));
+        let issuing = std::thread::spawn(move || {
+            let (mut stream, mut request) = (service.accept().unwrap().0, String::new());
+            while !request.contains(&proof) {
+                let mut buffer = [0; 4096];
+                let count = stream.read(&mut buffer).unwrap();
+                assert!(count > 0, "no {proof:?} in {request}");
+                request += str::from_utf8(&buffer[..count]).unwrap();
+            }
+            stream.write_all(b"HTTP/1.0 200 OK\r\n\r\n{\"access_token\": \"issued\"}").unwrap();
+            request
+        });
+        user.configure(json!({"auths": {&registry.host: entry}}));
+        user.push("plugin.wasm", &registry.reference("v1"));
+        assert!(issuing.join().unwrap().contains("scope=repository%3Ateam%2Fberth%3Apull%2Cpush&service=test"));
     }
 }

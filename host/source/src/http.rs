@@ -140,6 +140,10 @@ fn failure(error: reqwest::Error) -> Cause {
         Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
             Cause::Refused("the server's certificate is from an unknown authority; name its CA file".into())
         }
+        // rustls passes this fault on as an opaque error.
+        Some(_) if root.to_string().contains("CaUsedAsEndEntity") => Cause::Refused(
+            "the server presents a CA certificate as its own; reissue it with basicConstraints=CA:FALSE".into(),
+        ),
         Some(_) => Cause::Refused(format!("TLS failed: {root}")),
         None if error.is_timeout() => Cause::Unavailable("the server timed out".into()),
         None if error.is_redirect() || error.is_builder() => Cause::Refused(root.to_string()),

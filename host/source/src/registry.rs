@@ -164,6 +164,9 @@ async fn successful(response: Response) -> Result<Response, Cause> {
         return Ok(response);
     }
     let body = http::body(response, "the error", 64 << 10).await.unwrap_or_default();
+    if status == StatusCode::BAD_REQUEST && String::from_utf8_lossy(&body).contains("HTTPS") {
+        return Err(Cause::Refused("the registry speaks HTTPS, but plain HTTP was asked for".into()));
+    }
     let errors: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = errors.pointer("/errors/0/message").and_then(Value::as_str);
     let detail = message.map(|message| format!(": {}", excerpt(message, 200))).unwrap_or_default();

@@ -12,6 +12,8 @@ use crate::support::run;
 
 pub const USER: &str = "operator";
 pub const PASSWORD: &str = "correct-horse";
+/// The two in base64, as Basic authentication sends them.
+pub const ENCODED: &str = "b3BlcmF0b3I6Y29ycmVjdC1ob3JzZQ==";
 const PASSWORD_BCRYPT: &str = "$2b$04$berthberthberthberthbejLvu0yCSeK8k3SUMB4eyGIbnHxRTXtq";
 
 pub struct Registry {
@@ -29,6 +31,11 @@ impl Registry {
         let dir = TempDir::new().unwrap();
         fs::write(dir.path().join("htpasswd"), format!("{USER}:{PASSWORD_BCRYPT}\n")).unwrap();
         Self::start(dir, &[("/auth", json!({"htpasswd": {"realm": "test", "path": "htpasswd"}}))])
+    }
+
+    /// Sends clients to a token service, and then takes any token.
+    pub fn with_tokens(realm: &str) -> Self {
+        Self::start(TempDir::new().unwrap(), &[("/auth", json!({"silly": {"realm": realm, "service": "test"}}))])
     }
 
     /// Each setting is a JSON pointer into the registry's configuration, and its value.
