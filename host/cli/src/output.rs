@@ -64,16 +64,24 @@ impl Progress {
     const PATIENCE: Duration = Duration::from_millis(300);
 
     pub fn new(work: &'static str) -> Self {
-        let style = ProgressStyle::with_template("{msg} [{bar:30}] {percent}%")
-            .map_or_else(|_| ProgressStyle::default_bar(), |style| style.progress_chars("=> "));
-        Self(ProgressBar::hidden().with_style(style).with_message(work).with_finish(ProgressFinish::AndClear))
+        Self(ProgressBar::hidden().with_message(work).with_finish(ProgressFinish::AndClear))
     }
 
+    /// `total` is 0 if it is unknown.
     pub fn set(&self, done: u64, total: u64) {
         if self.0.is_hidden() && self.0.elapsed() > Self::PATIENCE {
+            let template = if total == 0 { "{msg} {spinner} {human_pos}" } else { "{msg} [{bar:30}] {percent}%" };
+            if let Ok(style) = ProgressStyle::with_template(template) {
+                self.0.set_style(style.progress_chars("=> "));
+            }
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.0.set_length(total);
         self.0.set_position(done);
+    }
+
+    /// Keeps the bar out of the way of other output.
+    pub fn suspend<T>(&self, write: impl FnOnce() -> T) -> T {
+        self.0.suspend(write)
     }
 }

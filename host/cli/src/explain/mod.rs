@@ -1,6 +1,108 @@
-#[derive(clap::Args)]
-pub struct Args {}
+//! `berth explain`: where each pending pod can go, and why.
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
+mod advice;
+mod claims;
+mod input;
+mod judge;
+mod report;
+mod text;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::guest::GuestArgs;
+use crate::output::{self, Progress};
+use crate::{EXIT_ERROR, EXIT_UNMET};
+use input::Input;
+use judge::Judge;
+use report::{Report, Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pod to explain [default: every pending one]
+    pod: Option<String>,
+    /// Read this file or folder, or - for standard input, in place of the cluster; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Leave the plugin out, to see what the stock scheduler does
+    #[arg(long, conflicts_with_all = ["plugin", "plugin_config"])]
+    stock: bool,
+    /// Explain only this namespace's pods; with -f, it is also the namespace of objects that name none
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Explain the pods of every namespace, as is the default with -f
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Output format; `wide` lists every node
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Write what was read from the cluster to this file, for -f
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
+    save: Option<PathBuf>,
+    /// The kubeconfig file [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    #[command(flatten)]
+    guest: GuestArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Json,
+    Yaml,
+    Wide,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    // Loaded even for --stock, so that a saved dump has everything that the plugin reads.
+    let plugin = args.guest.load()?;
+    let input = Input::read(&args, &plugin)?;
+    let pods = input.pods(args.pod.as_deref())?;
+    let judge = Judge::new(&input, Some(&plugin).filter(|_| !args.stock));
+    let is_text = matches!(args.output, None | Some(Format::Wide));
+
+    let mut report = Report { pods: Vec::new(), claims: judge.repairs(args.pod.is_some().then_some(&pods)) };
+    let (mut verdicts, mut complaints) = (Vec::new(), BTreeSet::new());
+    let progress = Progress::new("Judging pods");
+    for pod in &pods {
+        let judged = judge.judge(pod);
+        verdicts.push(judged.verdict);
+        progress.suspend(|| {
+            for warning in judged.warnings.iter().filter(|&warning| complaints.insert(warning.clone())) {
+                output::warning(warning);
+            }
+            if judged.verdict == Verdict::Unknown {
+                output::error(&format!("{pod}: {}", judged.message));
+            }
+            // Text is printed as it comes, since a report holds every node once for each pod.
+            if is_text {
+                return output::print(&text::pod(&judged, &report.claims, args.output == Some(Format::Wide)));
+            }
+            report.pods.push(judged);
+            Ok(())
+        })?;
+        progress.set(verdicts.len() as u64, pods.len() as u64);
+    }
+    drop(progress);
+
+    match args.output {
+        Some(Format::Json) => output::print_json(&report)?,
+        Some(Format::Yaml) => output::print_yaml(&report)?,
+        Some(Format::Wide) | None => {
+            report.claims.retain(|repair| !pods.iter().any(|pod| claims::is_mounted_by(pod, repair)));
+            output::print(&text::closing(&verdicts, &report.claims, input.namespace.as_deref()))?;
+        }
+    }
+    let code = verdicts.iter().map(|verdict| match verdict {
+        Verdict::Placeable | Verdict::Placed => 0,
+        Verdict::Unplaceable | Verdict::Stuck => EXIT_UNMET,
+        Verdict::Unknown => EXIT_ERROR,
+    });
+    Ok(code.max().unwrap_or(0).into())
 }

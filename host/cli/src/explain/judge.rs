@@ -1,0 +1,117 @@
+//! Gathers one pod's report from the harness, the guest and the controller's rules.
+
+use anyhow::{Context, Result, anyhow};
+use berth_cluster::{Object, project};
+use berth_harness::{Harness, NodeResult};
+use berth_model::{Claim, Node, Pod};
+use berth_repair::{Memory, Settings, Subject};
+use berth_runtime::{CallError, Chain, Plugin, Probe};
+
+use super::input::Input;
+use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict};
+use super::{advice, claims};
+
+pub struct Judge<'a> {
+    input: &'a Input,
+    plugin: Option<&'a Plugin>,
+    harness: Harness<'a>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(input: &'a Input, plugin: Option<&'a Plugin>) -> Self {
+        Self { input, plugin, harness: Harness::new(&input.cluster, plugin) }
+    }
+
+    /// A failure is this pod's alone, and becomes its message.
+    pub fn judge(&self, object: &Object) -> PodReport {
+        let (namespace, name) = (object.metadata().namespace.clone(), object.metadata().name.clone());
+        let stands_for = self.input.stand_ins.get(&(namespace.clone(), name.clone())).cloned();
+        let report = self.try_to_judge(object);
+        let report = report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
+        PodReport { namespace, name, stands_for, ..report }
+    }
+
+    /// What the controller makes of each unbound claim in scope, or of those of some pods.
+    pub fn repairs(&self, of_pods: Option<&Vec<&Object>>) -> Vec<ClaimRepair> {
+        let Some(plugin) = self.plugin else { return Vec::new() };
+        let Input { cluster, time, .. } = self.input;
+        let (settings, memory) = (Settings::default(), Memory::new(*time));
+        let unbound = cluster.all::<Claim>().filter(|claim| claim.spec.volume_name.is_empty());
+        let repairs = unbound.map(|claim| &claim.metadata).filter(|claim| self.input.covers(claim)).map(|claim| {
+            let subject = Subject::claim(&claim.namespace, &claim.name);
+            let controller = berth_repair::decide(cluster, plugin, &settings, &memory, *time, &subject).summary;
+            ClaimRepair { namespace: claim.namespace.clone(), name: claim.name.clone(), controller }
+        });
+        let is_asked_for =
+            |repair: &_| of_pods.is_none_or(|pods| pods.iter().any(|pod| claims::is_mounted_by(pod, repair)));
+        repairs.filter(|repair| !repair.controller.is_empty() && is_asked_for(repair)).collect()
+    }
+
+    fn try_to_judge(&self, object: &Object) -> Result<PodReport> {
+        let cluster = &self.input.cluster;
+        let pod: &Pod = object.as_typed().context("it is not a pod")?;
+        claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
+        let mut report = if pod.is_pending() { self.schedule(object)? } else { self.already_placed(pod) };
+        report.claims = pod.claims().map(|claim| claim.name).collect();
+        report.evidence = self.evidence(object)?;
+        report.notes = claims::notes(cluster, pod, self.plugin.is_some());
+        report.advice = advice::advice(&report);
+        Ok(report)
+    }
+
+    fn schedule(&self, object: &Object) -> Result<PodReport, CallError> {
+        let cycle = self.harness.evaluate(object)?;
+        let node = |NodeResult { name, rejected_by, reasons, score, plugin_score, .. }| NodeReport {
+            name,
+            feasible: rejected_by.is_none(),
+            reasons,
+            rejected_by,
+            score,
+            plugin_score,
+        };
+        Ok(PodReport {
+            verdict: if cycle.selected.is_some() { Verdict::Placeable } else { Verdict::Unplaceable },
+            feasible: cycle.feasible().map(String::from).collect(),
+            warnings: cycle.attempt.iter().flat_map(|attempt| attempt.warnings().to_vec()).collect(),
+            selected: cycle.selected,
+            message: cycle.message,
+            held: cycle.held.is_some(),
+            unmodelled: cycle.unmodelled,
+            nodes: cycle.nodes.into_iter().map(node).collect(),
+            ..PodReport::default()
+        })
+    }
+
+    fn already_placed(&self, pod: &Pod) -> PodReport {
+        if let Some(message) = claims::why_stuck(&self.input.cluster, pod) {
+            return PodReport { verdict: Verdict::Stuck, message, ..PodReport::default() };
+        }
+        let selected = Some(pod.spec.node_name.clone()).filter(|node| !node.is_empty());
+        PodReport {
+            verdict: Verdict::Placed,
+            feasible: Vec::from_iter(selected.clone()),
+            selected,
+            ..PodReport::default()
+        }
+    }
+
+    fn evidence(&self, pod: &Object) -> Result<Vec<Evidence>, CallError> {
+        let Some(plugin) = self.plugin else { return Ok(Vec::new()) };
+        let chains = plugin.explain(pod.json().as_bytes(), self.input.cluster.clone())?;
+        let evidence = chains.into_iter().map(|Chain { links, effect, place, rule, advice, probe }| {
+            let nodes = probe.map(|probe| self.nodes_satisfying(plugin, &probe)).transpose()?;
+            Ok(Evidence { chain: links, effect, rule, place, nodes, advice })
+        });
+        evidence.collect()
+    }
+
+    fn nodes_satisfying(&self, plugin: &Plugin, probe: &Probe) -> Result<Vec<String>, CallError> {
+        let mut names = Vec::new();
+        for node in self.input.cluster.all::<Node>() {
+            if plugin.satisfies(probe, &project(&probe.reads, node))? {
+                names.push(node.metadata.name.clone());
+            }
+        }
+        Ok(names)
+    }
+}

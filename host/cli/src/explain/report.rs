@@ -1,0 +1,97 @@
+//! The answer as data. Its JSON is a public format, described in `docs/explain.md`.
+
+use berth_runtime::{Effect, Link};
+use serde::{Serialize, Serializer};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub pods: Vec<PodReport>,
+    pub claims: Vec<ClaimRepair>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Placeable,
+    Unplaceable,
+    /// No scheduler has anything left to do for it.
+    Placed,
+    /// It has a node, where a claim of its will never be provisioned.
+    Stuck,
+    /// The plugin failed, or something that it needs cannot be read.
+    #[default]
+    Unknown,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodReport {
+    pub namespace: String,
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stands_for: Option<String>,
+    pub verdict: Verdict,
+    pub feasible: Vec<String>,
+    pub selected: Option<String>,
+    pub message: String,
+    pub evidence: Vec<Evidence>,
+    pub notes: Vec<String>,
+    pub unmodelled: Vec<String>,
+    pub advice: Vec<String>,
+    pub nodes: Vec<NodeReport>,
+    #[serde(skip)]
+    pub claims: Vec<String>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    /// No node was looked at, so each has the same reason.
+    #[serde(skip)]
+    pub held: bool,
+}
+
+#[derive(Serialize)]
+pub struct Evidence {
+    pub chain: Vec<Link>,
+    #[serde(serialize_with = "by_name")]
+    pub effect: Effect,
+    pub rule: String,
+    pub place: String,
+    /// The nodes that satisfy it, if it tells nodes apart.
+    pub nodes: Option<Vec<String>>,
+    #[serde(skip)]
+    pub advice: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport {
+    pub name: String,
+    pub feasible: bool,
+    pub reasons: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rejected_by: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin_score: Option<u8>,
+}
+
+#[derive(Serialize)]
+pub struct ClaimRepair {
+    pub namespace: String,
+    pub name: String,
+    /// What the controller would do about the claim, or why it would not.
+    pub controller: String,
+}
+
+pub fn effect_name(effect: Effect) -> &'static str {
+    match effect {
+        Effect::Required => "required",
+        Effect::Preferred => "preferred",
+        Effect::Ignored => "ignored",
+        Effect::Held => "held",
+    }
+}
+
+fn by_name<S: Serializer>(effect: &Effect, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(effect_name(*effect))
+}
