@@ -11,6 +11,7 @@ use crate::error::{Origin, Problem};
 use crate::recognise::{Document, Identity, recognise};
 use crate::shape::Shape;
 use crate::split::{Implied, Item};
+use crate::template::check_templates;
 use crate::tree::{Node, Type};
 use crate::warnings::Warnings;
 use crate::{Error, limits, workload};
@@ -64,9 +65,6 @@ impl<'a> Batch<'a> {
     /// Adds what a controller would make from a template in `parent`, unless something has that name already.
     pub fn generate(&mut self, kind: &Kind, value: &Value, parent: &str, origin: &Origin) -> Result<(), Error> {
         let object = Object::parse(kind, value.to_string()).map_err(|error| origin.error(parent, error))?;
-        if self.find(kind, &object.metadata().namespace, &object.metadata().name).is_some() {
-            return Ok(());
-        }
         self.generated_bytes += object.json().len();
         if self.generated_bytes > limits::GENERATED_BYTES {
             let limit = limits::GENERATED_BYTES >> 20;
@@ -74,7 +72,9 @@ impl<'a> Batch<'a> {
                 origin.error(parent, format_args!("templates make more than the limit of {limit} MiB of objects"))
             );
         }
-        self.insert(object, origin.clone());
+        if self.find(kind, &object.metadata().namespace, &object.metadata().name).is_none() {
+            self.insert(object, origin.clone());
+        }
         Ok(())
     }
 
@@ -132,7 +132,7 @@ impl<'a> Batch<'a> {
             |ObjectError { field, cause }| Problem::new(root.line_of(&field), field, cause).into_error(file, &label());
         let json = str::from_utf8(&self.buffer).map_err(|error| Error::in_file(file, error))?;
         let object = Object::parse(identity.kind, json).map_err(locate)?;
-        workload::check_templates(&object).map_err(locate)?;
+        check_templates(&object).map_err(locate)?;
         self.insert(object, Origin { file: file.clone(), line: root.line() });
         Ok(())
     }

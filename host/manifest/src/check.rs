@@ -119,6 +119,10 @@ impl<'tree> Writer<'_, 'tree> {
         }
         for Entry { key, line, value, .. } in entries.into_iter().filter(|entry| !left_out.contains(&entry.key)) {
             self.path.push(Step::Key(key));
+            // `serde_json` gives such keys a meaning of its own, so the object could not be read back.
+            if key.starts_with("$serde_json::") {
+                return Err(self.problem(line, "this key is not allowed".into()));
+            }
             let member = match shape {
                 Shape::Fields(fields) => self.field(fields, key, line),
                 Shape::Map(member) => member,

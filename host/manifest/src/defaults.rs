@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::Error;
 use crate::batch::Batch;
 use crate::recognise::is_from_server;
-use crate::workload::{from_template, list, owned_by};
+use crate::template::{from_template, list, owner_reference};
 
 const DEFAULT_CLASS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
@@ -125,7 +125,9 @@ fn ephemeral_claims(pod: &Pod, object: &Object) -> Vec<Value> {
     let claims = volumes.filter_map(|(volume, written)| {
         let name = volume.claim(&pod.metadata.name).filter(|claim| claim.ephemeral)?.name;
         let template = written["ephemeral"].get("volumeClaimTemplate")?;
-        Some(owned_by(object, from_template(Claim::KIND, template, &pod.metadata.namespace, &name)))
+        let mut claim = from_template(Claim::KIND, template, &pod.metadata.namespace, &name);
+        claim["metadata"]["ownerReferences"] = json!([owner_reference(object)]);
+        Some(claim)
     });
     claims.collect()
 }

@@ -9,10 +9,16 @@ use crate::error::Problem;
 use crate::read::NextChunk;
 use crate::split::Splitter;
 use crate::tree::Type;
+use crate::yaml;
 
 pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter) -> Result<(), Problem> {
     let mut parser = Parser { chunk: head, position: 0, line: 1, next_chunk, splitter, token: String::new() };
-    while parser.peek()?.is_some() {
+    while let Some(byte) = parser.peek()? {
+        // A `---` after a dump, as from `kubectl get -o json; echo ---; cat pod.yaml`.
+        if byte == b'-' {
+            let rest = parser.chunk.split_off(parser.position);
+            return yaml::parse_from(parser.line, rest, parser.next_chunk, parser.splitter);
+        }
         // Files that were joined may each have brought a byte order mark.
         if parser.chunk[parser.position..].starts_with('\u{feff}') {
             parser.position += '\u{feff}'.len_utf8();

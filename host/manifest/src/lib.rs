@@ -17,6 +17,7 @@ mod scalar;
 mod schema;
 mod shape;
 mod split;
+mod template;
 mod text;
 mod tree;
 mod warnings;
@@ -37,13 +38,15 @@ pub use text::read_text;
 pub struct Options {
     /// For objects that name none.
     pub namespace: String,
+    /// Whether a Deployment or a Job makes a pod for each replica, rather than one that stands for all.
+    pub all_replicas: bool,
     /// Told the bytes read so far and the total, which is 0 when an input is a pipe.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { namespace: "default".into(), progress: None }
+        Self { namespace: "default".into(), all_replicas: false, progress: None }
     }
 }
 
@@ -79,7 +82,7 @@ pub fn admit(inputs: &[Input], cluster: &Cluster, options: &Options) -> Result<(
     let mut batch = batch::Batch::new(cluster, &options.namespace);
     let sources = files::expand(inputs, &mut batch.warnings)?;
     read::read_all(&sources, options, |file, item| batch.receive(file, &item))?;
-    let stand_ins = workload::add_stand_ins(&mut batch)?;
+    let stand_ins = workload::add_stand_ins(&mut batch, options.all_replicas)?;
     defaults::complete(&mut batch)?;
     let (objects, warnings) = batch.finish();
     Ok((objects, Loaded { warnings, stand_ins }))

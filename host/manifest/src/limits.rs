@@ -12,7 +12,9 @@ pub(crate) const OBJECT_BYTES: usize = 32 * MIB;
 pub(crate) const OBJECT_VALUES: usize = 1_000_000;
 /// Below the 128 levels that `serde_json` follows, so that whatever is loaded can be read again.
 pub(crate) const DEPTH: usize = 100;
-/// Pods that stand for one StatefulSet.
+/// A name or a namespace. The API server takes no longer one, and generated names repeat it.
+pub(crate) const NAME_BYTES: usize = 253;
+/// Pods made from one workload.
 pub(crate) const REPLICAS: i64 = 500;
 /// The pods and claims that are made from templates, together.
 pub(crate) const GENERATED_BYTES: usize = 256 * MIB;
@@ -24,6 +26,10 @@ pub(crate) fn alias_bytes(written: u64) -> u64 {
 
 pub(crate) fn object_too_large() -> String {
     format!("this object is larger than the limit of {} MiB", OBJECT_BYTES / MIB)
+}
+
+pub(crate) fn too_deep() -> String {
+    format!("nested deeper than the limit of {DEPTH} levels")
 }
 
 pub(crate) fn input_too_large() -> String {

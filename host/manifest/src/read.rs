@@ -102,7 +102,7 @@ impl Reader<'_> {
 fn choose_parser(head: &str, is_whole: bool, named_json: bool) -> Parse {
     let mut visible = head.trim_start().chars().filter(|&character| !character.is_whitespace() && character != '[');
     let opens_like_json = visible.next() == Some('{') && (named_json || matches!(visible.next(), Some('"' | '}')));
-    if !opens_like_json || head.contains("\n---") {
+    if !opens_like_json {
         return yaml::parse;
     }
     // YAML can look like JSON until its first comment or bare word.

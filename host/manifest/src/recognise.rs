@@ -8,6 +8,7 @@ use berth_model::qualified_name;
 
 use crate::check::{describe, mismatch};
 use crate::error::Problem;
+use crate::limits::NAME_BYTES;
 use crate::shape::Shape;
 use crate::split::{Implied, is_list};
 use crate::tree::{Node, Type};
@@ -68,14 +69,19 @@ pub(crate) fn recognise<'a>(
     let stated = |key| Some(root.text_of(key)).filter(|text| !text.is_empty());
     let name = stated("kind").or(implied.map(|implied| &*implied.kind)).unwrap_or("");
     let api_version = stated("apiVersion").or(implied.map(|implied| &*implied.api_version)).unwrap_or("");
-    let metadata = |key| root.get("metadata").map_or("", |metadata| metadata.text_of(key));
+    let written = root.get("metadata");
+    let metadata = |key: &str| written.map_or("", |written| written.text_of(key));
     let from_server = is_from_server(metadata("uid"), metadata("resourceVersion"));
 
     let Some(&kind) = kinds.iter().find(|kind| !api_version.is_empty() && kind.describes(api_version, name)) else {
         return unknown(root, api_version, name, kinds);
     };
-    if let Some(found) = root.get("metadata").filter(|found| !matches!(found.of(), Type::Mapping | Type::Null)) {
+    if let Some(found) = written.filter(|found| !matches!(found.of(), Type::Mapping | Type::Null)) {
         return Err(Problem::new(found.line(), "metadata", mismatch(found, &Shape::Fields(Vec::new()))));
+    }
+    if let Some(key) = ["name", "generateName", "namespace"].iter().find(|key| metadata(key).len() > NAME_BYTES) {
+        let field = format!("metadata.{key}");
+        return Err(Problem::new(root.line_of(&field), field, format!("longer than the limit of {NAME_BYTES} bytes")));
     }
     let namespace = match metadata("namespace") {
         _ if !kind.namespaced => "",

@@ -43,7 +43,7 @@ pub(crate) struct Splitter<'a> {
     open: Vec<Open>,
     /// Set while the items of a list are being read.
     list: Option<List>,
-    /// Items without a kind, in a list whose own kind comes after them.
+    /// In a list whose kind comes last, the items from the first one that does not state its own.
     held: Vec<Tree>,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Splitter<'a> {
             return Err(self.problem(line, "a key must be text; is this a template that has not been rendered?"));
         }
         if self.open.len() >= limits::DEPTH {
-            return Err(Problem::new(line, "", format!("nested deeper than the limit of {} levels", limits::DEPTH)));
+            return Err(Problem::new(line, "", limits::too_deep()));
         }
         let holds_items = of == Type::List && self.list.is_none() && self.is_at_items();
         let position = self.push(of, "", line)?;
@@ -155,7 +155,7 @@ impl<'a> Splitter<'a> {
         }
         let Some(list) = &self.list else { return self.end_document(tree) };
         let lacks = |key| root.text_of(key).is_empty();
-        if list.implied.is_none() && (lacks("kind") || lacks("apiVersion")) {
+        if list.implied.is_none() && (!self.held.is_empty() || lacks("kind") || lacks("apiVersion")) {
             self.held.push(tree);
             return Ok(());
         }

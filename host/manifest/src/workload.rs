@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use berth_cluster::{Kind, Object, ObjectError, Typed};
+use berth_cluster::{Kind, Object, Typed};
 use berth_model::{Claim, Metadata, Pod};
 use serde_json::{Value, json};
 
 use crate::batch::Batch;
 use crate::defaults::is_manifest;
 use crate::error::Origin;
+use crate::template::{from_template, list, owner_reference, pod_template};
 use crate::{Error, limits};
 
 pub(crate) static KINDS: [Kind; 5] = [
@@ -29,53 +30,23 @@ const fn kind(name: &'static str, resource: &'static str) -> Kind {
     }
 }
 
-fn is_workload(object: &Object) -> bool {
+pub(crate) fn is_workload(object: &Object) -> bool {
     KINDS.iter().any(|kind| kind.resource == object.kind().resource)
 }
 
-/// The field that holds the pod's template, and the template.
-fn pod_template<'a>(kind: &Kind, workload: &'a Value) -> (&'static str, &'a Value) {
-    let field = if kind.name == "CronJob" { "spec.jobTemplate.spec.template" } else { "spec.template" };
-    (field, field.split('.').fold(workload, |value, key| &value[key]))
-}
-
-/// Finds the faults in an object's templates now, while their lines are known.
-pub(crate) fn check_templates(object: &Object) -> Result<(), ObjectError> {
-    let check = |kind: &Kind, field: &str, template: &Value| {
-        let made = Object::parse(kind, from_template(kind, template, "", "template").to_string());
-        made.map(drop).map_err(|error| ObjectError { field: format!("{field}.{}", error.field), ..error })
-    };
-    let check_ephemeral = |prefix: &str, pod: &Value| {
-        list(&pod["spec"]["volumes"]).iter().enumerate().try_for_each(|(index, volume)| {
-            let field = format!("{prefix}spec.volumes[{index}].ephemeral.volumeClaimTemplate");
-            check(Claim::KIND, &field, &volume["ephemeral"]["volumeClaimTemplate"])
-        })
-    };
-    if let Some(pod) = object.as_typed::<Pod>() {
-        if pod.is_pending() && pod.claims().any(|claim| claim.ephemeral) {
-            check_ephemeral("", &object.to_value())?;
-        }
-    } else if is_workload(object) {
-        let value = object.to_value();
-        let (field, template) = pod_template(object.kind(), &value);
-        check(Pod::KIND, field, template)?;
-        check_ephemeral(&format!("{field}."), template)?;
-        for (index, template) in list(&value["spec"]["volumeClaimTemplates"]).iter().enumerate() {
-            check(Claim::KIND, &format!("spec.volumeClaimTemplates[{index}]"), template)?;
-        }
-    }
-    Ok(())
-}
-
 /// Adds the pods and claims, and returns the workload of each pod by its namespace and name.
-pub(crate) fn add_stand_ins(batch: &mut Batch) -> Result<BTreeMap<(String, String), String>, Error> {
+pub(crate) fn add_stand_ins(
+    batch: &mut Batch,
+    all_replicas: bool,
+) -> Result<BTreeMap<(String, String), String>, Error> {
     let mut stand_ins = BTreeMap::new();
     for position in without_pods(batch) {
         let (object, origin) = &batch.objects[position];
         let workload = Workload::new(object, origin);
         let names = match workload.replicas() {
             Ok(replicas) if workload.kind.name == "StatefulSet" => workload.add_ordinals(replicas, batch)?,
-            Ok(_) => Vec::from_iter(workload.add_single(batch)?),
+            // Replicas are alike, so where each pod is judged by itself one stands for all.
+            Ok(replicas) => workload.add_replicas(if all_replicas { replicas } else { 1 }, batch)?,
             Err(reason) => {
                 if is_manifest(&workload.metadata) {
                     workload.warn(batch, format!("stands for no pod, since {reason}"));
@@ -163,7 +134,8 @@ impl Workload {
         let has_ended = |condition: &Value| {
             condition["status"] == "True" && (condition["type"] == "Complete" || condition["type"] == "Failed")
         };
-        match spec["replicas"].as_i64().or(spec["parallelism"].as_i64()).unwrap_or(1) {
+        let job_pods = spec["parallelism"].as_i64().unwrap_or(1).min(spec["completions"].as_i64().unwrap_or(i64::MAX));
+        match spec["replicas"].as_i64().unwrap_or(job_pods) {
             _ if pod_template(&self.kind, &self.value).1.is_null() => Err("it has no pod template"),
             _ if self.metadata.is_being_deleted() => Err("it is being deleted"),
             _ if spec["suspend"] == true => Err("it is suspended"),
@@ -173,28 +145,35 @@ impl Workload {
         }
     }
 
-    /// Replicas are alike and each pod is judged by itself, so one stands for all. It takes the workload's name.
-    fn add_single(&self, batch: &mut Batch) -> Result<Option<String>, Error> {
-        let mut name = self.metadata.name.clone();
-        while let Some(other) = batch.find(Pod::KIND, &self.metadata.namespace, &name) {
-            if other.metadata().is_controlled_by(&self.kind.name, &self.metadata) {
-                return Ok(None);
+    /// A single pod takes the workload's name.
+    fn add_replicas(&self, replicas: i64, batch: &mut Batch) -> Result<Vec<String>, Error> {
+        let Metadata { namespace, name, .. } = &self.metadata;
+        let is_own = |pod: &Object| pod.metadata().is_controlled_by(&self.kind.name, &self.metadata);
+        let mut names = Vec::new();
+        for replica in 0..self.bounded(replicas, batch) {
+            let mut name = if replicas == 1 { name.clone() } else { format!("{name}-{replica}") };
+            while batch.find(Pod::KIND, namespace, &name).is_some_and(|pod| !is_own(pod)) {
+                name = format!("{name}-{}", self.kind.name.to_lowercase());
             }
-            name = format!("{name}-{}", self.kind.name.to_lowercase());
+            batch.generate(Pod::KIND, &self.pod(&name), &self.label, &self.origin)?;
+            names.push(name);
         }
-        batch.generate(Pod::KIND, &self.pod(&name), &self.label, &self.origin)?;
-        Ok(Some(name))
+        Ok(names)
+    }
+
+    fn bounded(&self, replicas: i64, batch: &mut Batch) -> i64 {
+        if replicas > limits::REPLICAS {
+            self.warn(batch, format!("only its first {} replicas are used", limits::REPLICAS));
+        }
+        replicas.min(limits::REPLICAS)
     }
 
     /// A StatefulSet's pods differ in their claims, so each one counts.
     fn add_ordinals(&self, replicas: i64, batch: &mut Batch) -> Result<Vec<String>, Error> {
-        if replicas > limits::REPLICAS {
-            self.warn(batch, format!("only its first {} replicas are judged", limits::REPLICAS));
-        }
         let (spec, namespace) = (&self.value["spec"], &self.metadata.namespace);
         let start = spec["ordinals"]["start"].as_i64().unwrap_or(0).max(0);
         let names =
-            (start..start + replicas.min(limits::REPLICAS)).map(|ordinal| format!("{}-{ordinal}", self.metadata.name));
+            (start..start + self.bounded(replicas, batch)).map(|ordinal| format!("{}-{ordinal}", self.metadata.name));
         let names: Vec<_> = names.filter(|name| batch.find(Pod::KIND, namespace, name).is_none()).collect();
         for name in &names {
             let (mut pod, mut volumes, mut replaced) = (self.pod(name), Vec::new(), HashSet::new());
@@ -223,31 +202,4 @@ impl Workload {
     fn warn(&self, batch: &mut Batch, cause: String) {
         batch.warnings.add(cause.clone(), || self.origin.describe(&self.label, cause));
     }
-}
-
-/// Controllers take the labels, the annotations and the spec of a template, and nothing else.
-pub(crate) fn from_template(kind: &Kind, template: &Value, namespace: &str, name: &str) -> Value {
-    let mut metadata = json!({"namespace": namespace, "name": name});
-    for field in ["labels", "annotations"] {
-        if let Some(map) = template["metadata"].get(field) {
-            metadata[field] = map.clone();
-        }
-    }
-    let spec = template.get("spec").cloned().unwrap_or_else(|| json!({}));
-    json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec})
-}
-
-pub(crate) fn owned_by(owner: &Object, mut object: Value) -> Value {
-    object["metadata"]["ownerReferences"] = json!([owner_reference(owner)]);
-    object
-}
-
-fn owner_reference(owner: &Object) -> Value {
-    let (kind, Metadata { name, uid, .. }) = (owner.kind(), owner.metadata());
-    json!({"apiVersion": kind.api_version(), "kind": kind.name, "name": name, "uid": uid, "controller": true})
-}
-
-/// Empty if the field is absent.
-pub(crate) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

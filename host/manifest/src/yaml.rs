@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
+use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, Tag};
 
 use crate::error::Problem;
 use crate::read::NextChunk;
@@ -14,6 +14,16 @@ use crate::tree::Type;
 use crate::{limits, scalar};
 
 pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter) -> Result<(), Problem> {
+    parse_from(1, head, next_chunk, splitter)
+}
+
+pub(crate) fn parse_from(
+    first_line: u32,
+    head: String,
+    next_chunk: NextChunk,
+    splitter: &mut Splitter,
+) -> Result<(), Problem> {
+    let line_at = |marker: &Marker| u32::try_from(marker.line()).unwrap_or(u32::MAX).saturating_add(first_line - 1);
     let failure = Cell::new(None);
     let characters = Characters { chunk: head, position: 0, next_chunk, failure: &failure };
     let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
@@ -23,24 +33,18 @@ pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter
         if let Some(problem) = failure.take() {
             return Err(problem);
         }
-        let (event, span) = event.map_err(|error| syntax_problem(&error, expander.splitter))?;
-        expander.receive(event, line_number(span.start.line()))?;
+        let (event, span) =
+            event.map_err(|error| syntax_problem(&error, line_at(error.marker()), expander.splitter))?;
+        expander.receive(event, line_at(&span.start))?;
     }
     failure.take().map_or(Ok(()), Err)
 }
 
-fn syntax_problem(error: &ScanError, splitter: &Splitter) -> Problem {
-    let line = line_number(error.marker().line());
+fn syntax_problem(error: &ScanError, line: u32, splitter: &Splitter) -> Problem {
     match error.kind() {
-        ErrorKind::RecursionLimitExceeded => {
-            Problem::new(line, "", format!("nested deeper than the limit of {} levels", limits::DEPTH))
-        }
+        ErrorKind::RecursionLimitExceeded => Problem::new(line, "", limits::too_deep()),
         _ => splitter.problem(line, format!("invalid YAML: {}", error.info())),
     }
-}
-
-fn line_number(line: usize) -> u32 {
-    u32::try_from(line).unwrap_or(u32::MAX)
 }
 
 struct Characters<'a, 'b> {
@@ -56,7 +60,7 @@ impl Iterator for Characters<'_, '_> {
     #[inline]
     fn next(&mut self) -> Option<char> {
         match self.chunk.as_bytes().get(self.position) {
-            Some(&byte @ 1..0x80) => {
+            Some(&byte) if byte.is_ascii() => {
                 self.position += 1;
                 Some(byte.into())
             }
@@ -68,6 +72,7 @@ impl Iterator for Characters<'_, '_> {
 impl Characters<'_, '_> {
     #[cold]
     fn next_slowly(&mut self) -> Option<char> {
+        let starts_line = self.chunk[..self.position].ends_with('\n');
         while self.position == self.chunk.len() {
             self.chunk.clear();
             self.position = 0;
@@ -83,7 +88,8 @@ impl Characters<'_, '_> {
         }
         let character = self.chunk[self.position..].chars().next()?;
         self.position += character.len_utf8();
-        Some(character)
+        // Files that were joined may each have brought a byte order mark.
+        if character == '\u{feff}' && starts_line { self.next() } else { Some(character) }
     }
 }
 
