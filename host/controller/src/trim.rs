@@ -15,7 +15,7 @@ pub(crate) fn trim(kind: &Kind, is_declared: bool, json: &str) -> Result<Option<
     } else if !is_declared && kind == Node::KIND {
         let mut node: Node = decode(json)?;
         node.status = berth_model::NodeStatus { allocatable: node.allocatable().clone(), ..Default::default() };
-        Ok(Some(encode(kind, &node)?))
+        Ok(Some(encode(kind, &node)?.without_json()))
     } else if !is_declared && kind == Event::KIND && !is_provisioning_event(&decode(json)?) {
         Ok(None)
     } else {
@@ -48,7 +48,7 @@ fn trim_pod(json: &str) -> Result<Option<Object>, Error> {
         ..PodSpec::default()
     };
     let metadata = Metadata { name, namespace, uid, deletion_timestamp, ..Metadata::default() };
-    Ok(Some(encode(Pod::KIND, &json!({"metadata": metadata, "spec": spec}))?))
+    Ok(Some(encode(Pod::KIND, &json!({"metadata": metadata, "spec": spec}))?.without_json()))
 }
 
 fn requests_only(container: Container) -> Container {

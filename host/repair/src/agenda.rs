@@ -11,7 +11,6 @@ use berth_runtime::{Attempt, Plugin};
 use jiff::Timestamp;
 
 use crate::memory::moves_node;
-use crate::remember::ByHandle;
 use crate::{Decision, Memory, Notice, Settings, Subject, decide, is_provisioning_event, remember, time};
 
 /// Events expire after an hour, so a warning that still holds is given again.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use berth_cluster::{Cluster, Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Claim, Node};
+use berth_model::{Claim, Metadata, Node};
 use berth_runtime::{Attempt, CallError, Lookup, Unreadable, Verdict};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::Decision;
 use crate::case::Case;
@@ -25,8 +25,7 @@ pub(crate) fn ask(case: &Case, node: &Node, decision: &mut Decision) -> Reach {
         "metadata": {"namespace": claim.namespace, "name": "berth-probe"},
         "spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim.name}}]},
     });
-    let view =
-        FreshClaim { cluster: case.cluster.clone(), namespace: claim.namespace.clone(), name: claim.name.clone() };
+    let view = AsIfSelected { cluster: case.cluster.clone(), claim: claim.clone(), node: node.metadata.name.clone() };
     let reach = case.plugin.pre_filter(pod.to_string().as_bytes(), Arc::new(view)).and_then(|attempt| {
         let reach = judge(case, &attempt, node);
         decision.probes.push(attempt);
@@ -47,18 +46,28 @@ fn judge(case: &Case, attempt: &Attempt, node: &Node) -> Result<Reach, CallError
     })
 }
 
-/// The cluster with one claim shown as new and certain to be provisioned, so that only its source can rule a node out.
-struct FreshClaim {
+/// The cluster with one claim shown as about to be provisioned on the node, and with no node rejected,
+/// so that only its source can rule the node out.
+struct AsIfSelected {
     cluster: Arc<Cluster>,
-    namespace: String,
-    name: String,
+    claim: Metadata,
+    node: String,
 }
 
-impl Lookup for FreshClaim {
+impl Lookup for AsIfSelected {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
         let json = Lookup::get(&*self.cluster, resource, namespace, name)?;
-        let is_the_claim = resource == Claim::KIND.resource && namespace == self.namespace && name == self.name;
-        json.map(|json| if is_the_claim { refresh(&json) } else { Ok(json) }).transpose()
+        if (resource, namespace, name) != (&Claim::KIND.resource, &self.claim.namespace, &self.claim.name) {
+            return Ok(json);
+        }
+        let edit = |json: Vec<u8>| {
+            let mut claim: Map<String, Value> = serde_json::from_slice(&json)?;
+            let kept = self.claim.annotations.iter().filter(|(key, _)| *key != REJECTED_NODES);
+            let annotations = kept.chain([(SELECTED_NODE, self.node.as_str())]).collect();
+            claim.insert("metadata".into(), json!(Metadata { annotations, ..self.claim.clone() }));
+            serde_json::to_vec(&claim)
+        };
+        json.map(edit).transpose().map_err(|error| format!("cannot decode the claim: {error}"))
     }
 
     fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
@@ -68,16 +77,4 @@ impl Lookup for FreshClaim {
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
         self.cluster.nodes_with_label(key, value, limit)
     }
-}
-
-fn refresh(json: &[u8]) -> Result<Vec<u8>, Unreadable> {
-    let mut claim: Value = serde_json::from_slice(json).map_err(|error| format!("cannot decode the claim: {error}"))?;
-    if let Some(Value::Object(annotations)) = claim.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| key != REJECTED_NODES && key != SELECTED_NODE);
-    }
-    // A free volume that fits, even on another node, would otherwise make the source look irrelevant.
-    if let Some(Value::Object(spec)) = claim.get_mut("spec") {
-        spec.insert("selector".into(), json!({"matchLabels": {"berth.sched/probe": "no-volume"}}));
-    }
-    Ok(claim.to_string().into_bytes())
 }

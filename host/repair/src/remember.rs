@@ -44,18 +44,3 @@ pub(crate) fn decide(cluster: &Cluster, settings: &Settings, name: &str, decisio
     );
     decision.propose(write, &format!("would record {what}"));
 }
-
-pub(crate) trait ByHandle {
-    fn volumes_with_handle(&self, driver: &str, handle: &str) -> impl Iterator<Item = &Volume>;
-    fn contents_taken_from(&self, driver: &str, handle: &str) -> impl Iterator<Item = &SnapshotContent>;
-}
-
-impl ByHandle for Cluster {
-    fn volumes_with_handle(&self, driver: &str, handle: &str) -> impl Iterator<Item = &Volume> {
-        self.all::<Volume>()
-            .filter(move |v| v.spec.csi.as_ref().is_some_and(|c| c.driver == driver && c.volume_handle == handle))
-    }
-    fn contents_taken_from(&self, driver: &str, handle: &str) -> impl Iterator<Item = &SnapshotContent> {
-        self.all::<SnapshotContent>().filter(move |c| c.spec.driver == driver && c.spec.source.volume_handle == handle)
-    }
-}

@@ -1,0 +1,123 @@
+use berth_model::annotations::SELECTED_NODE;
+use berth_model::{Claim, Node, Pod, StorageClass};
+use berth_repair::Repair;
+use serde_json::json;
+
+use crate::world::{World, from_source};
+
+fn pinned() -> World {
+    let mut world = World::new();
+    world.claim("data", json!({}));
+    world.pod("app", "n1", &["data"]);
+    world
+}
+
+#[test]
+fn a_claim_is_pinned_only_where_the_pod_can_use_it() {
+    type Change = fn(&mut World);
+    let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
+    let table: [(&str, Change, Option<&str>, &str); 8] = [
+        ("nothing in the way", |_| {}, Some("n1"), ""),
+        ("a node that is missing", |w| w.delete::<Node>("n1"), None, "n1 does not exist"),
+        ("a source elsewhere", |w| w.claim("data", from_source()), None, "cannot reach its source"),
+        (
+            "a source elsewhere, and a free volume there",
+            |w| {
+                w.claim("data", from_source());
+                w.volume("free", "n2", json!({}));
+            },
+            None,
+            "cannot reach its source",
+        ),
+        (
+            "a source that is only preferred",
+            |w| {
+                w.claim("data", from_source());
+                w.annotate("data", "berth.sched/source-topology", Some("preferred"));
+            },
+            Some("n1"),
+            "",
+        ),
+        (
+            "another claim that is ruled out",
+            |w| {
+                w.claim("copy", from_source());
+                w.pod("app", "n1", &["data", "copy"]);
+            },
+            None,
+            "also needs the claim copy",
+        ),
+        (
+            "a class that binds at once",
+            |w| w.put::<StorageClass>("local", json!({"volumeBindingMode": "Immediate"})),
+            None,
+            "",
+        ),
+        (
+            "another pod's ephemeral claim",
+            |w| {
+                w.claim("app-data", json!({}));
+                w.put::<Pod>("app", json!({"spec": {"volumes": [{"name": "data", "ephemeral": {}}]}}));
+            },
+            None,
+            "",
+        ),
+    ];
+    for (name, change, selected, why) in table {
+        let mut world = pinned();
+        change(&mut world);
+        world.run(60);
+        assert_eq!(world.selected(), selected, "{name}");
+        assert_eq!(world.reasons().contains(&"NodeSelected"), selected.is_some(), "{name}");
+        assert_eq!(world.warnings.contains(&"PinRefused"), !why.is_empty(), "{name}");
+        assert!(world.ask("data").summary.contains(why), "{name}: {}", world.ask("data").summary);
+    }
+    for kind in [World::put::<Pod> as fn(&mut World, &str, _), World::put::<Claim>].into_iter().zip(["app", "data"]) {
+        let (mut world, (put, name)) = (pinned(), kind);
+        put(&mut world, name, deleted.clone());
+        world.run(60);
+        assert_eq!(world.selected(), None, "{name} is being deleted");
+    }
+}
+
+#[test]
+fn two_claims_never_get_one_volume() {
+    let mut world = pinned();
+    world.claim("logs", json!({}));
+    world.pod("app", "n1", &["data", "logs"]);
+    world.volume("only", "n1", json!({}));
+    world.run(60);
+    assert_eq!(world.reasons(), ["VolumeReserved", "NodeSelected"]);
+    assert_eq!(world.writes[0].patch["spec"]["claimRef"]["uid"], "uid-data");
+    assert_eq!(world.annotation("logs", SELECTED_NODE), Some("n1"));
+}
+
+#[test]
+fn a_copy_of_the_pods_own_new_claim_does_not_hold_that_claim_up() {
+    let mut world = pinned();
+    world.claim("copy", json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "data"}}}));
+    world.pod("app", "n1", &["copy", "data"]);
+    world.run(0);
+    assert_eq!(world.selected(), Some("n1"));
+}
+
+#[test]
+fn the_backoff_grows_whether_or_not_rejections_are_on_or_the_hand_back_is_seen() {
+    for (disabled, restart) in
+        [(vec![], false), (vec![], true), (vec![Repair::Reject], false), (vec![Repair::Reject], true)]
+    {
+        let mut world = pinned();
+        world.settings.disabled = disabled.clone();
+        world.run(0);
+        for wait in [30, 60, 120, 240, 480, 600, 600] {
+            world.select(None);
+            if restart {
+                world.restart();
+            }
+            world.run(wait - 1);
+            assert_eq!(world.selected(), None, "{wait}s, {disabled:?}, restart: {restart}");
+            world.run(1);
+            assert_eq!(world.selected(), Some("n1"), "{wait}s, {disabled:?}, restart: {restart}");
+        }
+    }
+}

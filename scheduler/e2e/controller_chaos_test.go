@@ -1,0 +1,195 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.sched/scheduler/internal/testenv"
+)
+
+// chaosCase is a stuck claim named "data", and how it must end: the nodes are a and b, or - for none.
+type chaosCase struct {
+	// onA is how provisioning goes on the node a. Elsewhere it succeeds.
+	onA   testenv.Outcome
+	setUp func(*repairSite)
+	want  string
+}
+
+var chaosCases = map[string]chaosCase{
+	"pinned": {testenv.Succeed, func(s *repairSite) {
+		s.claim(nil)
+		s.Create(s.pod("app", s.a))
+	}, "selected a, data on a, pod on a, 0 releases, 1 volumes"},
+	"pinned to a static volume": {testenv.Hang, func(s *repairSite) {
+		s.freeVolume("small", s.a, "1Gi")
+		s.freeVolume("large", s.a, "2Gi")
+		s.claim(nil)
+		s.Create(s.pod("app", s.a))
+	}, "selected -, data on a, pod on a, 0 releases, 1 volumes"},
+	"handed back": {testenv.HandBack, func(s *repairSite) {
+		s.claim(nil)
+		pod := s.pod("app", nil)
+		likesA := corev1.PreferredSchedulingTerm{Weight: 100, Preference: testenv.LabelIn(testenv.TopologyKey, s.a.Name).NodeSelectorTerms[0]}
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{likesA},
+		}}
+		s.Create(pod)
+	}, "selected b, data on b, pod on b, 0 releases, 1 volumes"},
+	"on the wrong node": {testenv.Succeed, func(s *repairSite) {
+		s.clone(s.a)
+		s.Create(s.pod("app", nil))
+	}, "selected b, data on b, pod on b, 1 releases, 1 volumes"},
+	"on a node that is gone": {testenv.FailFinally, func(s *repairSite) {
+		s.claim(s.a)
+		s.Delete(s.a)
+		s.Create(s.pod("app", nil))
+	}, "selected b, data on b, pod on b, 1 releases, 1 volumes"},
+	"gone while a call runs": {testenv.Hang, func(s *repairSite) {
+		s.claim(s.a)
+		s.awaitAttempt()
+		s.Delete(s.a)
+		s.Create(s.pod("app", nil))
+	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
+	"on the wrong node, timing out": {testenv.TimeOut, func(s *repairSite) {
+		s.clone(s.a)
+		s.Create(s.pod("app", nil))
+	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
+	"gone, with a helper": {testenv.FailFinally, func(s *repairSite) {
+		s.Create(helperGuard("prime-")(s, s.claim(s.a)))
+		s.Delete(s.a)
+		s.Create(s.pod("app", nil))
+	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
+	"gone, with a pod on it": {testenv.FailFinally, func(s *repairSite) {
+		s.claim(s.a)
+		s.Create(s.pod("app", s.a))
+		s.Delete(s.a)
+	}, "selected a, data on -, pod on a, 0 releases, 0 volumes"},
+}
+
+func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
+	seed, err := strconv.ParseUint(os.Getenv("BERTH_SEED"), 10, 64)
+	if err != nil {
+		seed = rand.Uint64()
+	}
+	t.Logf("BERTH_SEED=%d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+
+	f := testenv.New(t, testenv.Options{})
+	f.StartScheduler(testenv.SchedulerOptions{})
+	var outcomes sync.Map
+	f.StartProvisioner(func(_ *corev1.PersistentVolumeClaim, node string) testenv.Outcome {
+		if outcome, ok := outcomes.Load(node); ok {
+			return outcome.(testenv.Outcome)
+		}
+		return testenv.Succeed
+	})
+	sites := map[*repairSite]string{}
+	// play sets up every case in a random order, with a disturbance after each.
+	play := func(disturb func()) {
+		names := slices.Sorted(maps.Keys(chaosCases))
+		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+		for _, name := range names {
+			s := newRepairSite(f)
+			sites[s] = name
+			outcomes.Store(s.a.Name, chaosCases[name].onA)
+			chaosCases[name].setUp(s)
+			disturb()
+		}
+	}
+	awaitEndState := func() {
+		for s, name := range sites {
+			f.Eventually(fmt.Sprintf("the case %q in %s", name, s.name), func(ctx context.Context) error {
+				state, err := s.state(ctx)
+				return errors.Join(err, testenv.ContainsAll(state, chaosCases[name].want))
+			})
+		}
+	}
+
+	calm := startController(f)
+	play(func() {})
+	awaitEndState()
+	calm.Stop()
+
+	launch := func() *controllerReplica { return launchController(f, "--leader-elect-lease-duration=3s") }
+	replicas, kills := [2]*controllerReplica{launch(), launch()}, 0
+	restartAt := random.IntN(len(chaosCases))
+	for range 2 {
+		play(func() {
+			if kills == restartAt {
+				f.Must(f.RestartAPIServer(t.Context()))
+			}
+			// A kill right after a write falls between two steps of a repair, which a kill by the clock seldom does.
+			victim := random.IntN(2)
+			writes := func(i int) int { return strings.Count(replicas[i].Log(), "repair=") }
+			before, deadline := [2]int{writes(0), writes(1)}, time.Now().Add(time.Duration(random.IntN(4000))*time.Millisecond)
+			for ; time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+				if now := [2]int{writes(0), writes(1)}; now != before {
+					victim = min(now[1]-before[1], 1)
+					break
+				}
+			}
+			replicas[victim].Kill()
+			replicas[victim] = launch()
+			kills++
+		})
+	}
+	awaitEndState()
+
+	// Once a later claim has been released, nothing unsafe can still be on its way.
+	last := newRepairSite(f)
+	outcomes.Store("never-there", testenv.FailFinally)
+	last.settle()
+	awaitEndState()
+	for _, replica := range replicas {
+		if status := replica.Stop(); status != 0 {
+			t.Errorf("a replica ended with the status %d", status)
+		}
+	}
+}
+
+func (s *repairSite) awaitAttempt() {
+	s.Eventually("an attempt", func(ctx context.Context) error {
+		events, err := s.Client.CoreV1().Events(s.name).List(ctx, metav1.ListOptions{FieldSelector: "reason=Provisioning"})
+		if err == nil && len(events.Items) == 0 {
+			return errors.New("none has started")
+		}
+		return err
+	})
+}
+
+// state describes the claim "data". Its history counts releases in the same write that makes them, so none is missed.
+func (s *repairSite) state(ctx context.Context) (string, error) {
+	claim, pod := testenv.Claim(s.name, "data"), testenv.Pod(s.name, "app")
+	volumes, err := s.Client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if err := errors.Join(err, s.Env.Get(ctx, claim), s.Env.Get(ctx, pod)); err != nil {
+		return "", err
+	}
+	var history struct{ Releases int }
+	if text, ok := claim.Annotations[repairHistory]; ok {
+		err = json.Unmarshal([]byte(text), &history)
+	}
+	dataNode, count := "", 0
+	for _, volume := range volumes.Items {
+		if volume.Spec.ClaimRef != nil && volume.Spec.ClaimRef.UID == claim.UID {
+			dataNode, count = testenv.DataNode(&volume), count+1
+		}
+	}
+	short := func(node string) string { return cmp.Or(strings.TrimPrefix(node, s.name+"-"), "-") }
+	return fmt.Sprintf("selected %s, data on %s, pod on %s, %d releases, %d volumes",
+		short(claim.Annotations[testenv.SelectedNode]), short(dataNode), short(pod.Spec.NodeName), history.Releases, count), err
+}
