@@ -58,7 +58,9 @@ unsafe extern "C" fn berth_load(component: Bytes, config: Bytes, cache_dir: Byte
     guarded(|| {
         let cache_dir = path(&text(cache_dir)).or_else(default_cache_dir);
         let options = Options { config: text(config).into_owned(), cache_dir, ..Options::default() };
-        let plugin = Plugin::load(component, options).map_err(|error| match error {
+        let loaded = Plugin::load(component, options);
+        return_free_memory();
+        let plugin = loaded.map_err(|error| match error {
             LoadError::Call(error) => error.into(),
             error => Failure::refused(error),
         })?;
@@ -73,6 +75,17 @@ unsafe extern "C" fn berth_load(component: Bytes, config: Bytes, cache_dir: Byte
 #[unsafe(no_mangle)]
 extern "C" fn berth_guest_free(guest: Option<Box<Guest>>) {
     free(guest);
+}
+
+/// The compiler uses some 40 MB for a moment, which glibc would keep for good.
+fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
 }
 
 fn path(text: &str) -> Option<PathBuf> {
