@@ -1,0 +1,93 @@
+package plugin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/events"
+	upstream "k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"berth.sched/scheduler/internal/guest"
+	"berth.sched/scheduler/internal/testenv"
+)
+
+// runScheduler runs the real scheduler in this process, where the race detector can see it.
+func runScheduler(f *testenv.Fixture, args testenv.Fields) (plugin *Plugin) {
+	ctx := f.T.Context()
+	raw, err := json.Marshal(args)
+	f.Must(err)
+	defaults, err := latest.Default()
+	f.Must(err)
+	profile := defaults.Profiles[0]
+	profile.Plugins.MultiPoint.Enabled = append(profile.Plugins.MultiPoint.Enabled, config.Plugin{Name: Name, Weight: 5})
+	profile.PluginConfig = append(profile.PluginConfig, config.PluginConfig{Name: Name, Args: &runtime.Unknown{Raw: raw}})
+	build := func(ctx context.Context, args runtime.Object, handle framework.Handle) (framework.Plugin, error) {
+		built, err := New(ctx, args, handle)
+		plugin, _ = built.(*Plugin)
+		return built, err
+	}
+
+	factory := upstream.NewInformerFactory(f.Client, 0)
+	running, err := upstream.New(ctx, f.Client, factory, nil,
+		func(string) events.EventRecorder { return &events.FakeRecorder{} },
+		upstream.WithProfiles(profile), upstream.WithKubeConfig(f.Config),
+		upstream.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{Name: build}))
+	f.Must(err)
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+	f.Must(running.WaitForHandlersSync(ctx))
+	var group wait.Group
+	group.StartWithContext(ctx, running.Run)
+	f.T.Cleanup(group.Wait)
+	return plugin
+}
+
+func TestNoWakeUpIsLostWhileCyclesHintsAndReloadsOverlap(t *testing.T) {
+	const pods = 60
+	f, ctx := testenv.New(t, testenv.Options{}), t.Context()
+	f.Create(append(testenv.Nodes(pods), testenv.Class())...)
+	f.StartProvisioner(nil)
+	component, err := guest.Fetch(guest.Source{})
+	f.Must(err)
+	p := runScheduler(f, testenv.Fields{"guestCacheDir": cacheDir})
+
+	// Each pod needs one change, made just as it is first tried. Reloads stop half way, so that
+	// their wake-ups cannot stand in for the others.
+	created := make([]*v1.Pod, pods)
+	f.Must(testenv.InParallel(ctx, pods, func(ctx context.Context, i int) error {
+		name, node := fmt.Sprint("p", i), fmt.Sprint("n", i+1)
+		if i%10 == 5 && i < pods/2 {
+			if err := p.replace(ctx, component, name); err != nil {
+				return err
+			}
+		}
+		if i%2 == 0 {
+			created[i] = testenv.Annotated(testenv.Pod("default", name), testenv.AnnotationSelector, "for="+name)
+			if err := f.Env.Create(ctx, created[i]); err != nil {
+				return err
+			}
+			return f.Env.Annotate(ctx, testenv.Node(node), "for", name)
+		}
+		volume, source := testenv.BoundClaim("default", name+"-source", node)
+		content, snapshot := testenv.Snapshot("default", name, volume)
+		created[i] = testenv.Pod("default", name, name)
+		return f.Env.Create(ctx, volume, source, content, testenv.Restore("default", name, name), created[i], snapshot)
+	}))
+	for i, pod := range created {
+		if got, want := f.WaitScheduled(pod), fmt.Sprint("n", i+1); got != want {
+			t.Errorf("%s is on %s, want %s", pod.Name, got, want)
+		}
+	}
+	if left := len(p.waiting.all()); left != 0 {
+		t.Errorf("%d attempts are still kept", left)
+	}
+}
