@@ -6,8 +6,9 @@ use std::sync::Arc;
 use berth_cluster::{Cluster, Kind, Object, ObjectError, Typed};
 use serde_json::Value;
 
-use crate::check::{self, mismatch};
+use crate::check;
 use crate::error::{Origin, Problem};
+use crate::mistake::mismatch;
 use crate::recognise::{Document, Identity, recognise};
 use crate::shape::Shape;
 use crate::split::{Implied, Item};

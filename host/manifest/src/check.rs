@@ -3,6 +3,7 @@
 use berth_model::{Quantity, excerpt};
 
 use crate::error::Problem;
+use crate::mistake::{is_slip_of, mismatch};
 use crate::recognise::Identity;
 use crate::schema::{METADATA, shape_of};
 use crate::shape::Shape;
@@ -195,31 +196,6 @@ impl<'tree> Writer<'_, 'tree> {
     }
 }
 
-/// Says that a value is not of the type that is wanted.
-pub(crate) fn mismatch(node: Node, shape: &Shape) -> String {
-    let expected = match shape {
-        Shape::Any => "a value",
-        Shape::Text => "text in quotes",
-        Shape::Boolean => "true or false",
-        Shape::Int32 => "a whole number that fits in 32 bits",
-        Shape::Int64 => "a whole number",
-        Shape::Quantity => "a quantity such as 1.5, 100m or 500Gi",
-        Shape::List(_) => "a list",
-        Shape::Map(_) | Shape::Fields(_) => "a mapping",
-    };
-    format!("expected {expected}, found {}", describe(node))
-}
-
-pub(crate) fn describe(node: Node) -> String {
-    match node.of() {
-        Type::Null => "nothing".into(),
-        Type::Mapping => "a mapping".into(),
-        Type::List => "a list".into(),
-        Type::Text | Type::Merge => format!("the text \"{}\"", excerpt(node.text(), 40)),
-        Type::Literal | Type::Unquoted => excerpt(node.text(), 40),
-    }
-}
-
 /// What Go makes of a null in a list or a map.
 fn zero_value(shape: &Shape) -> &'static str {
     match shape {
@@ -241,13 +217,4 @@ fn is_boolean(literal: &str) -> bool {
 fn whole_number(literal: &str) -> Option<i64> {
     let is_whole = |number: &f64| number.fract() == 0.0 && number.abs() < i64::MAX as f64;
     literal.parse().ok().or_else(|| literal.parse().ok().filter(is_whole).map(|number| number as i64))
-}
-
-/// Whether `typed` is `name` in another case, or with up to two neighbouring letters wrong.
-fn is_slip_of(name: &str, typed: &str) -> bool {
-    let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
-    let start = name.bytes().zip(typed.bytes()).take_while(same).count();
-    let end = name.bytes().rev().zip(typed.bytes().rev()).take_while(same).count();
-    let matched = (start + end).min(name.len()).min(typed.len());
-    matched >= 3 && name.len().max(typed.len()) - matched <= 2
 }

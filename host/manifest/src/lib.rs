@@ -11,6 +11,7 @@ mod error;
 mod files;
 mod json;
 mod limits;
+mod mistake;
 mod read;
 mod recognise;
 mod scalar;

@@ -6,9 +6,9 @@ use std::fmt;
 use berth_cluster::Kind;
 use berth_model::qualified_name;
 
-use crate::check::{describe, mismatch};
 use crate::error::Problem;
 use crate::limits::NAME_BYTES;
+use crate::mistake::{describe, is_slip_of, mismatch};
 use crate::shape::Shape;
 use crate::split::{Implied, is_list};
 use crate::tree::{Node, Type};
@@ -64,6 +64,10 @@ pub(crate) fn recognise<'a>(
         }
     }
     if is_list(root) {
+        // kubectl prints a list's kind after its items, and YAML that stops short is often still valid.
+        if root.get("apiVersion").is_some() && root.get("kind").is_none() {
+            return Err(Problem::new(root.line(), "kind", "missing from this list; was the file cut short?"));
+        }
         return Ok(Document::List);
     }
     let stated = |key| Some(root.text_of(key)).filter(|text| !text.is_empty());
@@ -134,7 +138,10 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
     // A custom resource may share a kind's name, as Longhorn's Node does, and Events are served by two groups.
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") || group == "events.k8s.io";
-    let is_meant = |kind: &&&Kind| kind.name.eq_ignore_ascii_case(name) && (!is_foreign || kind.group() == group);
+    let is_meant = |kind: &&&Kind| match kind.group() {
+        own if own == group => is_slip_of(&kind.name, name),
+        own => kind.name.eq_ignore_ascii_case(name) && (!is_foreign || is_slip_of(own, group)),
+    };
     match kinds.iter().find(is_meant) {
         Some(meant) => {
             let field = if meant.name == name { "apiVersion" } else { "kind" };
@@ -143,6 +150,9 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
                 field,
                 format!("skipped this {name} ({found}); did you mean {} ({})?", meant.name, meant.api_version()),
             )
+        }
+        None if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => {
+            suspect("kind", format!("skipped, since no kind can be called \"{name}\""))
         }
         None => {
             tracing::debug!(kind = ?name, ?api_version, line = root.line(), "skipping a kind that is not read");

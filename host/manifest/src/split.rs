@@ -23,7 +23,9 @@ pub(crate) struct Implied {
 impl Implied {
     pub fn by(list: Node) -> Option<Self> {
         let kind = list.text_of("kind").strip_suffix("List").filter(|kind| !kind.is_empty())?;
-        Some(Self { api_version: list.text_of("apiVersion").into(), kind: kind.into() })
+        let api_version = list.text_of("apiVersion");
+        let is_plausible = kind.len().max(api_version.len()) <= limits::NAME_BYTES;
+        is_plausible.then(|| Self { api_version: api_version.into(), kind: kind.into() })
     }
 }
 

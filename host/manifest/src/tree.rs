@@ -196,12 +196,17 @@ pub(crate) enum Step<'a> {
     Index(usize),
 }
 
+/// Enough for any valid label's key. A longer one would make each warning beneath it slow.
+const KEY_SHOWN: usize = 320;
+
 /// Such as `spec.volumes[0].name`.
 pub(crate) fn field_name<'a>(steps: impl IntoIterator<Item = Step<'a>>) -> String {
     let mut name = String::new();
     for step in steps {
         match step {
-            Step::Key(key) => name.extend([if name.is_empty() { "" } else { "." }, key]),
+            Step::Key(key) => {
+                name.extend([if name.is_empty() { "" } else { "." }, &key[..key.floor_char_boundary(KEY_SHOWN)]])
+            }
             Step::Index(index) => name.push_str(&format!("[{index}]")),
         }
     }

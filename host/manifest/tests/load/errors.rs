@@ -82,6 +82,11 @@ fn what_is_not_an_object_is_refused() {
         ("Error from server", "in:1: expected a Kubernetes object, found the text \"Error from server\""),
         ("---\napiVersion: v1\nmetadata: {name: a}", "in:2: kind: missing; every object needs one"),
         ("kind: List\nitems:\n- metadata: {name: a}", "in:3: kind: missing; every object needs one"),
+        (
+            "apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: Node\n  metadata:\n    name: no",
+            "in:1: kind: missing from this list; was the file cut short?",
+        ),
+        ("kind:\u{a0}Pod", "in:1: expected a Kubernetes object, found \"kind:\u{a0}Pod\", which has a no-break space"),
         ("kind: List\nitems: {a: b}", "in:2: items: expected a list, found a mapping"),
         ("apiVersion: v1\nkind: [Pod]\nmetadata: {}", "in:2: kind: expected text in quotes, found a list"),
         ("apiVersion: v1\nkind: Pod\nmetadata: app", "in:3: metadata: expected a mapping, found the text \"app\""),

@@ -100,6 +100,16 @@ fn a_near_miss_is_skipped_with_a_warning_and_another_kind_without() {
             Some("in:1: apiVersion: skipped this Deployment (extensions/v1beta1); did you mean Deployment (apps/v1)?"),
         ),
         ("apiVersion: v1\nkind: List", Some("in:1: items: missing, so this List is empty")),
+        ("apiVersion: v1\nkind: Nodes", Some("in:2: kind: skipped this Nodes (v1); did you mean Node (v1)?")),
+        ("apiVersion: v1\nkind: Ｐｏｄ", Some("in:2: kind: skipped, since no kind can be called \"Ｐｏｄ\"")),
+        (
+            "apiVersion: storage.k8.io/v1\nkind: CSIDriver",
+            Some(
+                "in:1: apiVersion: skipped this CSIDriver (storage.k8.io/v1); did you mean CSIDriver (storage.k8s.io/v1)?",
+            ),
+        ),
+        ("apiVersion: storage.k8s.io/v1\nkind: CSINode", None),
+        ("apiVersion: snapshot.storage.k8s.io/v1\nkind: VolumeSnapshotClass", None),
         ("apiVersion: longhorn.io/v1beta2\nkind: Node", None),
         ("apiVersion: events.k8s.io/v1\nkind: Event", None),
         ("apiVersion: example.com/v1\nitems: [1, {spec: 2}]\nkind: Basket", None),
