@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -52,24 +51,9 @@ var (
 	turnReady     = testenv.Fields{"status": testenv.Fields{"readyToUse": true}}
 )
 
-// waitParked waits until the scheduler has nothing to do but this many parked pods, and returns its metrics.
 func waitParked(f *testenv.Fixture, scheduler *testenv.Scheduler, count int) testenv.Metrics {
 	f.T.Helper()
-	var metrics testenv.Metrics
-	f.Eventually(fmt.Sprintf("%d pods to be parked", count), func(ctx context.Context) (err error) {
-		if metrics, err = scheduler.Metrics(ctx); err != nil {
-			return err
-		}
-		parked, queued := metrics.Pending("unschedulable"), metrics.Pending("active")+metrics.Pending("backoff")
-		if parked != count || queued != 0 {
-			return fmt.Errorf("%d are parked and %d queued", parked, queued)
-		}
-		return nil
-	})
+	metrics, err := scheduler.WaitParked(f.T.Context(), count)
+	f.Must(err)
 	return metrics
-}
-
-// failedAttempts leaves out successes, which the scheduler counts only some time after the pod shows its node.
-func failedAttempts(metrics testenv.Metrics) int {
-	return metrics.Attempts() - int(metrics.Sum("scheduler_schedule_attempts_total", `result="scheduled"`))
 }

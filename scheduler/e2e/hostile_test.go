@@ -9,9 +9,9 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
-func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
-	// Kubernetes allows this much for an object's annotations, keys included.
-	const room = 256<<10 - len(testenv.AnnotationSelector)
+type hostileAnnotation struct{ key, value string }
+
+func hostileAnnotations(room int) map[string]hostileAnnotation {
 	fill := func(start, repeated, end string) string {
 		return start + strings.Repeat(repeated, (room-len(start)-len(end))/len(repeated)) + end
 	}
@@ -20,7 +20,7 @@ func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
 	for i := 1; i < 60; i++ {
 		aliases += fmt.Sprintf("a%d: &a%d [*a%d, *a%d]\n", i, i, i-1, i-1)
 	}
-	hostile := map[string]struct{ key, value string }{
+	return map[string]hostileAnnotation{
 		"long-key":     {testenv.AnnotationSelector, fill("", "k", "")},
 		"brackets":     {testenv.AnnotationSelector, fill("k in ", "(", "")},
 		"requirements": {testenv.AnnotationSelector, fill("", "k,", "k")},
@@ -38,6 +38,15 @@ func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
 		},
 		"unknown-key": {"berth.sched/x", fill("", "x", "")},
 	}
+}
+
+func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
+	// Kubernetes allows 256 KiB for an object's annotations, keys included. The plugin refuses more than 16 KiB
+	// unread, so it takes that size to reach its parsers.
+	hostile := hostileAnnotations(256<<10 - len(testenv.AnnotationSelector))
+	for name, annotation := range hostileAnnotations(16 << 10) {
+		hostile["short-"+name] = annotation
+	}
 
 	f := testenv.New(t, testenv.Options{})
 	scheduler := f.StartScheduler(testenv.SchedulerOptions{})
@@ -47,7 +56,7 @@ func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
 		pod := testenv.Annotated(testenv.Pod("default", name), annotation.key, annotation.value)
 		f.Create(pod)
 		message := f.WaitPending(pod, annotation.key)
-		t.Logf("%s: %.1100q", name, message)
+		t.Logf("%s: %.300q", name, message)
 		// An Event is cut off at 1 KiB.
 		if len(message) > 1<<10 || strings.ContainsFunc(message, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			t.Errorf("%s: the refusal, of %d bytes, is too long or is not plain text", name, len(message))
@@ -55,11 +64,11 @@ func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
 	}
 
 	wakeAll(f, first)
-	before := failedAttempts(waitParked(f, scheduler, len(hostile)+1))
+	before := waitParked(f, scheduler, len(hostile)+1).FailedAttempts()
 	f.Annotate(testenv.Node("n1"), "example.com/heartbeat", "1")
 	wakeAll(f, last)
 	metrics := waitParked(f, scheduler, len(hostile))
-	if extra := failedAttempts(metrics) - before; extra != 0 {
+	if extra := metrics.FailedAttempts() - before; extra != 0 {
 		t.Errorf("changes to nodes caused %d attempts for the hostile pods", extra)
 	}
 	if failures := metrics.Sum("scheduler_berth_guest_failures_total"); failures != 0 {

@@ -83,7 +83,8 @@ func createCopies(f *testenv.Fixture) []copyCase {
 func checkPlacement(t *testing.T, f *testenv.Fixture) {
 	f = f.For(t)
 	provisioner := furnish(f, 10)
-	for _, each := range createCopies(f) {
+	copies := createCopies(f)
+	for _, each := range copies {
 		if node := f.WaitScheduled(each.pod); node != each.node {
 			t.Errorf("%s is on %s, but its source is on %s", each.pod.Name, node, each.node)
 		}
@@ -98,8 +99,11 @@ func checkPlacement(t *testing.T, f *testenv.Fixture) {
 			t.Errorf("%s was made on %s, not %s", each.claim.Name, testenv.DataNode(volume), each.node)
 		}
 	}
-	if failed := provisioner.Attempts(testenv.WrongNode, testenv.NoSource); len(failed) > 0 {
-		t.Errorf("the provisioner was asked for the impossible: %v", failed)
+	for _, attempt := range provisioner.Attempts(testenv.WrongNode, testenv.NoSource) {
+		// An earlier test may have left stuck claims.
+		if attempt.Namespace == copies[0].claim.Namespace {
+			t.Errorf("the provisioner was asked for the impossible: %v", attempt)
+		}
 	}
 }
 

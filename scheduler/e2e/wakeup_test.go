@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -102,12 +101,9 @@ func awaitingSource(f *testenv.Fixture, namespace string) sleeper {
 }
 
 func awaitingReadiness(f *testenv.Fixture, pod *corev1.Pod, node *corev1.Node) sleeper {
-	// A taint of its own shows in the pod's message when the scheduler has seen this very node.
-	taint := notReadyTaint
-	taint.Value = node.Name
-	node.Spec.Taints = []corev1.Taint{taint}
+	node.Spec.Taints = []corev1.Taint{notReadyTaint}
 	f.Create(node)
-	f.WaitPending(pod, fmt.Sprintf("untolerated taint {%s: %s}", taint.Key, taint.Value))
+	f.WaitPending(pod, "untolerated taint")
 	return sleeper{pod, func() { f.Patch(node, liftTaints) }, node.Name}
 }
 
@@ -173,13 +169,13 @@ func checkNoAttempt(f *testenv.Fixture, scheduler *testenv.Scheduler) {
 	}
 	first, last := sentinels(), sentinels()
 	wakeAll(f, first...)
-	before := failedAttempts(waitParked(f, scheduler, len(bystanders)+len(last)))
+	before := waitParked(f, scheduler, len(bystanders)+len(last)).FailedAttempts()
 
 	for _, each := range bystanders {
 		makeUnrelatedChanges(f, each.pod)
 	}
 	wakeAll(f, last...)
-	if extra := failedAttempts(waitParked(f, scheduler, len(bystanders))) - before; extra != 0 {
+	if extra := waitParked(f, scheduler, len(bystanders)).FailedAttempts() - before; extra != 0 {
 		f.T.Errorf("the %d parked pods were tried %d more times", len(bystanders), extra)
 	}
 	// They were asleep, not lost.

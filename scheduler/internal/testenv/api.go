@@ -109,6 +109,11 @@ func (e *Env) Delete(ctx context.Context, objects ...Object) error {
 	return nil
 }
 
+// DeletePods removes every pod in a namespace, with no grace period.
+func (e *Env) DeletePods(ctx context.Context, namespace string) error {
+	return e.Client.CoreV1().Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{})
+}
+
 // InParallel calls work for 0 to count-1, enough at a time to keep an API server busy. It stops at the first error.
 func InParallel(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
 	const workers = 16

@@ -7,7 +7,6 @@ package testenv
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -106,6 +105,7 @@ func (e *Env) start(ctx context.Context, options Options) error {
 		"--service-cluster-ip-range=10.0.0.0/24",
 		"--endpoint-reconciler-type=none",
 		"--enable-priority-and-fairness=false",
+		"--delete-collection-workers=8",
 		// Each of these leaves work for a controller that is not running.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
 	}, options.APIServerFlags...)
@@ -144,6 +144,24 @@ func (e *Env) Stop() {
 		process.Kill()
 	}
 	_ = os.RemoveAll(e.Dir)
+}
+
+// Supervise blocks until the context ends, or with an error until one of the processes started so far does.
+func (e *Env) Supervise(ctx context.Context) error {
+	processes := e.started()
+	ended := make(chan *Process, len(processes))
+	for _, process := range processes {
+		go func() {
+			<-process.done
+			ended <- process
+		}()
+	}
+	select {
+	case <-ctx.Done():
+		return nil
+	case process := <-ended:
+		return fmt.Errorf("%s ended with %s\n%s", process.Name, process.command.ProcessState, process.tail())
+	}
 }
 
 // Logs gives the end of every process's log.
@@ -195,49 +213,4 @@ func FreePorts(count int) ([]int, error) {
 // Address is the loopback address with this port.
 func Address(port int) string {
 	return net.JoinHostPort(loopback, strconv.Itoa(port))
-}
-
-// RepoRoot finds the repository round the working directory.
-func RepoRoot() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "wit", "scheduler.wit")); err == nil {
-			return dir, nil
-		}
-	}
-	return "", errors.New("the working directory is outside Berth's repository")
-}
-
-// Dist finds something that scripts/build writes, such as "berth", in $BERTH_DIST or else the repository's dist.
-func Dist(name string) (string, error) {
-	dir := os.Getenv("BERTH_DIST")
-	if dir == "" {
-		root, err := RepoRoot()
-		if err != nil {
-			return "", fmt.Errorf("cannot find %s; set BERTH_DIST: %w", name, err)
-		}
-		dir = filepath.Join(root, "dist")
-	}
-	return existing(dir, name, "run scripts/build")
-}
-
-// Guest finds a test guest, such as "flaky", in $BERTH_TEST_GUESTS.
-func Guest(name string) (string, error) {
-	const advice = "run `cargo run --release -p berth-testkit --example write-guests DIR` and set BERTH_TEST_GUESTS=DIR"
-	dir := os.Getenv("BERTH_TEST_GUESTS")
-	if dir == "" {
-		return "", fmt.Errorf("cannot find the test guest %s; %s", name, advice)
-	}
-	return existing(dir, name+".wasm", advice)
-}
-
-func existing(dir, name, advice string) (string, error) {
-	path := filepath.Join(dir, name)
-	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("%w; %s", err, advice)
-	}
-	return filepath.Abs(path)
 }

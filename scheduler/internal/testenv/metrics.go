@@ -52,3 +52,17 @@ func (m Metrics) Attempts() int {
 func (m Metrics) Pending(queue string) int {
 	return int(m.Sum("scheduler_pending_pods", `queue="`+queue+`"`))
 }
+
+// FailedAttempts leaves out the successes, which a scheduler counts only some time after the pod shows its node.
+func (m Metrics) FailedAttempts() int {
+	return m.Attempts() - int(m.Sum("scheduler_schedule_attempts_total", `result="scheduled"`))
+}
+
+// Since is the growth of each series after an earlier reading.
+func (m Metrics) Since(earlier Metrics) Metrics {
+	growth := Metrics{}
+	for series, value := range m {
+		growth[series] = value - earlier[series]
+	}
+	return growth
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strconv"
 )
@@ -29,6 +30,9 @@ type SchedulerOptions struct {
 	Flags  []string
 	Env    []string
 }
+
+// NoFlush is a flag that stops the scheduler from retrying parked pods every five minutes.
+const NoFlush = "--pod-max-in-unschedulable-pods-duration=24h"
 
 // Scheduler is a running scheduler.
 type Scheduler struct {
@@ -89,6 +93,21 @@ func (e *Env) StartScheduler(ctx context.Context, options SchedulerOptions) (*Sc
 // Metrics reads the scheduler's endpoint.
 func (s *Scheduler) Metrics(ctx context.Context) (Metrics, error) {
 	return s.env.Metrics(ctx, s.URL+"/metrics")
+}
+
+// WaitParked waits until the scheduler's queue holds this many parked pods and no others, and returns its metrics.
+func (s *Scheduler) WaitParked(ctx context.Context, count int) (metrics Metrics, err error) {
+	err = Eventually(ctx, fmt.Sprintf("%d pods to be parked", count), func(ctx context.Context) error {
+		if metrics, err = s.Metrics(ctx); err != nil {
+			return err
+		}
+		parked, queued := metrics.Pending("unschedulable"), metrics.Pending("active")+metrics.Pending("backoff")
+		if parked != count || queued != 0 {
+			return fmt.Errorf("%d are parked and %d queued", parked, queued)
+		}
+		return nil
+	})
+	return metrics, err
 }
 
 func (o SchedulerOptions) program() (string, error) {
