@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"runtime"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.sched/scheduler/internal/testenv"
+)
+
+const (
+	namespace = "default"
+	// Half of the nodes have the value "fast" for this key, both as a label and as an annotation.
+	tierKey = "example.com/tier"
+	// There are this many volumes to clone, each with a snapshot.
+	sourceCount = 50
+	// Claims and volumes with this label outlive a turn.
+	keepLabel = "example.com/keep"
+)
+
+// The schedulers.
+const (
+	stock = "stock"
+	off   = "off"
+	berth = "berth"
+)
+
+type bench struct {
+	settings
+	env         *testenv.Env
+	provisioner *testenv.Provisioner
+	report      *report
+}
+
+func (b *bench) furnish(ctx context.Context) (err error) {
+	b.report.note("%d nodes, on %d cores (%s/%s)", b.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
+	log.Printf("creating %d nodes", b.nodes)
+	err = testenv.InParallel(ctx, b.nodes, func(ctx context.Context, i int) error {
+		_, err := b.env.Client.CoreV1().Nodes().Create(ctx, node(i), metav1.CreateOptions{})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	objects := []testenv.Object{testenv.Class()}
+	for i := range sourceCount {
+		volume, claim := testenv.BoundClaim(namespace, sourceName(i), b.sourceNode(i))
+		volume.Labels, claim.Labels = map[string]string{keepLabel: ""}, map[string]string{keepLabel: ""}
+		content, snapshot := testenv.Snapshot(namespace, sourceName(i), volume)
+		objects = append(objects, volume, claim, content, snapshot)
+	}
+	if err := b.env.Create(ctx, objects...); err != nil {
+		return err
+	}
+	b.provisioner, err = b.env.StartProvisioner(ctx, nil)
+	return err
+}
+
+func nodeName(i int) string {
+	return fmt.Sprintf("node-%05d", i)
+}
+
+func tier(i int) string {
+	return []string{"fast", "slow"}[i%2]
+}
+
+// node has about what a kubelet and a cloud would put on one.
+func node(i int) *corev1.Node {
+	node := testenv.Node(nodeName(i))
+	node.Labels[tierKey] = tier(i)
+	node.Labels[corev1.LabelOSStable] = "linux"
+	node.Labels[corev1.LabelArchStable] = "amd64"
+	node.Labels[corev1.LabelInstanceTypeStable] = "large"
+	node.Labels[corev1.LabelTopologyRegion] = "north"
+	node.Labels[corev1.LabelTopologyZone] = fmt.Sprintf("north-%d", i%3)
+	node.Annotations = map[string]string{
+		tierKey:                           tier(i),
+		"csi.volume.kubernetes.io/nodeid": fmt.Sprintf(`{%q:%q}`, testenv.Driver, node.Name),
+		"node.alpha.kubernetes.io/ttl":    "0",
+		"volumes.kubernetes.io/controller-managed-attach-detach": "true",
+	}
+	for _, pressure := range []corev1.NodeConditionType{
+		corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure,
+	} {
+		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
+			Type: pressure, Status: corev1.ConditionFalse, Reason: "KubeletHasEnough", Message: "kubelet has enough",
+		})
+	}
+	for image := range 8 {
+		name := fmt.Sprintf("registry.example.com/team/image-%d", (i+image)%40)
+		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{
+			Names: []string{name + "@sha256:" + strings.Repeat("0123456789abcdef", 4), name + ":1.0"}, SizeBytes: 100e6,
+		})
+	}
+	return node
+}
+
+func sourceName(i int) string {
+	return fmt.Sprintf("source-%d", i%sourceCount)
+}
+
+func (b *bench) sourceNode(i int) string {
+	return nodeName(i % sourceCount * b.nodes / sourceCount)
+}
+
+// copyOf is a clone or a restore, by turns, of a source on b.sourceNode(i).
+func copyOf(name string, i int) *corev1.PersistentVolumeClaim {
+	if i%2 == 0 {
+		return testenv.Clone(namespace, name, sourceName(i))
+	}
+	return testenv.Restore(namespace, name, sourceName(i))
+}
+
+// withScheduler gives work a scheduler of its own, and then removes the pods, claims and volumes that it made.
+func (b *bench) withScheduler(ctx context.Context, name string, work func(*testenv.Scheduler) error) error {
+	scheduler, err := b.env.StartScheduler(ctx, testenv.SchedulerOptions{
+		Stock: name == stock, PluginOff: name == off, Flags: []string{testenv.NoFlush},
+	})
+	if err != nil {
+		return err
+	}
+	err = work(scheduler)
+	scheduler.Kill()
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	core, made := b.env.Client.CoreV1(), metav1.ListOptions{LabelSelector: "!" + keepLabel}
+	if err := b.env.DeletePods(ctx, namespace); err != nil {
+		return err
+	}
+	if err := core.PersistentVolumeClaims(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, made); err != nil {
+		return err
+	}
+	return core.PersistentVolumes().DeleteCollection(ctx, metav1.DeleteOptions{}, made)
+}
+
+func (b *bench) createPods(ctx context.Context, pods []*corev1.Pod) error {
+	return testenv.InParallel(ctx, len(pods), func(ctx context.Context, i int) error {
+		_, err := b.env.Client.CoreV1().Pods(namespace).Create(ctx, pods[i], metav1.CreateOptions{})
+		return err
+	})
+}
+
+func (b *bench) createClaims(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
+	return testenv.InParallel(ctx, len(claims), func(ctx context.Context, i int) error {
+		_, err := b.env.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, claims[i], metav1.CreateOptions{})
+		return err
+	})
+}

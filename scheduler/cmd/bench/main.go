@@ -1,0 +1,134 @@
+// Command bench measures berth-scheduler against the stock kube-scheduler on a real control plane.
+// scripts/bench runs it, and docs/testing.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"berth.sched/scheduler/internal/testenv"
+)
+
+var allRows = []string{"plain", "copies", "annotations", "memory", "hints", "sources", "size"}
+
+type settings struct {
+	rows, baselines                              []string
+	nodes, pods, copies, parked, volumes, rounds int
+	profileDir                                   string
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	settings, err := parseFlags()
+	if err == nil {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		err = run(ctx, settings)
+		stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+}
+
+func parseFlags() (settings, error) {
+	var s settings
+	rows := flag.String("rows", strings.Join(allRows, ","), "what to measure")
+	baselines := flag.String("baselines", "stock,off",
+		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin")
+	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
+	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows plain and annotations")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows copies and sources")
+	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
+	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
+	flag.IntVar(&s.rounds, "rounds", 5, "turns for each scheduler")
+	flag.StringVar(&s.profileDir, "profile", "", "a `folder` for CPU profiles, which are taken in one extra round")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
+	}
+	if min(s.pods, s.copies, s.parked, s.volumes, s.rounds) < 1 || s.nodes < 2 {
+		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
+	}
+	var rowsErr, baselinesErr error
+	s.rows, rowsErr = choose("-rows", *rows, allRows)
+	s.baselines, baselinesErr = choose("-baselines", *baselines, []string{stock, off})
+	return s, errors.Join(rowsErr, baselinesErr)
+}
+
+func choose(flagName, list string, known []string) ([]string, error) {
+	chosen := strings.Split(list, ",")
+	for _, name := range chosen {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s: %q is not one of %s", flagName, name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !slices.Contains(chosen, name) }), nil
+}
+
+func (s settings) wants(row string) bool {
+	return slices.Contains(s.rows, row)
+}
+
+func run(ctx context.Context, s settings) error {
+	report := &report{}
+	// Rows that are finished are worth printing even if a later one fails.
+	defer report.print(os.Stdout)
+	if s.wants("size") {
+		if err := measureSize(report); err != nil || len(s.rows) == 1 {
+			return err
+		}
+	}
+	if _, err := testenv.Dist("berth-scheduler"); err != nil {
+		return err
+	}
+	if s.profileDir != "" {
+		if err := os.MkdirAll(s.profileDir, 0o755); err != nil {
+			return err
+		}
+	}
+	env, err := testenv.Start(ctx, testenv.Options{})
+	if err != nil {
+		return err
+	}
+	defer env.Stop()
+	b := &bench{settings: s, env: env, report: report}
+	if err := b.furnish(ctx); err != nil {
+		return err
+	}
+	if err := b.compare(ctx); err != nil {
+		return err
+	}
+	if s.wants("hints") {
+		if err := b.measureHints(ctx); err != nil {
+			return err
+		}
+	}
+	// This goes last, because it leaves its volumes behind.
+	if s.wants("sources") {
+		return b.measureSources(ctx)
+	}
+	return nil
+}
+
+func measureSize(report *report) error {
+	path, err := testenv.Dist("berth.wasm")
+	if err != nil {
+		return err
+	}
+	file, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	report.section("size")
+	report.judge("berth.wasm, MB", exactly(float64(file.Size())/megabyte), 1)
+	return nil
+}

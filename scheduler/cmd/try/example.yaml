@@ -1,0 +1,26 @@
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: restored}
+spec:
+  storageClassName: local
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Gi}}
+  dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: nightly}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: restored}
+spec:
+  containers: [{name: app, image: example.com/app:1}]
+  volumes:
+  - name: data
+    persistentVolumeClaim: {claimName: restored}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: trainer
+  annotations:
+    berth.sched/node-annotation-selector: example.com/dataset=images
+spec:
+  containers: [{name: app, image: example.com/app:1}]

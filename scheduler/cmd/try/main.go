@@ -1,0 +1,121 @@
+// Command try runs Berth on a small control plane on this machine, to be explored with kubectl. scripts/try runs it.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"berth.sched/scheduler/internal/testenv"
+)
+
+//go:embed example.yaml
+var example []byte
+
+const guide = `Berth is running on a control plane of its own, with:
+  - the nodes n1, n2 and n3, which have no kubelet, so pods are placed but never start;
+  - the node-local StorageClass "local", and a provisioner for it;
+  - the claim "db", whose data is on n2, and its snapshot "nightly".
+
+In another terminal:
+
+  export KUBECONFIG=%s PATH=%s:"$PATH"
+
+  # "restored" goes to n2, where its snapshot is. "trainer" waits for a node annotation.
+  kubectl apply -f %s
+  kubectl wait --for=condition=PodScheduled pod/restored --timeout=2m
+  kubectl get pods -o wide
+  berth explain trainer
+
+  # The annotation wakes it.
+  kubectl annotate node n3 example.com/dataset=images
+  kubectl wait --for=condition=PodScheduled pod/trainer --timeout=2m
+  kubectl get pods -o wide
+
+Delete pods with --force, since no kubelet confirms it. The logs are in %s.
+Press Ctrl-C to stop and remove everything.
+`
+
+func main() {
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: scripts/try\n\nRuns Berth on a control plane on this machine until Ctrl-C.")
+	}
+	if flag.Parse(); flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	if err := run(ctx); err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "try:", err)
+		os.Exit(2)
+	}
+}
+
+func run(ctx context.Context) error {
+	berth, err := testenv.Dist("berth")
+	if err != nil {
+		return err
+	}
+	kubectl, err := exec.LookPath("kubectl")
+	if err != nil {
+		return err
+	}
+	fmt.Println("Starting etcd, kube-apiserver, berth-scheduler and the controller...")
+	env, err := testenv.Start(ctx, testenv.Options{})
+	if err != nil {
+		return err
+	}
+	defer env.Stop()
+	if err := populate(ctx, env, berth); err != nil {
+		return err
+	}
+	manifest, err := env.WriteFile("example.yaml", example)
+	if err != nil {
+		return err
+	}
+	path := quote(filepath.Dir(berth)) + ":" + quote(filepath.Dir(kubectl))
+	fmt.Printf("\n"+guide, quote(env.Kubeconfig), path, quote(manifest), env.Dir)
+	return env.Supervise(ctx)
+}
+
+func populate(ctx context.Context, env *testenv.Env, berth string) error {
+	volume, claim := testenv.BoundClaim("default", "db", "n2")
+	content, snapshot := testenv.Snapshot("default", "nightly", volume)
+	if err := env.Create(ctx, append(testenv.Nodes(3), testenv.Class(), volume, claim, content, snapshot)...); err != nil {
+		return err
+	}
+	if _, err := env.StartProvisioner(ctx, nil); err != nil {
+		return err
+	}
+	if _, err := env.StartScheduler(ctx, testenv.SchedulerOptions{}); err != nil {
+		return err
+	}
+	ports, err := testenv.FreePorts(1)
+	if err != nil {
+		return err
+	}
+	address := testenv.Address(ports[0])
+	controller, err := env.Run(testenv.Command{Program: berth, Args: []string{
+		"controller", "--kubeconfig", env.Kubeconfig, "--leader-elect=false", "--listen", address,
+	}})
+	if err != nil {
+		return err
+	}
+	return controller.WaitForURL(ctx, "http://"+address+"/readyz")
+}
+
+// quote makes a path safe to paste into a shell.
+func quote(path string) string {
+	if !strings.ContainsAny(path, " \t\n'\"\\$`!&;|<>()*?[]{}#~") {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+}

@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"berth.sched/scheduler/internal/testenv"
+)
+
+var (
+	soakPods = flag.Int("soak.pods", 600, "how many pods the soak places, in waves of 100")
+	soakSeed = flag.Uint64("soak.seed", 1, "the seed of the soak's choices")
+)
+
+const (
+	soakNodes   = 40
+	soakRacks   = 4
+	wavePods    = 100
+	wavesAtOnce = 5
+	// With fewer waves the scheduler is still warming up at the end.
+	wavesToJudgeMemory = 40
+)
+
+// A soak sends waves of pods through a cluster that keeps changing, to a guest that keeps trapping. Every change is
+// undone, so every pod is placeable in the end.
+type soak struct {
+	env       *testenv.Env
+	scheduler *testenv.Scheduler
+	// volumes has one long-lived volume on each node, to take snapshots of.
+	volumes []*corev1.PersistentVolume
+	// outage keeps the test's own writes clear of the API server's restart. The scheduler's are not spared.
+	outage sync.RWMutex
+	// nodes makes a node's replacement one step, so that no wave's annotation is lost with it.
+	nodes sync.Mutex
+}
+
+func TestSoak(t *testing.T) {
+	f := testenv.New(t, testenv.Options{})
+	s := &soak{env: f.Env}
+	f.Create(testenv.Class())
+	for i := range soakNodes {
+		volume, claim := testenv.BoundClaim("default", soakNode(i), soakNode(i))
+		f.Create(testenv.Annotated(testenv.Node(soakNode(i)), "example.com/rack", rackOf(i)), volume, claim)
+		s.volumes = append(s.volumes, volume)
+	}
+	provisioner := f.StartProvisioner(nil)
+	s.scheduler = f.StartScheduler(testenv.SchedulerOptions{
+		Args:  testenv.Fields{"guestURL": "file://" + f.Path(testenv.Guest("flaky"))},
+		Flags: []string{testenv.NoFlush},
+	})
+
+	ctx, fail := context.WithCancelCause(t.Context())
+	defer fail(nil)
+	finished, churned := make(chan struct{}), make(chan int)
+	go func() {
+		changes, err := s.churn(ctx, finished)
+		if err != nil {
+			fail(fmt.Errorf("changing nodes: %w", err))
+		}
+		churned <- changes
+	}()
+	start := time.Now()
+	waves := max(2, *soakPods/wavePods)
+	memory := s.sendWaves(ctx, t, waves, fail)
+	close(finished)
+	changes := <-churned
+	f.Must(context.Cause(ctx))
+
+	if wrong := provisioner.Attempts(testenv.WrongNode); len(wrong) > 0 {
+		t.Errorf("copies were tried away from their source: %v", wrong)
+	}
+	var metrics testenv.Metrics
+	f.Eventually("the plugin to forget every pod", func(context.Context) error {
+		if metrics = waitParked(f, s.scheduler, 0); metrics.Sum("scheduler_berth_waiting_pods") != 0 {
+			return fmt.Errorf("it keeps %v", metrics.Sum("scheduler_berth_waiting_pods"))
+		}
+		return nil
+	})
+	traps := metrics.Sum("scheduler_berth_guest_failures_total")
+	t.Logf("placed %d pods in %v, through %d node changes, 1 API server restart and %v guest failures",
+		waves*wavePods, time.Since(start).Round(time.Second), changes, traps)
+	if traps == 0 || changes == 0 {
+		t.Error("the soak was too gentle to show anything")
+	}
+	checkMemoryLevelsOff(t, memory)
+}
+
+// sendWaves returns the scheduler's resident megabytes after each wave.
+func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func(error)) []float64 {
+	var (
+		next    atomic.Int64
+		running sync.WaitGroup
+		mutex   sync.Mutex
+		memory  []float64
+	)
+	for range wavesAtOnce {
+		running.Add(1)
+		go func() {
+			defer running.Done()
+			for number := int(next.Add(1)); number <= waves && ctx.Err() == nil; number = int(next.Add(1)) {
+				if err := newWave(s, number).run(ctx, number == 1+waves/5); err != nil {
+					fail(fmt.Errorf("wave %d: %w", number, err))
+					return
+				}
+				metrics, err := s.scheduler.Metrics(ctx)
+				if err != nil {
+					fail(err)
+					return
+				}
+				mutex.Lock()
+				memory = append(memory, metrics.Sum("process_resident_memory_bytes")/1e6)
+				if len(memory)%10 == 0 {
+					t.Logf("%5d pods: %.0f MB resident, Go heap goal %.0f MB, %.0f goroutines", len(memory)*wavePods,
+						memory[len(memory)-1], metrics.Sum("go_memstats_next_gc_bytes")/1e6, metrics.Sum("go_goroutines"))
+				}
+				mutex.Unlock()
+			}
+		}()
+	}
+	running.Wait()
+	return memory
+}
+
+func checkMemoryLevelsOff(t *testing.T, megabytes []float64) {
+	if len(megabytes) < wavesToJudgeMemory {
+		t.Logf("memory is judged only from %d pods on; scripts/soak does that", wavesToJudgeMemory*wavePods)
+		return
+	}
+	quarter := len(megabytes) / 4
+	earlier, later := slices.Max(megabytes[quarter:2*quarter]), slices.Max(megabytes[3*quarter:])
+	t.Logf("resident memory peaked at %.0f MB in the second quarter and %.0f MB in the last", earlier, later)
+	if later > 1.1*earlier {
+		t.Error("memory does not level off")
+	}
+}
+
+func soakNode(i int) string {
+	return fmt.Sprintf("n%d", i)
+}
+
+func rackOf(i int) string {
+	return fmt.Sprintf("r%d", i%soakRacks)
+}
+
+func (s *soak) write(change func() error) error {
+	s.outage.RLock()
+	defer s.outage.RUnlock()
+	return change()
+}
+
+func (s *soak) changeNode(change func() error) error {
+	s.nodes.Lock()
+	defer s.nodes.Unlock()
+	return s.write(change)
+}
+
+func (s *soak) restartAPIServer(ctx context.Context) error {
+	s.outage.Lock()
+	defer s.outage.Unlock()
+	return s.env.RestartAPIServer(ctx)
+}
+
+// churn disturbs one node after another, and returns how many times.
+func (s *soak) churn(ctx context.Context, finished <-chan struct{}) (int, error) {
+	random := rand.New(rand.NewPCG(*soakSeed, 0))
+	for changes := 0; ; changes++ {
+		node := testenv.Node(soakNode(random.IntN(soakNodes)))
+		patch := func(fields testenv.Fields) func() error {
+			return func() error { return s.env.Patch(ctx, node, fields) }
+		}
+		cordon := func(on bool) func() error { return patch(testenv.Fields{"spec": testenv.Fields{"unschedulable": on}}) }
+		label := func(value any) func() error {
+			return patch(testenv.Fields{"metadata": testenv.Fields{"labels": testenv.Fields{testenv.TopologyKey: value}}})
+		}
+		replace := func() error {
+			if err := errors.Join(s.env.Get(ctx, node), s.env.Delete(ctx, node)); err != nil {
+				return err
+			}
+			node.ResourceVersion, node.UID, node.Spec.Taints = "", "", []corev1.Taint{notReadyTaint}
+			return s.env.Create(ctx, node)
+		}
+		disturbances := [][2]func() error{
+			{replace, patch(liftTaints)},
+			{cordon(true), cordon(false)},
+			{label(nil), label(node.Name)},
+		}
+		for _, step := range disturbances[random.IntN(len(disturbances))] {
+			if err := s.changeNode(step); err != nil {
+				return changes, err
+			}
+			select {
+			case <-finished:
+				return changes, nil
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	}
+}
