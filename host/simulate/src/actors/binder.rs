@@ -1,0 +1,91 @@
+//! Kubernetes' volume controller, which binds claims to volumes. Here it takes no time.
+
+use std::collections::BTreeSet;
+
+use berth_cluster::{Cluster, Typed};
+use berth_model::annotations::BIND_COMPLETED;
+use berth_model::{Claim, Misfit, Volume};
+use serde_json::{Value, json};
+
+use super::Acts;
+use crate::error::Stop;
+use crate::world::{Change, Key, World};
+use crate::{Actor, Time, Tone};
+
+#[derive(Default)]
+pub(crate) struct Binder {
+    unbound: BTreeSet<Key>,
+    /// The claims that may have a volume now.
+    stale: BTreeSet<Key>,
+    /// The volumes whose claim was deleted.
+    orphaned: BTreeSet<Key>,
+}
+
+/// The patch that reserves a volume for a claim.
+pub(crate) fn reservation(Claim { metadata, .. }: &Claim) -> Value {
+    let (namespace, name, uid) = (&metadata.namespace, &metadata.name, &metadata.uid);
+    json!({"spec": {"claimRef": {"kind": Claim::KIND.name, "namespace": namespace, "name": name, "uid": uid}}})
+}
+
+impl Acts for Binder {
+    fn observe(&mut self, world: &mut World, change: &Change) {
+        if change.result::<Claim>().is_some_and(|claim| !claim.is_bound()) {
+            self.unbound.insert(change.key.clone());
+            self.stale.insert(change.key.clone());
+        } else if change.is::<Claim>() {
+            self.unbound.remove(&change.key);
+            let deleted = change.before.as_ref().filter(|_| change.after.is_none());
+            if let Some(claim) = deleted.and_then(|object| object.as_typed::<Claim>()) {
+                let volumes = world.cluster.volumes_reserved_for(claim);
+                self.orphaned.extend(volumes.map(|volume| Key::typed::<Volume>(&volume.metadata)));
+            }
+        } else if let Some(volume) = change.result::<Volume>() {
+            world.work += self.unbound.len();
+            let is_for = |claim: &&Key| volume.spec.claim_ref.as_ref().is_none_or(|named| named.name == claim.name);
+            self.stale.extend(self.unbound.iter().filter(is_for).cloned());
+        }
+    }
+
+    fn due(&self) -> Option<Time> {
+        (!self.stale.is_empty() || !self.orphaned.is_empty()).then_some(Time::ZERO)
+    }
+
+    fn act(&mut self, world: &mut World) -> Result<(), Stop> {
+        if let Some(volume) = self.orphaned.pop_first() {
+            world.note(Actor::Binder, Tone::Plain, &volume, "released, since its claim is gone");
+            return Ok(world.patch(&volume, &json!({"status": {"phase": "Released"}}))?);
+        }
+        let Some(key) = self.stale.pop_first() else { return Ok(()) };
+        let Some(claim) = world.get::<Claim>(&key).filter(|claim| !claim.is_bound()) else { return Ok(()) };
+        let Some(volume) = volume_for(&world.cluster, claim) else { return Ok(()) };
+        let volume = Key::typed::<Volume>(&volume.metadata);
+        let mut reserved = reservation(claim);
+        reserved["status"] = json!({"phase": "Bound"});
+        let bound = json!({
+            "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+            "spec": {"volumeName": volume.name},
+            "status": {"phase": "Bound"},
+        });
+        world.patch(&volume, &reserved)?;
+        world.patch(&key, &bound)?;
+        world.note(Actor::Binder, Tone::Plain, &key, format!("bound to {volume}"));
+        Ok(())
+    }
+}
+
+fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
+    if !claim.spec.volume_name.is_empty() {
+        // A claim that names a free volume gets it whatever its phase and labels.
+        let is_usable = |volume: &&Volume| {
+            volume.is_reserved_for(claim)
+                || matches!(volume.misfit(claim), None | Some(Misfit::NotAvailable | Misfit::NotSelected))
+        };
+        return cluster.get("", &claim.spec.volume_name).filter(is_usable);
+    }
+    let fits = |volume: &&Volume| volume.misfit(claim).is_none();
+    let reserved = cluster.volumes_reserved_for(claim).find(fits);
+    if reserved.is_some() || cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)) {
+        return reserved;
+    }
+    cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size())
+}

@@ -1,0 +1,89 @@
+//! `berth controller`: the same decisions as in a cluster, with writes that never fail or wait.
+
+use std::collections::VecDeque;
+
+use berth_repair::{Agenda, Notice, Settings};
+use berth_runtime::Plugin;
+
+use super::Acts;
+use crate::error::Stop;
+use crate::scenario::format::{Downtime, items};
+use crate::world::{Change, Key, World};
+use crate::{Actor, Error, Scenario, Time, Tone};
+
+pub(crate) struct Controller<'a> {
+    plugin: &'a Plugin,
+    settings: Settings,
+    /// When it starts and stops, in turn.
+    switches: VecDeque<Time>,
+    /// None while it is down, so a restart forgets all that it saw.
+    agenda: Option<Agenda>,
+}
+
+impl<'a> Controller<'a> {
+    /// None if the scenario has no controller, or there is no plugin for it to ask.
+    pub(crate) fn new(scenario: &Scenario, plugin: Option<&'a Plugin>) -> Result<Option<Self>, Error> {
+        let Some(given) = &scenario.document.controller else { return Ok(None) };
+        let mut settings = Settings { scheduler_names: given.scheduler_names.clone(), ..Settings::default() };
+        settings.grace = given.grace.map_or(settings.grace, Into::into);
+        for (line, name) in items(&given.disable) {
+            settings.disabled.push(name.parse().map_err(|cause: String| Error::at(&scenario.file, line, cause))?);
+        }
+        let mut switches = VecDeque::from([Time::ZERO]);
+        for (line, &Downtime { from, until }) in items(&given.down) {
+            if switches.back() > Some(&from) || from > until {
+                return Err(Error::at(&scenario.file, line, "the times in `down` must be in order"));
+            }
+            switches.extend([from, until]);
+        }
+        Ok(plugin.map(|plugin| Self { plugin, settings, switches, agenda: None }))
+    }
+
+    fn switch(&mut self, world: &mut World) {
+        self.agenda = self.agenda.is_none().then(|| Agenda::new(&world.cluster, world.now.timestamp()));
+        world.work += world.known.len();
+        if let (None, Some(until)) = (&self.agenda, self.switches.front()) {
+            world.note(Actor::Controller, Tone::Plain, "", format!("down until {until}"));
+        } else if world.now > Time::ZERO {
+            world.note(Actor::Controller, Tone::Plain, "", "started");
+        }
+    }
+}
+
+impl Acts for Controller<'_> {
+    fn observe(&mut self, world: &mut World, Change { before, after, .. }: &Change) {
+        if let Some(agenda) = &mut self.agenda {
+            agenda.observe(&world.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
+        }
+    }
+
+    fn due(&self) -> Option<Time> {
+        let decision = self.agenda.as_ref().and_then(Agenda::next_due).map(Time::of);
+        decision.into_iter().chain(self.switches.front().copied()).min()
+    }
+
+    fn act(&mut self, world: &mut World) -> Result<(), Stop> {
+        if self.switches.pop_front_if(|time| *time <= world.now).is_some() {
+            self.switch(world);
+            return Ok(());
+        }
+        let next =
+            |agenda: &mut Agenda| agenda.next(&world.cluster, self.plugin, &self.settings, world.now.timestamp());
+        let Some((_, decision)) = self.agenda.as_mut().and_then(next) else { return Ok(()) };
+        world.work += 500;
+        for warning in &decision.warnings {
+            report(world, "Warning", Tone::Bad, warning)?;
+        }
+        if let Some(write) = decision.write {
+            world.patch(&Key::new(write.kind, &write.namespace, &write.name), &write.patch)?;
+            report(world, "Normal", Tone::Good, &write.event)?;
+        }
+        Ok(())
+    }
+}
+
+fn report(world: &mut World, kind: &str, tone: Tone, notice: &Notice) -> Result<(), Stop> {
+    let about = Key::new(notice.kind, &notice.namespace, &notice.name);
+    world.note(Actor::Controller, tone, &about, format!("{}: {}", notice.reason, notice.message));
+    Ok(world.event(&about, kind, notice.reason, &notice.message)?)
+}

@@ -1,0 +1,224 @@
+//! kube-scheduler: one attempt at a time, and any number of pods being bound.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use berth_harness::{Cycle, Harness};
+use berth_model::{Event, Pod};
+use berth_runtime::{Attempt, CallError, Plugin};
+use serde_json::json;
+
+use super::Acts;
+use super::binding::Assumed;
+use super::queue::{Queue, is_overrun};
+use crate::error::Stop;
+use crate::scenario::format::SchedulerSettings;
+use crate::timers::Timers;
+use crate::world::{Change, Key, World};
+use crate::{Actor, Time, Tone};
+
+/// Each overrun costs real time, and would come again after every backoff.
+const MAX_OVERRUNS: u32 = 3;
+
+pub(crate) struct Scheduler<'a> {
+    settings: &'a SchedulerSettings,
+    plugin: Option<&'a Plugin>,
+    queue: Queue<'a>,
+    in_flight: Option<InFlight>,
+    assumed: BTreeMap<Key, Assumed>,
+    /// When to look at each assumed pod's claims.
+    checks: Timers<Key>,
+    records: BTreeMap<Key, Record>,
+}
+
+/// An attempt sees the cluster as it was at its start, and takes effect at its end.
+struct InFlight {
+    pod: Key,
+    ends: Time,
+    result: Result<Cycle, CallError>,
+    missed: Vec<Change>,
+}
+
+#[derive(Default)]
+pub(crate) struct Record {
+    pub attempts: u32,
+    /// Why the pod waits. Empty until its first attempt ends.
+    pub message: String,
+    unmodelled: Vec<String>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub(crate) fn new(settings: &'a SchedulerSettings, plugin: Option<&'a Plugin>) -> Self {
+        let (assumed, checks, records) = Default::default();
+        Self { settings, plugin, queue: Queue::new(plugin), in_flight: None, assumed, checks, records }
+    }
+
+    pub(crate) fn record(&self, pod: &Key) -> Option<&Record> {
+        self.records.get(pod)
+    }
+
+    fn observe_pod(&mut self, world: &mut World, change: &Change) {
+        let key = &change.key;
+        if change.before.is_none() {
+            self.records.remove(key);
+        }
+        let Some(pod) = change.result::<Pod>().filter(|pod| pod.is_pending()) else {
+            self.queue.remove(key);
+            self.in_flight.take_if(|attempt| attempt.pod == *key);
+            let is_placed = change.result::<Pod>().is_some_and(|pod| !pod.spec.node_name.is_empty());
+            return if is_placed { self.unassume(key) } else { self.release(world, key, change.before.clone()) };
+        };
+        let record = self.records.entry(key.clone()).or_default();
+        if pod.spec.scheduling_gates.is_empty() {
+            self.queue.add(key, pod, world.now);
+        } else if record.message.is_empty() {
+            record.message = "waiting for scheduling gates".into();
+            world.note(Actor::Queue, Tone::Bad, key, &record.message);
+        }
+    }
+
+    fn unassume(&mut self, key: &Key) {
+        self.assumed.remove(key);
+        self.checks.cancel(key);
+    }
+
+    /// Gives up an assumed pod's node. To the other pods, that is the deletion of a pod that ran there.
+    fn release(&mut self, world: &mut World, key: &Key, pod: Option<Arc<berth_cluster::Object>>) {
+        let Some((Assumed { node, .. }, pod)) = self.assumed.get(key).zip(pod) else { return };
+        let placed = pod.edited(|value| json_patch::merge(value, &json!({"spec": {"nodeName": node}})));
+        let change = Change { key: key.clone(), before: placed.ok().map(Arc::new), after: None };
+        self.unassume(key);
+        self.announce(world, &change, "gave up its node");
+    }
+
+    fn announce(&mut self, world: &mut World, change: &Change, what: &str) {
+        self.queue.announce(world, change, what);
+        if let Some(attempt) = &mut self.in_flight {
+            attempt.missed.push(change.clone());
+        }
+    }
+
+    fn begin(&mut self, world: &mut World) {
+        let Some(key) = self.queue.pop(world.now) else { return };
+        let Some(pod) = world.object(&key) else { return };
+        let mut harness = Harness::new(&world.cluster, self.plugin);
+        for (other, Assumed { node, .. }) in &self.assumed {
+            if let Some(other) = world.get(other) {
+                harness.assume(other, node);
+            }
+        }
+        let result = harness.evaluate(pod);
+        world.work += world.known.len() + 500;
+        self.records.entry(key.clone()).or_default().attempts += 1;
+        let ends = world.now + self.settings.attempt_time;
+        self.in_flight = Some(InFlight { pod: key, ends, result, missed: Vec::new() });
+    }
+
+    fn finish(&mut self, world: &mut World, InFlight { pod, result, missed, .. }: InFlight) -> Result<(), Stop> {
+        let cycle = result.unwrap_or_else(|error| {
+            self.queue.overruns += u32::from(is_overrun(&error));
+            Cycle { message: error.to_string(), ..Cycle::default() }
+        });
+        let record = self.records.entry(pod.clone()).or_default();
+        if !cycle.unmodelled.is_empty() && record.unmodelled != cycle.unmodelled {
+            world.note(Actor::Scheduler, Tone::Plain, &pod, format!("not modelled: {}", cycle.unmodelled.join("; ")));
+            record.unmodelled.clone_from(&cycle.unmodelled);
+        }
+        let number = Some(record.attempts);
+        let Some(node) = &cycle.selected else {
+            let text = self.fail(world, &pod, cycle.message, cycle.rejectors, cycle.attempt);
+            world.note(Actor::Scheduler, Tone::Bad, &pod, text).attempt = number;
+            for change in &missed {
+                self.queue.offer(world, &pod, change, &format!("{} during the attempt", verb(change)));
+            }
+            return Ok(());
+        };
+        let assumed = Assumed::new(&pod, node.clone(), &cycle.bindings, world.now + self.settings.bind_timeout);
+        let mut text = format!("{node} chosen, {}/{} nodes fit", cycle.feasible().count(), cycle.nodes.len());
+        if !cycle.bindings.is_empty() {
+            record.message = format!("waiting on {node} for {}", assumed.awaited());
+            text += &format!("; waiting for {}", assumed.awaited());
+        }
+        world.note(Actor::Scheduler, Tone::Plain, &pod, text).attempt = number;
+        assumed.start(world)?;
+        self.checks.set(pod.clone(), world.now);
+        self.assumed.insert(pod, assumed);
+        Ok(())
+    }
+
+    /// Hands the pod back to the queue, and returns what the timeline should say.
+    fn fail(
+        &mut self,
+        world: &World,
+        pod: &Key,
+        message: String,
+        rejectors: BTreeSet<&'static str>,
+        attempt: Option<Attempt>,
+    ) -> String {
+        self.records.entry(pod.clone()).or_default().message.clone_from(&message);
+        match self.queue.fail(pod, rejectors, attempt, world.now) {
+            Some(backoff) => format!("{message}; backing off for {backoff}"),
+            None => message,
+        }
+    }
+
+    fn check_binding(&mut self, world: &mut World) -> Result<(), Stop> {
+        let Some(key) = self.checks.pop() else { return Ok(()) };
+        let Some(assumed) = self.assumed.get(&key) else { return Ok(()) };
+        match assumed.is_done(world) {
+            Ok(true) => world.patch(&key, &json!({"spec": {"nodeName": assumed.node}}))?,
+            Ok(false) => self.checks.set(key, assumed.deadline),
+            Err(cause) => {
+                let text = self.fail(world, &key, format!("binding volumes: {cause}"), BTreeSet::new(), None);
+                world.note(Actor::Scheduler, Tone::Bad, &key, text);
+                self.release(world, &key, world.object(&key).cloned());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Acts for Scheduler<'_> {
+    fn observe(&mut self, world: &mut World, change: &Change) {
+        if change.is::<Pod>() {
+            self.observe_pod(world, change);
+        } else if !change.is::<Event>() {
+            world.work += 10 * self.assumed.len();
+            for key in self.assumed.keys() {
+                self.checks.set(key.clone(), world.now);
+            }
+        }
+        world.work += self.queue.len() / 8;
+        self.announce(world, change, verb(change));
+    }
+
+    fn due(&self) -> Option<Time> {
+        let attempt = self.in_flight.as_ref().map(|attempt| attempt.ends).or_else(|| self.queue.next_pop());
+        [self.checks.next(), self.queue.next_flush(), attempt].into_iter().flatten().min()
+    }
+
+    fn act(&mut self, world: &mut World) -> Result<(), Stop> {
+        if self.queue.overruns >= MAX_OVERRUNS {
+            return Err(Stop::Other(format!("stopped, since the plugin ran past its deadline {MAX_OVERRUNS} times")));
+        }
+        let now = world.now;
+        if self.checks.next().is_some_and(|time| time <= now) {
+            self.check_binding(world)?;
+        } else if self.queue.next_flush().is_some_and(|time| time <= now) {
+            self.queue.flush(world);
+        } else if let Some(attempt) = self.in_flight.take() {
+            self.finish(world, attempt)?;
+        } else {
+            self.begin(world);
+        }
+        Ok(())
+    }
+}
+
+fn verb(change: &Change) -> &'static str {
+    match (&change.before, &change.after) {
+        (None, _) => "was created",
+        (_, None) => "was deleted",
+        _ => "changed",
+    }
+}
