@@ -60,7 +60,8 @@ func TestPluginFailurePolicy(t *testing.T) {
 
 func pluginEvent(f *testenv.Fixture, pod *corev1.Pod, reason string, texts ...string) func(context.Context) error {
 	return func(ctx context.Context) error {
-		events, err := f.Client.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=" + reason})
+		options := metav1.ListOptions{FieldSelector: "reason=" + reason}
+		events, err := f.Client.CoreV1().Events(pod.Namespace).List(ctx, options)
 		if err != nil || len(events.Items) == 0 {
 			return fmt.Errorf("no %s yet: %v", reason, err)
 		}

@@ -14,7 +14,9 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
-func pluginMetricReaches(s *testenv.Scheduler, least float64, name string, labels ...string) func(context.Context) error {
+func pluginMetricReaches(
+	s *testenv.Scheduler, least float64, name string, labels ...string,
+) func(context.Context) error {
 	return func(ctx context.Context) error {
 		metrics, err := s.Metrics(ctx)
 		if got := metrics.Sum(name, labels...); err == nil && got < least {
@@ -72,6 +74,23 @@ func TestPluginReports(t *testing.T) {
 		}
 	})
 
+	t.Run("a preference is scored and not filtered", func(t *testing.T) {
+		f := shared.For(t)
+		pod := testenv.Annotated(testenv.Pod(f.NewNamespace(), "app"), testenv.AnnotationAffinity,
+			`preferredDuringSchedulingIgnoredDuringExecution:
+- {weight: 1, preference: {matchExpressions: [{key: tier, operator: Exists}]}}`)
+		pod.Spec.SchedulerName = "berth-last"
+		f.Create(pod)
+		pluginPlaces(f, pod, "n2")
+		metrics := f.Metrics(s)
+		for hook, want := range map[string]float64{"filter": 0, "score": 2} {
+			got := metrics.Sum("scheduler_berth_hook_duration_seconds_count", `"berth-last"`, `hook="`+hook+`"`)
+			if got != want {
+				t.Errorf("%s was called %v times, want %v", hook, got, want)
+			}
+		}
+	})
+
 	t.Run("the source is named when its node is gone", func(t *testing.T) {
 		f := shared.For(t)
 		pod := cloning(f, "berth-last", "gone")
@@ -84,7 +103,8 @@ func TestPluginReports(t *testing.T) {
 		t.Run(profile+" names the source on a full node, and lets a pod preempt there", func(t *testing.T) {
 			f := shared.For(t)
 			large := func(pod *corev1.Pod) *corev1.Pod {
-				pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
+				cpu := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
+				pod.Spec.Containers[0].Resources.Requests = cpu
 				return pod
 			}
 			victim := large(testenv.Pod(f.NewNamespace(), "victim"))

@@ -19,7 +19,8 @@ import (
 // pluginCluster has the nodes n1 to n3, of which n2 has the annotation tier=gold.
 func pluginCluster(t *testing.T, options testenv.Options) *testenv.Fixture {
 	f := testenv.New(t, options)
-	f.Create(testenv.Class(), testenv.Node("n1"), testenv.Annotated(testenv.Node("n2"), "tier", "gold"), testenv.Node("n3"))
+	gold := testenv.Annotated(testenv.Node("n2"), "tier", "gold")
+	f.Create(testenv.Class(), testenv.Node("n1"), gold, testenv.Node("n3"))
 	return f
 }
 
@@ -95,10 +96,13 @@ func TestPluginStart(t *testing.T) {
 		},
 		"a bad configuration": {args{"guestConfig": "drivrs: {}"}, []string{"guestConfig", "drivrs"}},
 		"a file's wrong digest": {
-			args{"guestURL": file(testenv.Dist("berth.wasm")), "guestSHA256": wrong}, []string{"guestSHA256", digest, wrong},
+			args{"guestURL": file(testenv.Dist("berth.wasm")), "guestSHA256": wrong},
+			[]string{"guestSHA256", digest, wrong},
 		},
 		"the embedded plugin's wrong digest": {args{"guestSHA256": wrong}, []string{"guestSHA256", "embedded", wrong}},
-		"an untrusted server":                {args{"guestURL": server.URL + "/berth.wasm"}, []string{"guestURL", "certificate"}},
+		"an untrusted server": {
+			args{"guestURL": server.URL + "/berth.wasm"}, []string{"guestURL", "certificate"},
+		},
 		"a missing page": {
 			args{"guestURL": server.URL + "/other.wasm?token=secret", "guestCAFile": caFile},
 			[]string{"guestURL", "other.wasm", "404"},

@@ -80,7 +80,8 @@ func (a *Attempt) NodeHint(action Action, before, after *v1.Node) (bool, error) 
 		return false, nil
 	}
 	defer runtime.KeepAlive(a)
-	result := C.berth_node_hint(a.handle, lend([]byte(action)), lend(a.Reads.encode(before)), lend(a.Reads.encode(after)))
+	old, current := a.Reads.encode(before), a.Reads.encode(after)
+	result := C.berth_node_hint(a.handle, lend([]byte(action)), lend(old), lend(current))
 	_, err := open(result)
 	return result.value != 0, err
 }

@@ -188,7 +188,8 @@ func TestAttemptsOutliveTheirGuestAcrossGoroutines(t *testing.T) {
 					runtime.GC()
 				}
 				source, node := (worker+i)%3, i%3
-				if reason, err := attempts[source].Filter(testenv.Node(fmt.Sprint("n", node+1))); (reason == "") != (source == node) {
+				reason, err := attempts[source].Filter(testenv.Node(fmt.Sprint("n", node+1)))
+				if err != nil || (reason == "") != (source == node) {
 					t.Errorf("source %d, node %d: got %q, %v", source, node, reason, err)
 				}
 			}

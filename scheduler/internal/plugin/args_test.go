@@ -37,7 +37,8 @@ func TestABadArgumentIsNamed(t *testing.T) {
 		`{"guestReloadInterval": "1ms"}`:             `guestReloadInterval: "1ms"`,
 		`{"guestReloadInterval": "-1m", "other": 1}`: `unknown field "other"`,
 	} {
-		if _, err := parseArgs(&runtime.Unknown{Raw: []byte(given)}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := parseArgs(&runtime.Unknown{Raw: []byte(given)})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", given, err, want)
 		}
 	}

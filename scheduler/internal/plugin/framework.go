@@ -174,8 +174,9 @@ var nodeActionTypes = map[guest.Action]fwk.ActionType{
 func (p *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	events := p.registered
 	// Given Node/Add alone, the scheduler would wake every pod at every change of taints.
+	added := guest.Event{Resource: guest.Nodes, Action: guest.Add}
 	taint := guest.Event{Resource: guest.Nodes, Action: guest.UpdateTaint}
-	if slices.Contains(events, guest.Event{Resource: guest.Nodes, Action: guest.Add}) && !slices.Contains(events, taint) {
+	if slices.Contains(events, added) && !slices.Contains(events, taint) {
 		events = append(slices.Clip(events), taint)
 	}
 	var registrations []fwk.ClusterEventWithHint

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/events"
+	fwk "k8s.io/kube-scheduler/framework"
 	upstream "k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
@@ -28,8 +29,10 @@ func runScheduler(f *testenv.Fixture, args testenv.Fields) (plugin *Plugin) {
 	defaults, err := latest.Default()
 	f.Must(err)
 	profile := defaults.Profiles[0]
-	profile.Plugins.MultiPoint.Enabled = append(profile.Plugins.MultiPoint.Enabled, config.Plugin{Name: Name, Weight: 5})
-	profile.PluginConfig = append(profile.PluginConfig, config.PluginConfig{Name: Name, Args: &runtime.Unknown{Raw: raw}})
+	plugins := &profile.Plugins.MultiPoint
+	plugins.Enabled = append(plugins.Enabled, config.Plugin{Name: Name, Weight: 5})
+	profile.PluginConfig = append(profile.PluginConfig,
+		config.PluginConfig{Name: Name, Args: &runtime.Unknown{Raw: raw}})
 	build := func(ctx context.Context, args runtime.Object, handle framework.Handle) (framework.Plugin, error) {
 		built, err := New(ctx, args, handle)
 		plugin, _ = built.(*Plugin)
@@ -89,5 +92,43 @@ func TestNoWakeUpIsLostWhileCyclesHintsAndReloadsOverlap(t *testing.T) {
 	}
 	if left := len(p.waiting.all()); left != 0 {
 		t.Errorf("%d attempts are still kept", left)
+	}
+}
+
+func TestScoresFromBeforeAnIgnoredFailureAreTakenBack(t *testing.T) {
+	for _, failure := range []*error{nil, new(error)} {
+		c, state := &cycle{}, framework.NewCycleState()
+		c.failure.Store(failure)
+		state.Write(stateKey, c)
+		scores := framework.NodeScoreList{{Name: "n1", Score: 100}}
+		new(Plugin).NormalizeScore(t.Context(), state, nil, scores)
+		if (scores[0].Score == 0) != c.failed() {
+			t.Errorf("failed: %v, score: %d", c.failed(), scores[0].Score)
+		}
+	}
+}
+
+func TestNodeAddIsNeverRegisteredWithoutAHintForTaints(t *testing.T) {
+	p := &Plugin{registered: []guest.Event{{Resource: guest.Nodes, Action: guest.Add}}}
+	events, _ := p.EventsToRegister(t.Context())
+	if len(events) != 2 || events[1].Event.ActionType != fwk.UpdateNodeTaint || events[1].QueueingHintFn == nil {
+		t.Errorf("got %+v", events)
+	}
+}
+
+// The cost for each node, where half of them match and the guest has already been asked.
+func BenchmarkFilter(b *testing.B) {
+	c, state := &cycle{Attempt: &guest.Attempt{Filters: true, Reads: *tierKeys}}, framework.NewCycleState()
+	state.Write(stateKey, c)
+	var infos []fwk.NodeInfo
+	for i, node := range tiered(5000, 4) {
+		c.reasons.get(tierKeys, node, func(*v1.Node) []string { return [][]string{nil, {"no"}}[i%2] })
+		info := framework.NewNodeInfo()
+		info.SetNode(node)
+		infos = append(infos, info)
+	}
+	p := &Plugin{}
+	for i := 0; b.Loop(); i++ {
+		p.Filter(b.Context(), state, nil, infos[i%len(infos)])
 	}
 }

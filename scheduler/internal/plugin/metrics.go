@@ -80,7 +80,8 @@ type hookRecorder struct {
 func newRecorder(profile string) *recorder {
 	registerMetrics()
 	hook := func(name string, possible ...string) *hookRecorder {
-		h := &hookRecorder{profile, name, hookDuration.WithLabelValues(profile, name), map[string]metrics.CounterMetric{}}
+		duration := hookDuration.WithLabelValues(profile, name)
+		h := &hookRecorder{profile, name, duration, map[string]metrics.CounterMetric{}}
 		for _, verdict := range possible {
 			h.verdicts[verdict] = verdicts.WithLabelValues(profile, name, verdict)
 		}

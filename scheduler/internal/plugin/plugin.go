@@ -90,7 +90,7 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 		return nil, err
 	}
 	if !first.cluster.WaitUntilSettled(ctx, startTimeout) {
-		logger.Info("Starting before all of the guest's resources are listed; pods that need them follow the failure policy")
+		logger.Info("Starting with resources not yet listed; pods that need them follow the failure policy")
 	}
 	p.registered = queueEvents(first.Guest)
 	p.current.Store(first)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/events"
 
@@ -126,7 +127,7 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 			t.Fatalf("%d pods wait", got)
 		}
 		binding := &v1.Binding{ObjectMeta: bound.ObjectMeta, Target: v1.ObjectReference{Name: "n1"}}
-		f.Must(f.Client.CoreV1().RESTClient().Post().Namespace(ns).Resource("bindings").Body(binding).Do(t.Context()).Error())
+		f.Must(f.Client.CoreV1().Pods(ns).Bind(t.Context(), binding, metav1.CreateOptions{}))
 		f.Delete(deleted)
 		d.await("both to be dropped", func() bool { return len(d.waiting.all()) == 0 })
 		d.mustBegin(bound)
@@ -152,7 +153,8 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		if !d.nodeChanged(pod, guest.UpdateAnnotation, plain, gold) || !d.podChanged(unannotated(pod)) {
 			t.Error("not queued by a change that helps")
 		}
-		if got := testing.AllocsPerRun(100, func() { d.nodeChanged(pod, guest.UpdateAnnotation, plain, noisy) }); got != 0 {
+		unrelated := func() { d.nodeChanged(pod, guest.UpdateAnnotation, plain, noisy) }
+		if got := testing.AllocsPerRun(100, unrelated); got != 0 {
 			t.Errorf("an unrelated change cost %v allocations", got)
 		}
 	})

@@ -78,7 +78,8 @@ func (r *reloader) poll(ctx context.Context) {
 	case errors.Is(err, errNeedsRestart):
 		r.refused = digest
 		r.metrics.reloaded(reloadNeedsRestart)
-		r.logger.Error(err, "The new guest needs a restart; keeping the loaded one", "digest", digest, "serving", serving)
+		r.logger.Error(err, "The new guest needs a restart; keeping the loaded one",
+			"digest", digest, "serving", serving)
 	default:
 		if !errors.Is(err, errNotListed) {
 			r.refused = digest

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -23,8 +24,10 @@ import (
 )
 
 var (
-	byHandle = guest.Index{Name: "handle", Fields: [][]string{{"spec", "csi", "driver"}, {"spec", "csi", "volumeHandle"}}}
-	volumes  = guest.Resource{Name: "persistentvolumes", Version: "v1", Indexes: []guest.Index{byHandle}}
+	byHandle = guest.Index{Name: "handle", Fields: [][]string{
+		{"spec", "csi", "driver"}, {"spec", "csi", "volumeHandle"},
+	}}
+	volumes = guest.Resource{Name: "persistentvolumes", Version: "v1", Indexes: []guest.Index{byHandle}}
 
 	widgetCRD = func() testenv.CRD {
 		crd := testenv.Snapshots
@@ -69,6 +72,15 @@ func (h *heard) await(f *testenv.Fixture, line string) {
 		h.lines = h.lines[at+1:]
 		return nil
 	})
+}
+
+type failingLists struct{ http.RoundTripper }
+
+func (f failingLists) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, "/widgets") {
+		return nil, errors.New("broken")
+	}
+	return f.RoundTripper.RoundTrip(request)
 }
 
 func watching(f *testenv.Fixture, config *rest.Config, declared ...guest.Resource) (*Cluster, *heard) {
@@ -183,6 +195,24 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		if object, err := cluster.Get(widgets.Name, "default", "w"); object == nil {
 			t.Errorf("got no object, and %v", err)
 		}
+	})
+
+	t.Run("a resource that arrives and cannot be listed is no longer missing", func(t *testing.T) {
+		f, ctx := shared.For(t), t.Context()
+		f.Must(f.RemoveCRDs(ctx, widgetCRD))
+		config := rest.CopyConfig(f.Config)
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return failingLists{next} })
+		cluster, _ := watching(f, config, widgets)
+		f.Must(f.InstallCRDs(ctx, widgetCRD))
+		f.Eventually("an error", func(context.Context) error {
+			_, err := cluster.Get(widgets.Name, "default", "w")
+			return testenv.ContainsAll(fmt.Sprint(err), "has not listed widgets.example.com", "broken")
+		})
+		f.Must(f.RemoveCRDs(ctx, widgetCRD))
+		f.Eventually("it to be absent again", func(context.Context) error {
+			_, err := cluster.Get(widgets.Name, "default", "w")
+			return err
+		})
 	})
 
 	t.Run("a synced cache serves through an outage and then catches up", func(t *testing.T) {

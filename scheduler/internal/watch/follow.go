@@ -20,11 +20,15 @@ import (
 	"k8s.io/klog/v2"
 )
 
-const syncPoll = 20 * time.Millisecond
+const (
+	syncPoll   = 20 * time.Millisecond
+	cannotRead = "Cannot read a resource; pods that need it follow the failure policy"
+)
 
 var (
 	errAbsent    = errors.New("the cluster does not serve it")
 	errForbidden = errors.New("permission denied")
+	errUnlisted  = errors.New("the request failed")
 )
 
 // follow keeps the view of a resource that may come and go, as may the right to read it.
@@ -44,27 +48,34 @@ func (api *API) follow(ctx context.Context, r *resource) {
 		if ctx.Err() != nil {
 			return
 		}
-		delay := api.retry
 		switch {
 		case errors.Is(err, errAbsent):
-			if said != errAbsent {
+			if !errors.Is(said, errAbsent) {
 				logger.Info("The cluster does not serve a resource; its objects count as missing until it does")
 				r.show(&view{})
 			}
-			said = errAbsent
+			said = err
 		case errors.Is(err, errForbidden):
-			if said != errForbidden {
-				logger.Error(err, "Cannot read a resource; pods that need it follow the failure policy")
+			if !errors.Is(said, errForbidden) {
+				logger.Error(err, cannotRead)
 			}
-			said = errForbidden
+			said = err
 			r.show(&view{unreadable: err})
+		case errors.Is(err, errUnlisted) || !r.settled.Load():
+			err = fmt.Errorf("%w: %w", notSynced(r.Name), err)
+			if said != errUnlisted {
+				logger.Error(err, cannotRead)
+			}
+			said = errUnlisted
+			r.view.Store(&view{unreadable: err})
 		default:
 			// An outage says nothing about the resource, so what was last learnt still stands.
-			if !r.settled.Load() {
-				r.view.Store(&view{unreadable: fmt.Errorf("%w: %w", notSynced(r.Name), err)})
-				delay /= 5
-			}
-			logger.V(2).Info("Cannot reach a resource; trying again", "err", err)
+			logger.V(2).Info("Cannot discover a resource; trying again", "err", err)
+		}
+		delay := api.retry
+		if !r.settled.Load() {
+			// Start-up is waiting.
+			delay /= 5
 		}
 		select {
 		case <-ctx.Done():
@@ -95,7 +106,7 @@ func (api *API) try(parent context.Context, r *resource, synced func(cache.Share
 	// With the right to list but not to watch, the cache would sync and then go stale.
 	var watching atomic.Bool
 	client := api.dynamic.Resource(name.WithVersion(version))
-	informer := cache.NewSharedIndexInformerWithOptions(&cache.ListWatch{
+	requests := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return client.List(ctx, options)
 		},
@@ -106,7 +117,9 @@ func (api *API) try(parent context.Context, r *resource, synced func(cache.Share
 			}
 			return watch, err
 		},
-	}, &unstructured.Unstructured{}, cache.SharedIndexInformerOptions{Indexers: r.indexers(), ObjectDescription: r.Name})
+	}
+	informer := cache.NewSharedIndexInformerWithOptions(requests, &unstructured.Unstructured{},
+		cache.SharedIndexInformerOptions{Indexers: r.indexers(), ObjectDescription: r.Name})
 
 	onError := func(ctx context.Context, reflector *cache.Reflector, err error) {
 		switch {
@@ -115,15 +128,15 @@ func (api *API) try(parent context.Context, r *resource, synced func(cache.Share
 		case apierrors.IsForbidden(err):
 			stop(fmt.Errorf("%w: the scheduler needs list and watch on %s in all namespaces", errForbidden, r.Name))
 		case r.view.Load().informer != informer:
-			cache.DefaultWatchErrorHandler(ctx, reflector, err)
-			stop(err)
+			stop(fmt.Errorf("%w: %w", errUnlisted, err))
 		default:
 			// As for the scheduler's own informers, a synced cache serves through an outage.
 			cache.DefaultWatchErrorHandler(ctx, reflector, err)
 		}
 	}
 	_, err = informer.AddEventHandler(r.handler(informer))
-	if err := errors.Join(err, informer.SetTransform(r.compact), informer.SetWatchErrorHandlerWithContext(onError)); err != nil {
+	err = errors.Join(err, informer.SetTransform(r.compact), informer.SetWatchErrorHandlerWithContext(onError))
+	if err != nil {
 		return err
 	}
 
@@ -160,8 +173,10 @@ func (api *API) servedVersion(ctx context.Context, name schema.GroupResource, wa
 		if err := api.discover(ctx, prefix+"/"+version, &list); err != nil && !errors.Is(err, errAbsent) {
 			return "", err
 		}
-		if slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == name.Resource }) {
-			return version, nil
+		for _, served := range list.APIResources {
+			if served.Name == name.Resource {
+				return version, nil
+			}
 		}
 	}
 	return "", errAbsent

@@ -32,7 +32,10 @@ func (r *resource) compact(object any) (any, error) {
 		return nil, err
 	}
 	kept := &record{json: encoded, ObjectMeta: metav1.ObjectMeta{
-		Namespace: whole.GetNamespace(), Name: whole.GetName(), UID: whole.GetUID(), ResourceVersion: whole.GetResourceVersion(),
+		Namespace:       whole.GetNamespace(),
+		Name:            whole.GetName(),
+		UID:             whole.GetUID(),
+		ResourceVersion: whole.GetResourceVersion(),
 	}}
 	for _, index := range r.indexes {
 		kept.keys = append(kept.keys, index.key(whole))
