@@ -1,85 +1,18 @@
 //! `push`, `pull` and `inspect`, against a real registry on loopback.
 
 mod server;
+mod user;
 
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::process::Command;
 
 use berth_runtime::{EMBEDDED, digest};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use self::server::{ENCODED, PASSWORD, Registry, USER};
-use crate::support::{Run, berth, run, test_guest};
-
-/// Someone with a Docker configuration and a download cache of their own.
-struct User(TempDir);
-
-impl User {
-    fn new() -> Self {
-        let user = Self(TempDir::new().unwrap());
-        fs::write(user.path("plugin.wasm"), EMBEDDED).unwrap();
-        user
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, line: &str) -> Command {
-        let mut command = berth(line.split(' '));
-        command.current_dir(self.0.path()).env("DOCKER_CONFIG", self.0.path());
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.0.path().display()));
-        // Only pulls are given an empty cache, since the rest would have to compile the plugin anew.
-        if line.starts_with("pull") {
-            command.env("BERTH_CACHE_DIR", self.path("cache"));
-        }
-        command
-    }
-
-    fn berth(&self, line: &str) -> Run {
-        without_secrets(run(&mut self.command(line)))
-    }
-
-    fn oras(&self, line: &str) -> String {
-        let mut oras = Command::new("oras");
-        oras.args(line.split(' ')).arg("--plain-http").current_dir(self.0.path()).env("DOCKER_CONFIG", self.0.path());
-        run(&mut oras).exits(0).stdout
-    }
-
-    /// Returns the pinned reference.
-    fn push(&self, file: &str, reference: &str) -> String {
-        self.berth(&format!("push {file} {reference} --plain-http")).exits(0).stdout.trim().to_owned()
-    }
-
-    fn pull(&self, reference: &str) -> Run {
-        self.berth(&format!("pull {reference} -o pulled.wasm --plain-http"))
-    }
-
-    fn pulled(&self) -> String {
-        digest(&fs::read(self.path("pulled.wasm")).unwrap())
-    }
-
-    fn configure(&self, config: Value) {
-        fs::write(self.path("config.json"), config.to_string()).unwrap();
-    }
-
-    fn install_helper(&self, script: &str) {
-        // Written by another process: a descriptor of ours, inherited by a sibling test's child, would make it busy.
-        let path = self.path("docker-credential-test");
-        run(Command::new("sh").args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0""#]).arg(&path).arg(script)).exits(0);
-        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();
-    }
-}
-
-fn without_secrets(run: Run) -> Run {
-    assert!(!run.stdout.contains(PASSWORD) && !run.stderr.contains(PASSWORD), "{}{}", run.stdout, run.stderr);
-    run
-}
+use self::user::{User, without_secrets};
+use crate::support::{run, test_guest};
 
 #[test]
 fn inspect_shows_the_embedded_plugin_and_files_alike() {
@@ -100,7 +33,7 @@ fn inspect_shows_the_embedded_plugin_and_files_alike() {
 fn bad_references_and_files_are_refused_before_any_request() {
     let user = User::new();
     fs::write(user.path("notes.txt"), "hello").unwrap();
-    test_guest("other-version", user.0.path());
+    test_guest("other-version", &user.path("."));
     for (line, complaint) in [
         ("push notes.txt localhost:0/berth:v1", "not a WebAssembly file"),
         ("push other-version.wasm localhost:0/berth:v1", "but this host runs version"),
@@ -169,7 +102,7 @@ fn a_moved_tag_is_noticed_and_only_a_digest_outlives_the_registry() {
     let first = user.push("plugin.wasm", &tag);
     user.pull(&tag).exits(0).says(&first);
 
-    let idle = fs::read(test_guest("idle", user.0.path())).unwrap();
+    let idle = fs::read(test_guest("idle", &user.path("."))).unwrap();
     let second = user.push("idle.wasm", &tag);
     user.pull(&tag).exits(0).says(&second);
     assert_eq!(user.pulled(), digest(&idle));

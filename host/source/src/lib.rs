@@ -92,7 +92,9 @@ fn fetch_verified(reference: &str, options: &Options) -> Result<Fetched, Cause> 
     let unpinned = |component| Fetched { component, pinned: None };
     let fetched = match Reference::parse(reference)? {
         Reference::File(path) => read_capped(&path, options.max_size).map(unpinned),
-        Reference::Web(url) => http::run(async || web::download(&url, &cache, options).await).map(unpinned),
+        Reference::Web(url) => {
+            http::run(async || web::download(&url, expected.as_ref(), &cache, options).await).map(unpinned)
+        }
         Reference::Registry(source) => http::run(async || artifact::pull(&source, &cache, options).await),
     };
     match (fetched, expected) {

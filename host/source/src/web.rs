@@ -4,10 +4,18 @@ use reqwest::header::IF_NONE_MATCH;
 use reqwest::{StatusCode, Url};
 
 use crate::cache::Cache;
+use crate::digest::Digest;
 use crate::error::Cause;
 use crate::{Options, http};
 
-pub(crate) async fn download(url: &Url, cache: &Cache<'_>, options: &Options) -> Result<Vec<u8>, Cause> {
+/// Bytes that are not the `expected` ones, or may be incomplete, are not tied to their ETag: a bad
+/// download would then be served until the file changed.
+pub(crate) async fn download(
+    url: &Url,
+    expected: Option<&Digest>,
+    cache: &Cache<'_>,
+    options: &Options,
+) -> Result<Vec<u8>, Cause> {
     if url.scheme() == "http" && !options.plain_http {
         return Err(Cause::Reference("plain HTTP was not asked for; use https://"));
     }
@@ -20,8 +28,10 @@ pub(crate) async fn download(url: &Url, cache: &Cache<'_>, options: &Options) ->
     match (response.status(), last_seen) {
         (StatusCode::NOT_MODIFIED, Some((_, component))) => Ok(component),
         (StatusCode::OK, _) => {
-            let etag = http::header(&response, "etag").map(str::to_owned);
+            let framed = response.content_length().is_some() || http::header(&response, "transfer-encoding").is_some();
+            let etag = http::header(&response, "etag").filter(|_| framed).map(str::to_owned);
             let component = http::body(response, "the component", options.max_size).await?;
+            expected.map_or(Ok(()), |expected| expected.verify("the component", &component))?;
             cache.put(&component);
             if let Some(etag) = etag {
                 cache.remember(url, &etag, &component);

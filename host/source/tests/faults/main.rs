@@ -92,6 +92,20 @@ fn an_unchanged_url_is_not_downloaded_again_and_a_changed_one_is() {
 }
 
 #[test]
+fn a_doubtful_download_is_not_kept_under_its_etag() {
+    let server = Server::start(|request, number| match number {
+        _ if request.contains("if-none-match") => reply(304, "", b""),
+        0 => reply(200, "etag: x\r\n", b"corrupt"),
+        1 => Reply::Send(b"HTTP/1.0 200 OK\r\netag: x\r\n\r\nany by".into()),
+        _ => reply(200, "etag: x\r\n", GUEST),
+    });
+    let dir = TempDir::new().unwrap();
+    assert_refused(&server.url(), &Options { sha256: Some(digest(GUEST)), ..cached(&dir) }, "has the digest");
+    assert_eq!(fetch(&server.url(), &cached(&dir)).unwrap(), b"any by");
+    assert_eq!(fetch(&server.url(), &cached(&dir)).unwrap(), GUEST);
+}
+
+#[test]
 fn the_expected_digest_may_be_written_in_any_usual_way() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("a guest.wasm");
