@@ -18,7 +18,8 @@ import (
 
 func TestControllerRepairsAndRefuses(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
-	controller := startController(f, "--kubeconfig="+controllerRights(f, "controller"), "--scheduler-name=default-scheduler")
+	controller := startController(f, "--kubeconfig="+controllerRights(f, "controller"),
+		"--scheduler-name=default-scheduler")
 	checkRepairs(t, f)
 
 	t.Run("another scheduler's pod is freed only from a node that is gone", func(t *testing.T) {
@@ -41,7 +42,8 @@ func TestControllerRepairsAndRefuses(t *testing.T) {
 func checkRepairs(t *testing.T, f *testenv.Fixture) {
 	// The cases mostly wait, so all run at once.
 	var running sync.WaitGroup
-	for _, cases := range []map[string]func(*repairSite){pinCases, rejectCases, releaseCases, guardCases, otherRepairCases} {
+	for _, cases := range []map[string]func(*repairSite){pinCases, rejectCases, releaseCases, guardCases,
+		otherRepairCases} {
 		for name, play := range cases {
 			running.Add(1)
 			go func() {
@@ -199,7 +201,8 @@ var otherRepairCases = map[string]func(*repairSite){
 			change()
 			s.Eventually("a touch for this revision of the class", func(ctx context.Context) error {
 				revision := string(s.class.UID) + "/" + s.class.ResourceVersion
-				return errors.Join(s.Env.Get(ctx, claim), testenv.ContainsAll(claim.Annotations[repairHistory], revision))
+				return errors.Join(s.Env.Get(ctx, claim),
+					testenv.ContainsAll(claim.Annotations[repairHistory], revision))
 			})
 			s.awaitEvent(claim, "Normal ProvisioningRetried", s.name)
 			touched := claim.ResourceVersion

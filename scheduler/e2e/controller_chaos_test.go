@@ -44,7 +44,8 @@ var chaosCases = map[string]chaosCase{
 	"handed back": {testenv.HandBack, func(s *repairSite) {
 		s.claim(nil)
 		pod := s.pod("app", nil)
-		likesA := corev1.PreferredSchedulingTerm{Weight: 100, Preference: testenv.LabelIn(testenv.TopologyKey, s.a.Name).NodeSelectorTerms[0]}
+		onA := testenv.LabelIn(testenv.TopologyKey, s.a.Name).NodeSelectorTerms[0]
+		likesA := corev1.PreferredSchedulingTerm{Weight: 100, Preference: onA}
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{likesA},
 		}}
@@ -136,10 +137,12 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 			// A kill right after a write falls between two steps of a repair, which a kill by the clock seldom does.
 			victim := random.IntN(2)
 			writes := func(i int) int { return strings.Count(replicas[i].Log(), "repair=") }
-			before, deadline := [2]int{writes(0), writes(1)}, time.Now().Add(time.Duration(random.IntN(4000))*time.Millisecond)
+			before := [2]int{writes(0), writes(1)}
+			deadline := time.Now().Add(time.Duration(random.IntN(4000)) * time.Millisecond)
 			for ; time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 				if now := [2]int{writes(0), writes(1)}; now != before {
 					victim = min(now[1]-before[1], 1)
+					t.Logf("kill %d follows a write", kills)
 					break
 				}
 			}
@@ -164,7 +167,8 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 
 func (s *repairSite) awaitAttempt() {
 	s.Eventually("an attempt", func(ctx context.Context) error {
-		events, err := s.Client.CoreV1().Events(s.name).List(ctx, metav1.ListOptions{FieldSelector: "reason=Provisioning"})
+		events, err := s.Client.CoreV1().Events(s.name).List(ctx,
+			metav1.ListOptions{FieldSelector: "reason=Provisioning"})
 		if err == nil && len(events.Items) == 0 {
 			return errors.New("none has started")
 		}
@@ -191,5 +195,6 @@ func (s *repairSite) state(ctx context.Context) (string, error) {
 	}
 	short := func(node string) string { return cmp.Or(strings.TrimPrefix(node, s.name+"-"), "-") }
 	return fmt.Sprintf("selected %s, data on %s, pod on %s, %d releases, %d volumes",
-		short(claim.Annotations[testenv.SelectedNode]), short(dataNode), short(pod.Spec.NodeName), history.Releases, count), err
+		short(claim.Annotations[testenv.SelectedNode]), short(dataNode), short(pod.Spec.NodeName),
+		history.Releases, count), err
 }

@@ -27,7 +27,8 @@ func needingRepair(f *testenv.Fixture) map[string]testenv.Object {
 	time.Sleep(time.Second)
 	retry.replaceClass(func(*storagev1.StorageClass) {})
 	return map[string]testenv.Object{
-		"pin": pin.claim(nil), "reject": rejected, "release": release.stranded("Internal", 0), "retry": touched, "remember": content,
+		"pin": pin.claim(nil), "reject": rejected, "release": release.stranded("Internal", 0), "retry": touched,
+		"remember": content,
 	}
 }
 
@@ -60,7 +61,8 @@ func TestControllerService(t *testing.T) {
 		s.clone(nil)
 		s.Create(s.pod("refused", s.a))
 		controller := launchController(f, "--dry-run", "--kubeconfig="+proxy.kubeconfig)
-		controller.awaitLog(f, "would select", "would reject", "would release", "would touch", "would record", "cannot reach")
+		controller.awaitLog(f, "would select", "would reject", "would release", "would touch", "would record",
+			"cannot reach")
 		controller.Stop()
 		for _, request := range proxy.seen() {
 			if !strings.HasPrefix(request, "GET ") {
@@ -173,7 +175,8 @@ func TestControllerService(t *testing.T) {
 	t.Run("bad flags are refused", func(t *testing.T) {
 		for flag, want := range map[string]string{
 			"--disable=all": "possible values", "--grace=soon": "--grace", "--writes-per-second=0": "0.01",
-			"--listen=8080": "HOST:PORT", "--context=nowhere": `no context "nowhere"`, "--leader-elect-name=a/b": "lower-case",
+			"--listen=8080": "HOST:PORT", "--context=nowhere": `no context "nowhere"`,
+			"--leader-elect-name=a/b": "lower-case",
 		} {
 			result := f.For(t).Berth("controller", "--kubeconfig="+f.Kubeconfig, flag)
 			if result.ExitCode != 2 || !strings.Contains(result.Stderr, want) {

@@ -93,9 +93,11 @@ func (s *repairSite) replaceClass(edit func(*storagev1.StorageClass)) {
 func (s *repairSite) report(claim *corev1.PersistentVolumeClaim, code string, age time.Duration) {
 	at := metav1.NewTime(time.Now().Add(-age))
 	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: s.name, Name: claim.Name + "." + strings.ToLower(rand.Text())},
-		InvolvedObject: corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: s.name, Name: claim.Name, UID: claim.UID},
-		Type:           corev1.EventTypeNormal, Reason: "Provisioning",
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: claim.Name + "." + strings.ToLower(rand.Text())},
+		InvolvedObject: corev1.ObjectReference{
+			Kind: "PersistentVolumeClaim", Namespace: s.name, Name: claim.Name, UID: claim.UID,
+		},
+		Type: corev1.EventTypeNormal, Reason: "Provisioning",
 		Count: 1, FirstTimestamp: at, LastTimestamp: at,
 	}
 	if code != attemptStarted {
@@ -147,7 +149,8 @@ func (s *repairSite) expectAnnotation(object testenv.Object, key, want string) {
 func (s *repairSite) awaitPinned(claim *corev1.PersistentVolumeClaim, node *corev1.Node) {
 	s.T.Helper()
 	s.Eventually("the claim to get the node "+node.Name, func(ctx context.Context) error {
-		return errors.Join(s.Env.Get(ctx, claim), testenv.ContainsAll(claim.Annotations[testenv.SelectedNode], node.Name))
+		return errors.Join(s.Env.Get(ctx, claim),
+			testenv.ContainsAll(claim.Annotations[testenv.SelectedNode], node.Name))
 	})
 	s.awaitEvent(claim, "Normal NodeSelected", node.Name)
 }
@@ -191,12 +194,14 @@ func launchController(f *testenv.Fixture, flags ...string) *controllerReplica {
 	f.Must(err)
 	address := testenv.Address(ports[0])
 	args := append([]string{"controller", "--listen=" + address}, flags...)
-	for name, value := range map[string]string{"--kubeconfig=": f.Kubeconfig, "--grace=": "1s", "--writes-per-second=": "200"} {
+	defaults := map[string]string{"--kubeconfig=": f.Kubeconfig, "--grace=": "1s", "--writes-per-second=": "200"}
+	for name, value := range defaults {
 		if !strings.Contains(strings.Join(flags, " "), name) {
 			args = append(args, name+value)
 		}
 	}
-	return &controllerReplica{f.Run(testenv.Command{Program: f.Path(testenv.Dist("berth")), Args: args}), "http://" + address}
+	process := f.Run(testenv.Command{Program: f.Path(testenv.Dist("berth")), Args: args})
+	return &controllerReplica{process, "http://" + address}
 }
 
 // startController starts one without an election, and waits until it has read the cluster.
@@ -231,7 +236,7 @@ func controllerRights(f *testenv.Fixture, user string) string {
 	return kubeconfig
 }
 
-// readerRights makes a user who can read what Berth reads, except the resources named, and returns its kubeconfig.
+// readerRights makes a user who can read what Berth reads, except the resource named, and returns its kubeconfig.
 func readerRights(f *testenv.Fixture, user, verbs, except string) string {
 	kubeconfig := f.Path(f.UserKubeconfig(f.T.Context(), user))
 	for group, resources := range map[string]string{
@@ -241,7 +246,7 @@ func readerRights(f *testenv.Fixture, user, verbs, except string) string {
 		"gateway.networking.k8s.io": "referencegrants",
 	} {
 		rule := testenv.Rule(group, resources, verbs)
-		rule.Resources = slices.DeleteFunc(rule.Resources, func(name string) bool { return slices.Contains(strings.Fields(except), name) })
+		rule.Resources = slices.DeleteFunc(rule.Resources, func(name string) bool { return name == except })
 		if len(rule.Resources) > 0 {
 			f.Must(f.Grant(f.T.Context(), user, rule))
 		}

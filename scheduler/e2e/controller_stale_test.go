@@ -27,7 +27,8 @@ func TestControllerNeverReleasesOnAStaleCache(t *testing.T) {
 	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)
 
 	for resource, guard := range map[string]releaseGuard{
-		"persistentvolumes": volumeGuard, "persistentvolumeclaims": helperGuard("prime-"), "pods": podGuard, "events": nil,
+		"persistentvolumes": volumeGuard, "persistentvolumeclaims": helperGuard("prime-"), "pods": podGuard,
+		"events": nil,
 	} {
 		t.Run("the watch of "+resource+" lags", func(t *testing.T) {
 			s := newRepairSite(f.For(t))

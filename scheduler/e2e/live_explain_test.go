@@ -74,9 +74,11 @@ func furnishLive(f *testenv.Fixture) *repairSite {
 
 	pod := testenv.Annotated(s.pod("restore", nil), corev1.LastAppliedConfigAnnotation, `{"args":["`+liveSecret+`"]}`)
 	container, command := &pod.Spec.Containers[0], []string{liveSecret}
-	container.Env, container.Command, container.Args = []corev1.EnvVar{{Name: liveSecret, Value: liveSecret}}, command, command
+	container.Env = []corev1.EnvVar{{Name: liveSecret, Value: liveSecret}}
+	container.Command, container.Args = command, command
 	pod.Spec.InitContainers = []corev1.Container{{Name: "init", Image: container.Image, Command: command}}
-	container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}}
+	hook := &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: command}}
+	container.Lifecycle = &corev1.Lifecycle{PreStop: hook}
 	pinned := testenv.Pod(s.name, "pinned", "pinned")
 	pinned.Spec.NodeName = s.a.Name
 	f.Create(pod, pinned, testenv.Pod(s.name, "plain"))
@@ -113,16 +115,19 @@ func TestLiveExplain(t *testing.T) {
 		if strings.Contains(string(text), liveSecret) {
 			t.Error("the file holds the secret")
 		}
-		f.Must(testenv.ContainsAll(f.Kubectl("label", "--local", "-f", file, "a=b", "-o", "name"), "pod/restore", "node/"+s.a.Name))
+		f.Must(testenv.ContainsAll(f.Kubectl("label", "--local", "-f", file, "a=b", "-o", "name"), "pod/restore",
+			"node/"+s.a.Name))
 	})
 
 	t.Run("a missing permission is named, and is never a missing object", func(t *testing.T) {
-		for _, resource := range []string{"volumesnapshots", "persistentvolumes", "persistentvolumeclaims", "storageclasses"} {
+		const resources = "volumesnapshots persistentvolumes persistentvolumeclaims storageclasses"
+		for resource := range strings.FieldsSeq(resources) {
 			f := f.For(t)
 			kubeconfig := readerRights(f, "without-"+resource, "list", resource)
 			result := explainLive(f, kubeconfig, scope...)
 			summary := liveSummary(f, result)
-			f.Must(testenv.ContainsAll(summary, "pod restore: unknown", "missing permission to list "+resource, "pod plain: placeable"))
+			f.Must(testenv.ContainsAll(summary, "pod restore: unknown", "missing permission to list "+resource,
+				"pod plain: placeable"))
 			if result.ExitCode != 2 || resource != "volumesnapshots" && strings.Contains(summary, "would release") {
 				t.Errorf("without %s: status %d\n%s", resource, result.ExitCode, summary)
 			}
@@ -130,9 +135,11 @@ func TestLiveExplain(t *testing.T) {
 		}
 		f := f.For(t)
 		summary := liveSummary(f, explainLive(f, readerRights(f, "without-events", "list", "events"), scope...))
-		f.Must(testenv.ContainsAll(summary, "pod restore: placeable", "claim orphan: The controller cannot tell", "list events"))
+		f.Must(testenv.ContainsAll(summary, "pod restore: placeable", "claim orphan: The controller cannot tell",
+			"list events"))
 		result := explainLive(f, readerRights(f, "without-nodes", "list", "nodes"), scope...)
-		f.Must(testenv.ContainsAll(fmt.Sprint(result.ExitCode, " ", result.Stderr), "2 ", "missing permission to list nodes"))
+		f.Must(testenv.ContainsAll(fmt.Sprint(result.ExitCode, " ", result.Stderr), "2 ",
+			"missing permission to list nodes"))
 	})
 
 	t.Run("it works as kubectl berth, with the context's namespace", func(t *testing.T) {
@@ -140,15 +147,18 @@ func TestLiveExplain(t *testing.T) {
 		config, err := clientcmd.LoadFromFile(reader)
 		f.Must(err)
 		current := config.Contexts[config.CurrentContext]
-		config.Contexts["site"] = &clientcmdapi.Context{Cluster: current.Cluster, AuthInfo: current.AuthInfo, Namespace: s.name}
+		config.Contexts["site"] = &clientcmdapi.Context{Cluster: current.Cluster, AuthInfo: current.AuthInfo,
+			Namespace: s.name}
 		dir := t.TempDir()
 		kubeconfig := filepath.Join(dir, "kubeconfig")
 		f.Must(clientcmd.WriteToFile(*config, kubeconfig))
 		f.Must(os.Symlink(f.Path(testenv.Dist("berth")), filepath.Join(dir, "kubectl-berth")))
 		// kubectl passes over a file in the list that does not exist.
-		env := []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "KUBECONFIG=" + filepath.Join(dir, "absent") + ":" + kubeconfig}
+		env := []string{"PATH=" + dir + ":" + os.Getenv("PATH"),
+			"KUBECONFIG=" + filepath.Join(dir, "absent") + ":" + kubeconfig}
 		run := func(args ...string) testenv.Result {
-			return f.Exec(testenv.Command{Program: "kubectl", Args: append([]string{"berth", "explain", "restore"}, args...), Env: env})
+			return f.Exec(testenv.Command{Program: "kubectl",
+				Args: append([]string{"berth", "explain", "restore"}, args...), Env: env})
 		}
 		f.Must(testenv.ContainsAll(liveSummary(f, run("--context", "site", "-o", "json")), "pod restore: placeable"))
 		f.Must(testenv.ContainsAll(run().Stderr, "no pod restore in namespace default"))
@@ -160,7 +170,8 @@ func TestLiveExplain(t *testing.T) {
 		f.Must(testenv.InParallel(t.Context(), 501, func(ctx context.Context, i int) error {
 			return f.Env.Create(ctx, testenv.Pod(crowd, fmt.Sprint("pod", i)))
 		}))
-		if count := strings.Count(liveSummary(f, explainLive(f, proxy.kubeconfig, "-n", crowd, "-o", "json")), "placeable"); count != 501 {
+		summary := liveSummary(f, explainLive(f, proxy.kubeconfig, "-n", crowd, "-o", "json"))
+		if count := strings.Count(summary, "placeable"); count != 501 {
 			t.Errorf("it explained %d pods", count)
 		}
 		requests := proxy.seen()
@@ -186,7 +197,8 @@ func TestLiveExplain(t *testing.T) {
 		later.GroupVersionKind = schema.GroupVersionKind{Group: later.Group, Version: "v2", Kind: later.Kind}
 		f.Must(f.InstallCRDs(t.Context(), later))
 		f.Create(later.New(s.name, "nightly", testenv.Fields{
-			"status": testenv.Fields{"readyToUse": true, "boundVolumeSnapshotContentName": "content-" + s.name + "-nightly"},
+			"status": testenv.Fields{"readyToUse": true,
+				"boundVolumeSnapshotContentName": "content-" + s.name + "-nightly"},
 		}))
 		f.Must(testenv.ContainsAll(liveSummary(f, explainLive(f, reader, scope...)), "pod restore: placeable"))
 	})
@@ -199,7 +211,8 @@ func TestLiveExplain(t *testing.T) {
 		f.Must(f.StartAPIServer(t.Context()))
 		text, err := os.ReadFile(file)
 		f.Must(err)
-		if result.ExitCode != 2 || !strings.Contains(result.Stderr, "cannot reach the API server") || string(text) != "earlier" {
+		f.Must(testenv.ContainsAll(result.Stderr, "cannot reach the API server"))
+		if result.ExitCode != 2 || string(text) != "earlier" {
 			t.Errorf("status %d, file %q: %s", result.ExitCode, text, result.Stderr)
 		}
 	})

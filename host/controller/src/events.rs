@@ -32,7 +32,9 @@ impl Letter {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"namespace": home, "name": self.name()},
-            "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.name, "namespace": namespace, "name": name, "uid": uid},
+            "involvedObject": {
+                "apiVersion": kind.api_version(), "kind": kind.name, "namespace": namespace, "name": name, "uid": uid,
+            },
             "type": if self.write.is_some() { "Normal" } else { "Warning" },
             "reason": reason,
             "message": message,

@@ -23,8 +23,9 @@ pub fn save(path: &Path, cluster: &Cluster, origin: &Origin) -> Result<(), Error
     }
     let mut about = json!(origin);
     about["version"] = VERSION.into();
+    let annotations = json!({ANNOTATION: about.to_string()});
     let header = json!({
-        "metadata": {"namespace": HEADER_NAMESPACE, "name": HEADER_NAME, "annotations": {ANNOTATION: about.to_string()}},
+        "metadata": {"namespace": HEADER_NAMESPACE, "name": HEADER_NAME, "annotations": annotations},
         "involvedObject": {"kind": "Namespace", "name": HEADER_NAMESPACE},
         "reason": "Saved",
         "message": "Saved by berth explain, without containers' environment and commands",

@@ -35,7 +35,7 @@ impl Agenda {
         agenda
     }
 
-    /// Looks at everything again, with the grace starting anew: for a new leader, or after changes may have been missed.
+    /// Looks at everything again, with a new grace: for a new leader, or after changes may have been missed.
     pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
         self.warned.clear();
         for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
@@ -114,7 +114,9 @@ impl Agenda {
         keep(&mut self.probes, &subject, std::mem::take(&mut decision.probes));
 
         let mut given = self.warned.remove(&subject).unwrap_or_default();
-        given.retain(|(warning, at)| decision.warnings.contains(warning) && now < time::after(*at, REPEAT_WARNINGS));
+        // A warning that comes and goes with each attempt is not repeated either, while the claim stays stuck.
+        let is_stuck = decision.look_again.is_some() || !decision.warnings.is_empty();
+        given.retain(|(_, at)| is_stuck && now < time::after(*at, REPEAT_WARNINGS));
         decision.warnings.retain(|warning| given.iter().all(|(other, _)| other != warning));
         given.extend(decision.warnings.iter().map(|warning| (warning.clone(), now)));
         keep(&mut self.warned, &subject, given);

@@ -46,7 +46,6 @@ pub(crate) enum Progress {
     /// No Event, or only the end of an attempt on an earlier node.
     Unknown,
     Started {
-        first: Timestamp,
         last: Timestamp,
     },
     /// It failed in a way that may have left the call running.
@@ -99,7 +98,7 @@ impl<'a> Attempts<'a> {
         let Some(latest) = self.unanswered_start().or(self.0.last()) else { return Progress::Unknown };
         match latest.outcome {
             Outcome::Succeeded => Progress::Succeeded,
-            Outcome::Started => Progress::Started { first: latest.first, last: latest.last },
+            Outcome::Started => Progress::Started { last: latest.last },
             Outcome::Unsettled => Progress::Unsettled { last: latest.last },
             // The provisioner takes the node away after such an error, so the present one is a new choice.
             Outcome::HandedBack => Progress::Unknown,

@@ -155,7 +155,8 @@ fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
         Write::annotate::<Volume>(Repair::Pin, &volume.metadata, json!({BOUND_BY_CONTROLLER: "yes"}), event);
     let claim = &case.claim.metadata;
     write.patch["spec"] = json!({"claimRef": {
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace, "name": claim.name, "uid": claim.uid,
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
+        "namespace": claim.namespace, "name": claim.name, "uid": claim.uid,
     }});
     decision.propose(write, &format!("would reserve {what}"));
 }

@@ -90,7 +90,7 @@ fn consult_table(case: &Case, name: &str, decision: &mut Decision) -> Result<Gro
         (None, Progress::Failing { code, .. }) => {
             grounds(format!("the node is gone, and provisioning failed with {code}"), after_grace)
         }
-        (None, Progress::Started { last, .. } | Progress::Unsettled { last }) => {
+        (None, Progress::Started { last } | Progress::Unsettled { last }) => {
             let why = "the node is gone, and its last attempt had 10 minutes to finish; it may have left a disk behind";
             grounds(why.into(), after_patience(last))
         }
@@ -102,13 +102,18 @@ fn consult_table(case: &Case, name: &str, decision: &mut Decision) -> Result<Gro
                     format!("provisioning failed with {code}, and the node cannot reach the source: {place}"),
                     after_grace,
                 ),
+                // Judging every node is costly, and the answer may change before it is needed.
+                Reach::Yes if case.now < time::after(since, PATIENCE) => {
+                    let why = format!("by then it will have failed with {code} for 10 minutes");
+                    grounds(format!("{why}, which is enough if another node is feasible"), after_patience(since))
+                }
                 Reach::Yes => {
                     let other =
                         other_node(case, name).map_err(|why| format!("provisioning fails with {code}, but {why}"))?;
                     let why = format!(
                         "provisioning has failed for 10 minutes, last with {code}, and the node {other} is feasible"
                     );
-                    Ok(Grounds { why, not_before: after_patience(since), rejects_node: true })
+                    Ok(Grounds { why, not_before: after_grace, rejects_node: true })
                 }
             }
         }
@@ -170,16 +175,15 @@ fn leave_to_a_person(case: &Case, node: &Node, progress: Progress, decision: &mu
         Progress::Started { .. } => "an attempt has started and has no result yet",
         _ => "the last attempt failed in a way that may have left it running",
     };
-    let mut warn_at = time::after(case.seen.quiet_since, case.settings.grace);
-    let why = match (reach::ask(case, node, decision), progress) {
-        (Reach::No(place), _) => format!("it cannot reach the source ({place}), but {state}"),
-        (_, Progress::Started { first, .. }) => {
-            // A large copy takes its time, and is no cause for alarm.
-            warn_at = warn_at.max(time::after(first, PATIENCE));
-            state.into()
-        }
-        _ => state.into(),
+    // An attempt gets time to end by itself, and on a suitable node a large copy may take long.
+    let (why, allowance) = match reach::ask(case, node, decision) {
+        Reach::No(place) => (format!("it cannot reach the source ({place}), but {state}"), case.settings.grace),
+        _ => (state.into(), PATIENCE),
     };
+    let mut warn_at = time::after(case.seen.quiet_since, case.settings.grace);
+    if let Progress::Started { last } = progress {
+        warn_at = warn_at.max(time::after(last, allowance));
+    }
     let claim = &case.claim.metadata;
     let advice = format!(
         "Check the provisioner's log, and that the storage system holds no volume for the claim. Then release it with: \

@@ -31,7 +31,8 @@ pub(crate) fn decide(cluster: &Cluster, settings: &Settings, name: &str, decisio
     let Some(affinity) = affinity.filter(|text| parse_source_affinity(text).is_ok()) else { return };
 
     let what = format!(
-        "the node affinity of the source volume {} in {SOURCE_AFFINITY}, so that restores are placed rightly once that volume is gone",
+        "the node affinity of the source volume {} in {SOURCE_AFFINITY}, \
+         so that restores are placed rightly once that volume is gone",
         source.metadata.name
     );
     let event =

@@ -72,8 +72,8 @@ fn a_claim_is_pinned_only_where_the_pod_can_use_it() {
         assert_eq!(world.warnings.contains(&"PinRefused"), !why.is_empty(), "{name}");
         assert!(world.ask("data").summary.contains(why), "{name}: {}", world.ask("data").summary);
     }
-    for kind in [World::put::<Pod> as fn(&mut World, &str, _), World::put::<Claim>].into_iter().zip(["app", "data"]) {
-        let (mut world, (put, name)) = (pinned(), kind);
+    for (put, name) in [(World::put::<Pod> as fn(&mut World, &str, _), "app"), (World::put::<Claim>, "data")] {
+        let mut world = pinned();
         put(&mut world, name, deleted.clone());
         world.run(60);
         assert_eq!(world.selected(), None, "{name} is being deleted");

@@ -28,7 +28,8 @@ pub struct World {
 }
 
 pub fn affinity(node: &str) -> Value {
-    json!({"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": KEY, "operator": "In", "values": [node]}]}]}})
+    let term = json!({"matchExpressions": [{"key": KEY, "operator": "In", "values": [node]}]});
+    json!({"required": {"nodeSelectorTerms": [term]}})
 }
 
 pub fn from_source() -> Value {
@@ -105,7 +106,9 @@ impl World {
         let (name, now) = (format!("{claim}.{outcome}"), self.now.to_string());
         let earlier = self.cluster.get::<Event>("default", &name);
         let (count, first) = earlier.map_or((1, &now), |event| (event.count + 1, &event.first_timestamp));
-        let about = json!({"kind": "PersistentVolumeClaim", "namespace": "default", "name": claim, "uid": format!("uid-{claim}")});
+        let about = json!({
+            "kind": "PersistentVolumeClaim", "namespace": "default", "name": claim, "uid": format!("uid-{claim}"),
+        });
         let event = json!({
             "involvedObject": about, "reason": reason, "message": message,
             "count": count, "firstTimestamp": first, "lastTimestamp": now,
@@ -170,7 +173,9 @@ impl World {
 
     fn merge(&mut self, kind: &Kind, name: &str, patch: &Value) {
         let before = self.cluster.object(&kind.resource, namespace(kind), name).cloned();
-        let metadata = json!({"namespace": namespace(kind), "name": name, "uid": format!("uid-{name}"), "creationTimestamp": self.now});
+        let metadata = json!({
+            "namespace": namespace(kind), "name": name, "uid": format!("uid-{name}"), "creationTimestamp": self.now,
+        });
         let mut value =
             merged(before.as_ref().map_or(json!({"metadata": metadata}), |object| object.to_value()), patch);
         self.version += 1;
