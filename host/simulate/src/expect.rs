@@ -61,7 +61,7 @@ impl<'a> Watch<'a> {
         };
         let conditions = conditions(given);
         let wanted: Vec<String> = conditions.iter().map(Condition::describe).collect();
-        let expected = format!("{subject} {} {time}", wanted.join(" and "));
+        let expected = format!("{time}: {subject} {}", wanted.join(" and "));
         let check = Check { line, passed: false, expected, actual: String::new(), time: end, met_late: None };
         Ok(Self { subject, conditions, when, decided: false, check })
     }
@@ -196,7 +196,7 @@ fn describe_state(state: Result<&str, String>) -> String {
     match state {
         Ok(node) => format!("running on {node}"),
         Err(reason) if reason.is_empty() => "pending, with no attempt finished".into(),
-        Err(reason) => format!("not running: {reason}"),
+        Err(reason) => format!("pending ({reason})"),
     }
 }
 

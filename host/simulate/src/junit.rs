@@ -39,7 +39,7 @@ fn case(writer: &mut Writer<Vec<u8>>, outcome: &Outcome) -> io::Result<()> {
     let attributes = [("name", &*name), ("classname", &file), ("file", &file), ("line", &line)];
     let failed: Vec<&Check> = outcome.expectations.iter().filter(|check| !check.passed).collect();
     let describe_check = |check: &&Check| {
-        [format!("line {}: expected {}", check.line, check.expected), format!("  actual {}", check.finding())]
+        [format!("line {}, expected {}", check.line, check.expected), format!("  actual {}", check.finding())]
     };
     let describe_entry =
         |entry: &Entry| format!("{} {} {} {}", entry.time, <&str>::from(entry.actor), entry.object, entry.sentence());

@@ -102,8 +102,8 @@ impl From<Actor> for &str {
 impl Check {
     /// What was seen instead, and when.
     pub fn finding(&self) -> String {
-        let late = self.met_late.map(|time| format!(" (as expected only at {time})")).unwrap_or_default();
-        format!("at {}{late}: {}", self.time, self.actual)
+        let late = self.met_late.map(|time| format!("; as expected only from {time}")).unwrap_or_default();
+        format!("at {}: {}{late}", self.time, self.actual)
     }
 }
 

@@ -106,7 +106,8 @@ impl<'a> Run<'a> {
                 let advice = "shorten `duration`, repeat less, or start from fewer objects";
                 return Err(Stop::Other(format!("stopped at {now}, since too much happens; {advice}")));
             }
-            (self.world.now, self.world.work) = (next, self.world.work + WORK_PER_ACT);
+            self.world.now = next;
+            self.world.work += WORK_PER_ACT + self.cast.scheduler.queued();
             self.cast.all().nth(position).map(|actor| actor.act(&mut self.world)).transpose()?;
             self.tell_changes();
         }

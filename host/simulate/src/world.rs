@@ -152,7 +152,7 @@ impl World {
         if Key::of(&object) != *key {
             return Err(ObjectError { field: "metadata".into(), cause: "the name and namespace cannot change".into() });
         }
-        self.work += object.json().len() / 8;
+        self.work += 50 + object.json().len() / 8;
         self.known.insert(key.clone());
         Arc::make_mut(&mut self.cluster).insert(object.clone());
         self.changes.push_back(Change { key: key.clone(), before, after: Some(object) });

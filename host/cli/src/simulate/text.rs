@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anstyle::Style;
-use berth_model::{excerpt, printable, qualified_name};
+use berth_model::{printable, qualified_name};
 use berth_simulate::{Actor, Check, Entry, Outcome, PodOutcome, Tone};
 
 use super::{Args, Format, Played};
@@ -11,21 +11,25 @@ use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE};
 
 /// How often a line is shown between two steps before further ones are only counted.
 const MAX_SHOWN: u32 = 2;
+/// Fewer lines than this read better as they are.
+const MIN_FOLDED: usize = 7;
 /// One long cell should not push its whole column aside.
-const MAX_PADDED: usize = 64;
+const MAX_PADDED: usize = 40;
+const LINE_WIDTH: usize = 120;
 const PLAIN: Style = Style::new();
 
 type Cell = (Style, String);
 
 pub fn render(scenarios: &[Played], args: &Args) -> String {
-    let mut text = String::new();
+    let (mut text, wide) = (String::new(), args.output == Some(Format::Wide));
     for Played { outcome, stock } in scenarios.iter().filter(|played| !(args.quiet && played.outcome.passed)) {
         let place = format!("{}:{}", outcome.file, outcome.line);
         text += &format!("{}  {}\n\n", styled(HEADING, &outcome.name), styled(FAINT, &place));
         text += &match stock {
-            Some(stock) => comparison(stock, outcome) + &checks(outcome, |check| !check.passed),
-            None => timeline(&outcome.timeline, args.output == Some(Format::Wide)) + &checks(outcome, |_| true),
+            Some(stock) => comparison(stock, outcome, wide),
+            None => timeline(&outcome.timeline, wide),
         };
+        text += &checks(outcome.expectations.iter().filter(|check| stock.is_none() || !check.passed), wide);
     }
     let tally = |outcomes: Vec<&Outcome>| {
         let (all, failed) = (outcomes.len(), outcomes.iter().filter(|outcome| !outcome.passed).count());
@@ -42,25 +46,30 @@ pub fn render(scenarios: &[Played], args: &Args) -> String {
     text + if args.compare || args.stock { " with the stock scheduler\n" } else { "\n" }
 }
 
-fn timeline(entries: &[Entry], unfolded: bool) -> String {
-    let mut rows = Vec::new();
-    let mut shown = HashMap::<(Actor, &str, &str), u32>::new();
-    let (mut folded, mut last_time) = (Vec::new(), None);
+fn timeline(entries: &[Entry], wide: bool) -> String {
+    let mut seen = HashMap::<(Actor, &str, &str), u32>::new();
+    let mut marked = Vec::new();
     for entry in entries {
         if entry.actor == Actor::Step {
-            shown.clear();
+            seen.clear();
         }
-        let times = shown.entry((entry.actor, &entry.object, &entry.text)).or_default();
+        // What follows a semicolon, such as a growing backoff, does not make a line new.
+        let gist = entry.text.split(';').next().unwrap_or_default();
+        let times = seen.entry((entry.actor, &entry.object, gist)).or_default();
         *times += 1;
-        if *times > MAX_SHOWN && !unfolded {
-            folded.push(entry);
-            continue;
-        }
-        rows.extend(fold(&std::mem::take(&mut folded)));
-        rows.push(row(entry, last_time.replace(entry.time) != Some(entry.time)));
+        marked.push((entry, *times > MAX_SHOWN && !wide));
     }
-    rows.extend(fold(&folded));
-    table(&rows)
+    let (mut rows, mut last_time) = (Vec::new(), None);
+    for run in marked.chunk_by(|a, b| a.1 == b.1) {
+        if let [.., (last, true)] = run
+            && run.len() >= MIN_FOLDED
+        {
+            rows.push(fold(run.iter().map(|(entry, _)| *entry), last));
+        } else {
+            rows.extend(run.iter().map(|(entry, _)| row(entry, last_time.replace(entry.time) != Some(entry.time))));
+        }
+    }
+    table(&rows, wide)
 }
 
 fn row(entry: &Entry, with_time: bool) -> [Cell; 4] {
@@ -74,34 +83,37 @@ fn row(entry: &Entry, with_time: bool) -> [Cell; 4] {
     [(PLAIN, time), (FAINT, <&str>::from(entry.actor).into()), (PLAIN, entry.object.clone()), (style, entry.sentence())]
 }
 
-fn fold(entries: &[&Entry]) -> Option<[Cell; 4]> {
-    let last = entries.last()?;
-    if entries.len() == 1 {
-        return Some(row(last, true));
+fn fold<'a>(entries: impl ExactSizeIterator<Item = &'a Entry>, last: &Entry) -> [Cell; 4] {
+    let mut text = format!("{} more lines like these until {}", entries.len(), last.time);
+    if let count @ 1.. = entries.filter(|entry| entry.attempt.is_some()).count() {
+        text += &format!(", with {}", attempts(count as u64));
     }
-    let attempts = match entries.iter().filter(|entry| entry.attempt.is_some()).count() {
-        0 => String::new(),
-        1 => ", with 1 attempt".into(),
-        count => format!(", with {count} attempts"),
-    };
-    let text = format!("{} more lines like these until {}{attempts}", entries.len(), last.time);
-    Some([(FAINT, "...".into()), (PLAIN, String::new()), (PLAIN, String::new()), (FAINT, text)])
+    [(FAINT, "...".into()), (PLAIN, String::new()), (PLAIN, String::new()), (FAINT, text)]
 }
 
-fn checks(outcome: &Outcome, is_shown: fn(&Check) -> bool) -> String {
-    let describe = |check: &Check| {
-        let expected = printable(&check.expected);
+fn checks<'a>(checks: impl Iterator<Item = &'a Check>, wide: bool) -> String {
+    let mut rows = Vec::new();
+    for check in checks {
         if check.passed {
-            return format!("  {}    {expected}\n", styled(GOOD, "ok"));
+            rows.push([verdict(check), (PLAIN, check.expected.clone())]);
+        } else {
+            rows.push([verdict(check), (HEADING, format!("expected {} (line {})", check.expected, check.line))]);
+            rows.push([(PLAIN, String::new()), (PLAIN, format!("actual   {}", check.finding()))]);
         }
-        let (line, finding) = (styled(FAINT, &format!("(line {})", check.line)), check.finding());
-        format!("  {}  expected: {expected} {line}\n        actual:   {}\n", styled(BAD, "FAIL"), printable(&finding))
-    };
-    paragraph(outcome.expectations.iter().filter(|check| is_shown(check)).map(describe).collect())
+    }
+    table(&rows, wide)
 }
 
-fn comparison(stock: &Outcome, berth: &Outcome) -> String {
-    let mut rows = vec![["", "stock", "Berth"].map(|title| (HEADING, title.to_owned()))];
+fn verdict(check: &Check) -> Cell {
+    if check.passed { (GOOD, "ok".into()) } else { (BAD, "FAIL".into()) }
+}
+
+fn attempts(count: u64) -> String {
+    if count == 1 { "1 attempt".into() } else { format!("{count} attempts") }
+}
+
+fn comparison(stock: &Outcome, berth: &Outcome, wide: bool) -> String {
+    let mut rows = vec![["stock", "Berth", ""].map(|title| (HEADING, title.to_owned()))];
     let mut names: Vec<_> = stock.pods.iter().chain(&berth.pods).map(|pod| (&pod.namespace, &pod.name)).collect();
     names.sort();
     names.dedup();
@@ -111,34 +123,50 @@ fn comparison(stock: &Outcome, berth: &Outcome) -> String {
             (PLAIN, pod.map(ending).unwrap_or_default())
         };
         let pod = format!("pod/{}", qualified_name(if namespace == "default" { "" } else { namespace }, name));
-        rows.push([(PLAIN, pod), end(stock), end(berth)]);
+        rows.push([end(stock), end(berth), (PLAIN, pod)]);
     }
-    let verdict = |check: &Check| if check.passed { (GOOD, "ok".into()) } else { (BAD, "FAIL".into()) };
     for (stock, berth) in stock.expectations.iter().zip(&berth.expectations) {
-        rows.push([(PLAIN, excerpt(&berth.expected, MAX_PADDED - 3)), verdict(stock), verdict(berth)]);
+        rows.push([verdict(stock), verdict(berth), (PLAIN, berth.expected.clone())]);
     }
-    table(&rows)
+    table(&rows, wide)
 }
 
 fn ending(pod: &PodOutcome) -> String {
-    let attempts = if pod.attempts == 1 { "1 attempt".into() } else { format!("{} attempts", pod.attempts) };
+    let attempts = attempts(pod.attempts.into());
     match pod.node.as_ref().zip(pod.started) {
         Some((node, started)) => format!("on {node} at {started}, {attempts}"),
         None => format!("not running, {attempts}"),
     }
 }
 
-fn table<const N: usize>(rows: &[[Cell; N]]) -> String {
+/// Unless `wide`, the last column wraps under itself.
+fn table<const N: usize>(rows: &[[Cell; N]], wide: bool) -> String {
     let width = |(_, text): &Cell| printable(text).chars().count();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(MAX_PADDED));
+    let widest = |column: usize| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0).min(MAX_PADDED);
+    let widths: Vec<usize> = (0..N - 1).map(widest).collect();
+    let indent = widths.iter().sum::<usize>() + 2 * N;
+    let room = if wide { usize::MAX } else { LINE_WIDTH.saturating_sub(indent).max(LINE_WIDTH / 2) };
     let line = |row: &[Cell; N]| {
-        let padded = |(cell, column): (&Cell, usize)| {
-            format!("  {}{}", styled(cell.0, &cell.1), " ".repeat(column.saturating_sub(width(cell))))
+        let padded = |(cell, column): (&Cell, &usize)| {
+            format!("{}{}  ", styled(cell.0, &cell.1), " ".repeat(column.saturating_sub(width(cell))))
         };
-        row.iter().zip(widths).map(padded).collect::<String>().trim_end().to_owned() + "\n"
+        let (style, last) = &row[N - 1];
+        let last: Vec<String> = wrapped(&printable(last), room).iter().map(|part| styled(*style, part)).collect();
+        let start: String = row.iter().zip(&widths).map(padded).collect();
+        format!("  {start}{}", last.join(&format!("\n{:indent$}", ""))).trim_end().to_owned() + "\n"
     };
     paragraph(rows.iter().map(line).collect())
+}
+
+fn wrapped(text: &str, room: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_terminator(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < room => *line += &format!(" {word}"),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 fn paragraph(lines: String) -> String {

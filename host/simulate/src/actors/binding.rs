@@ -7,7 +7,7 @@ use berth_model::{Claim, Node, Volume, first_few};
 
 use super::binder;
 use crate::Time;
-use crate::world::{Key, World};
+use crate::world::{Change, Key, World};
 
 pub(crate) struct Assumed {
     pub node: String,
@@ -40,6 +40,12 @@ impl Assumed {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn depends_on(&self, change: &Change) -> bool {
+        let key = &change.key;
+        change.is::<Node>() && key.name == self.node
+            || self.claims.iter().any(|(claim, volume)| claim == key || volume.as_ref() == Some(key))
     }
 
     /// Whether all its claims are bound.

@@ -92,7 +92,7 @@ impl<'a> Provisioner<'a> {
         let job = self.jobs.entry(key.clone()).or_default();
         let place = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
         let work = source.map_or_else(|| "making an empty volume".into(), |source| format!("copying {source}"));
-        if ends != Some(world.now + self.scenario.document.provisioner.delay) {
+        if fault.is_some_and(|fault| fault.outcome == FaultOutcome::Hang) {
             world.note(Actor::Provisioner, Tone::Bad, key, format!("{work}{place}; the call hangs"));
         } else if job.shown.as_ref() != Some(&node) {
             world.note(Actor::Provisioner, Tone::Plain, key, work + &place);

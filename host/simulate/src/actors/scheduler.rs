@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use berth_cluster::Object;
 use berth_harness::{Cycle, Harness};
 use berth_model::{Event, Pod};
 use berth_runtime::{Attempt, CallError, Plugin};
@@ -57,6 +58,10 @@ impl<'a> Scheduler<'a> {
         self.records.get(pod)
     }
 
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
     fn observe_pod(&mut self, world: &mut World, change: &Change) {
         let key = &change.key;
         if change.before.is_none() {
@@ -83,7 +88,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Gives up an assumed pod's node. To the other pods, that is the deletion of a pod that ran there.
-    fn release(&mut self, world: &mut World, key: &Key, pod: Option<Arc<berth_cluster::Object>>) {
+    fn release(&mut self, world: &mut World, key: &Key, pod: Option<Arc<Object>>) {
         let Some((Assumed { node, .. }, pod)) = self.assumed.get(key).zip(pod) else { return };
         let placed = pod.edited(|value| json_patch::merge(value, &json!({"spec": {"nodeName": node}})));
         let change = Change { key: key.clone(), before: placed.ok().map(Arc::new), after: None };
@@ -183,12 +188,11 @@ impl Acts for Scheduler<'_> {
         if change.is::<Pod>() {
             self.observe_pod(world, change);
         } else if !change.is::<Event>() {
-            world.work += 10 * self.assumed.len();
-            for key in self.assumed.keys() {
+            world.work += self.assumed.len();
+            for (key, _) in self.assumed.iter().filter(|(_, assumed)| assumed.depends_on(change)) {
                 self.checks.set(key.clone(), world.now);
             }
         }
-        world.work += self.queue.len() / 8;
         self.announce(world, change, verb(change));
     }
 

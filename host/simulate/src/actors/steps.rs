@@ -68,7 +68,15 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    fn take(&mut self, world: &mut World, step: &Step, number: u32) -> Result<(), Stop> {
+    /// Warns of the unknown fields in a patch. It is only part of an object, so other faults mean nothing.
+    fn check_fields(&self, world: &mut World, line: u64, Key { kind, namespace, name }: &Key, patch: &Value) {
+        let metadata = json!({"namespace": namespace, "name": name});
+        let mut partial = json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata});
+        json_patch::merge(&mut partial, patch);
+        admitted(world, &[self.inline(line, partial)]).ok();
+    }
+
+    fn take(&mut self, world: &mut World, line: u64, step: &Step, number: u32) -> Result<(), Stop> {
         let numbered = |text: &str| match step.repeat {
             Some(_) => text.replace("$i", &number.to_string()),
             None => text.to_owned(),
@@ -94,8 +102,13 @@ impl<'a> Steps<'a> {
             let key = Key::parse(&world.cluster, &numbered(target)).map_err(Stop::Other)?;
             let missing = || Stop::Other(format!("there is no {key} at {}", world.now));
             touched.push((key.clone(), Some(world.object(&key).cloned().ok_or_else(missing)?)));
-            match &step.with {
-                Some(patch) => world.patch(&key, &numbered_value(&patch.clone().into()))?,
+            match step.with.clone().map(|patch| numbered_value(&patch.into())) {
+                Some(patch) => {
+                    world.patch(&key, &patch)?;
+                    if number == 1 {
+                        self.check_fields(world, line, &key, &patch);
+                    }
+                }
                 None => world.delete(&key),
             }
         }
@@ -120,7 +133,7 @@ impl Acts for Steps<'_> {
         if number < step.repeat.unwrap_or(1) {
             self.timers.set((position, number + 1), world.now + step.every.unwrap_or_default());
         }
-        Ok(self.take(world, step, number).map_err(|stop| stop.at(&self.scenario.file, line))?)
+        Ok(self.take(world, line, step, number).map_err(|stop| stop.at(&self.scenario.file, line))?)
     }
 }
 

@@ -1,97 +1,14 @@
 //! The models of the stock plugins, against outcomes read from kube-scheduler 1.34.
-#![cfg(test)]
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object};
-use berth_harness::{Cycle, Harness, evaluate, evaluate_released, stock_hint};
+use berth_harness::{Cycle, Harness, evaluate, evaluate_released, matching_volume, stock_hint};
+use berth_model::{Claim, Node, Volume};
 use serde_json::{Value, json};
 
+use crate::support::*;
+
 const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
-
-fn merged(mut base: Value, patch: Value) -> Value {
-    json_patch::merge(&mut base, &patch);
-    base
-}
-
-fn object(value: &Value) -> Object {
-    let empty = Cluster::new(&[]);
-    let kind = empty.kinds().iter().find(|kind| value["kind"] == *kind.name).unwrap();
-    let namespace = if kind.namespaced { "default" } else { "" };
-    Object::parse(kind, merged(json!({"metadata": {"namespace": namespace}}), value.clone()).to_string()).unwrap()
-}
-
-fn cluster(objects: &[Value]) -> Arc<Cluster> {
-    let mut cluster = Cluster::new(&[]);
-    for value in objects {
-        cluster.insert(object(value));
-    }
-    Arc::new(cluster)
-}
-
-fn node(name: &str, patch: Value) -> Value {
-    let status = json!({"allocatable": {"cpu": "4", "memory": "4Gi", "pods": "3"}});
-    merged(json!({"kind": "Node", "metadata": {"name": name, "labels": {"host": name}}, "status": status}), patch)
-}
-
-fn pod(spec: Value) -> Value {
-    json!({"kind": "Pod", "metadata": {"name": "app"}, "spec": spec})
-}
-
-fn running(name: &str, patch: Value) -> Value {
-    merged(json!({"kind": "Pod", "metadata": {"name": name}, "spec": {"nodeName": "n1"}}), patch)
-}
-
-fn cpu(amount: &str) -> Value {
-    json!({"resources": {"requests": {"cpu": amount}}})
-}
-
-fn class(patch: Value) -> Value {
-    let mode = "WaitForFirstConsumer";
-    let class = json!({"kind": "StorageClass", "metadata": {"name": "sc"}, "volumeBindingMode": mode});
-    merged(merged(class, json!({"provisioner": "csi.example.com"})), patch)
-}
-
-fn claim(name: &str, size: &str, patch: Value) -> Value {
-    let spec = json!({"storageClassName": "sc", "resources": {"requests": {"storage": size}}});
-    merged(json!({"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}), patch)
-}
-
-fn bound() -> Value {
-    let metadata = json!({"annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
-    claim("data", "1Gi", json!({"metadata": metadata, "spec": {"volumeName": "pv"}}))
-}
-
-fn selected(node: &str) -> Value {
-    claim("data", "1Gi", json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": node}}}))
-}
-
-fn volume(name: &str, size: &str, host: &str, patch: Value) -> Value {
-    let terms = json!([{"matchExpressions": [{"key": "host", "operator": "In", "values": [host]}]}]);
-    let affinity = json!({"required": {"nodeSelectorTerms": terms}});
-    let spec = json!({"storageClassName": "sc", "capacity": {"storage": size}, "nodeAffinity": affinity});
-    let volume = json!({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
-    merged(merged(volume, json!({"status": {"phase": "Available"}})), patch)
-}
-
-fn mounting(claims: &[&str]) -> Value {
-    let volume = |name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
-    json!({"volumes": claims.iter().map(volume).collect::<Vec<_>>()})
-}
-
-fn requiring(terms: Value) -> Value {
-    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
-}
-
-/// Judges a pod on the plain nodes n1 and n2, which `objects` may replace.
-fn judge(spec: Value, objects: &[Value]) -> Cycle {
-    let all = [&[node("n1", json!({})), node("n2", json!({}))], objects].concat();
-    evaluate(&cluster(&all), None, &object(&pod(spec))).unwrap()
-}
-
-fn feasible(cycle: &Cycle) -> String {
-    cycle.feasible().collect::<Vec<_>>().join(" ")
-}
 
 #[test]
 fn the_first_plugin_to_reject_a_node_gives_the_reason() {
@@ -341,5 +258,35 @@ fn stock_hints_wake_a_pod_for_their_own_events_only() {
         let plugins = "NodeUnschedulable TaintToleration NodeAffinity NodeResourcesFit VolumeBinding VolumeZone";
         let wakes = |plugin: &&str| stock_hint(plugin, waiting.as_typed().unwrap(), old.as_ref(), new.as_ref());
         assert_eq!(plugins.split(' ').filter(wakes).collect::<Vec<_>>().join(" "), expected, "{before:?} -> {after:?}");
+    }
+}
+
+#[test]
+fn the_index_of_volumes_finds_what_trying_each_one_would() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut pick = |options: &[&'static str]| *random.choice(options).unwrap();
+        let mut objects = vec![claim("data", "2Gi", json!({}))];
+        for name in ["n1", "n2", "n3"] {
+            objects.push(node(name, json!({"metadata": {"labels": {"zone": pick(&["a", "b"])}}})));
+        }
+        for name in ["p", "q", "r", "s"] {
+            let mut requirement = || {
+                let values = [(); 2].map(|()| pick(&["a", "b", "n1", "n2", "n3"]));
+                json!({"key": pick(&["host", "zone"]), "operator": pick(&["In", "In", "NotIn"]), "values": values})
+            };
+            let terms =
+                json!([{"matchExpressions": [requirement(), requirement()]}, {"matchExpressions": [requirement()]}]);
+            let patch = json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}});
+            objects.push(volume(name, pick(&["1Gi", "2Gi", "3Gi"]), "", patch));
+        }
+        let cluster = cluster(&objects);
+        let claim: &Claim = cluster.get("default", "data").unwrap();
+        for node in cluster.all::<Node>() {
+            let usable =
+                |volume: &&Volume| volume.misfit(claim).is_none() && volume.is_reachable_from(&node.metadata.labels);
+            let smallest = cluster.all().filter(usable).min_by_key(|volume| volume.size());
+            assert_eq!(matching_volume(&cluster, claim, node, &[]), smallest, "seed {seed}");
+        }
     }
 }

@@ -1,0 +1,6 @@
+//! Whole cycles, on small clusters.
+#![cfg(test)]
+
+mod guest;
+mod stock;
+mod support;
