@@ -14,6 +14,7 @@ pub use cycle::{Binding, Cycle, Hold, NodeResult};
 pub use harness::{Harness, evaluate, evaluate_released};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
+pub use stock::resources::pod_requests;
 
 /// The guest's name among the scheduler's plugins.
 pub const GUEST: &str = "Berth";

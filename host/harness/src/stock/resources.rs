@@ -17,6 +17,11 @@ const CORE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 static SCORED: LazyLock<[(&str, Option<Quantity>); 2]> =
     LazyLock::new(|| [("cpu", "100m".parse().ok()), ("memory", "200Mi".parse().ok())]);
 
+/// What a pod takes of its node, by resource. CPU is in thousandths.
+pub fn pod_requests(pod: &Pod) -> BTreeMap<&str, i64> {
+    Requests::of(pod).amounts
+}
+
 /// A node, and what its pods take of it.
 pub(crate) struct NodeInfo<'a> {
     pub(crate) node: &'a Node,

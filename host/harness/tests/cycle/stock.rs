@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_harness::{Cycle, Harness, evaluate, evaluate_released, matching_volume, stock_hint};
+use berth_harness::{Cycle, Harness, evaluate, evaluate_released, matching_volume, pod_requests, stock_hint};
 use berth_model::{Claim, Node, Volume};
 use serde_json::{Value, json};
 
@@ -72,7 +72,8 @@ fn a_pod_requests_the_most_that_it_needs_at_one_time() {
         (merged(limit("3"), json!({"containers": [{}]})), 3000),
         (merged(limit("3"), json!({"containers": [cpu("1")]})), 1000),
     ] {
-        let with = |name, millis: i32| node(name, json!({"status": {"allocatable": {"cpu": format!("{millis}m")}}}));
+        assert_eq!(pod_requests(object(&pod(spec.clone())).as_typed().unwrap())["cpu"], millis, "{spec}");
+        let with = |name, millis: i64| node(name, json!({"status": {"allocatable": {"cpu": format!("{millis}m")}}}));
         assert_eq!(feasible(&judge(spec.clone(), &[with("n1", millis - 1), with("n2", millis)])), "n2", "{spec}");
     }
 }

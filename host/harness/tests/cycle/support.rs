@@ -77,7 +77,8 @@ pub fn mounting(claims: &[&str]) -> Value {
 }
 
 pub fn requiring(terms: Value) -> Value {
-    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}})
+    let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+    json!({"affinity": {"nodeAffinity": required}})
 }
 
 /// Judges a pod on the plain nodes n1 and n2, which `objects` may replace.
