@@ -1,1 +1,182 @@
+//! `berth explain -f`.
 
+use serde_json::{Value, json};
+
+use crate::support::{Run, berth, run, run_with_input, test_guest};
+
+const EXAMPLE: &str = "testdata/examples/restore.yaml";
+
+/// Explains the example, with objects that are added to it or replace its own.
+fn explain(args: &[&str], objects: &[Value]) -> Run {
+    let stream: String = objects.iter().map(Value::to_string).collect();
+    run_with_input(berth(["explain", "-f", EXAMPLE, "-f", "-"]).args(args), stream)
+}
+
+fn object(kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn node(name: &str, spec: Value) -> Value {
+    let mut node = object("Node", name, spec);
+    node["metadata"]["labels"] = json!({"topology.topolvm.io/node": name});
+    node["status"] = json!({"allocatable": {"cpu": 4, "pods": 110}});
+    node
+}
+
+fn pod(name: &str, claim: &str, mut spec: Value) -> Value {
+    spec["containers"] = json!([{"name": "main", "image": "main"}]);
+    spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
+    object("Pod", name, spec)
+}
+
+fn plain_claim(name: &str) -> Value {
+    object(
+        "PersistentVolumeClaim",
+        name,
+        json!({"storageClassName": "local", "resources": {"requests": {"storage": "1Gi"}}}),
+    )
+}
+
+#[test]
+fn json_holds_the_contract_and_the_evidence() {
+    let report = explain(&["-o", "json"], &[]).exits(0).json();
+    let pod = &report["pods"][0];
+    for (field, value) in [("namespace", json!("default")), ("name", json!("db")), ("selected", json!("n2"))] {
+        assert_eq!(pod[field], value);
+    }
+    assert_eq!((&pod["feasible"], &pod["message"], &pod["verdict"]), (&json!(["n2"]), &json!(""), &json!("placeable")));
+    let reasons = json!(["node(s) cannot reach a claim's data source"]);
+    assert_eq!(pod["nodes"][0], json!({"name": "n1", "feasible": false, "reasons": reasons, "rejectedBy": "Berth"}));
+    let evidence = &pod["evidence"][0];
+    let chain: Vec<_> = evidence["chain"].as_array().unwrap().iter().map(|link| &link["name"]).collect();
+    assert_eq!(chain, ["db", "db-restored", "nightly", "nightly-7f3", "pv-db"]);
+    assert_eq!((&evidence["effect"], &evidence["nodes"]), (&json!("required"), &json!(["n2"])));
+
+    let yaml: Value = serde_saphyr::from_str(&explain(&["-o", "yaml"], &[]).stdout).unwrap();
+    assert_eq!(yaml, report);
+}
+
+#[test]
+fn the_stock_scheduler_misplaces_the_restore() {
+    explain(&["--stock"], &[]).exits(0).says("goes to n1").says("does not look where that is");
+}
+
+#[test]
+fn wide_lists_every_node_with_its_plugin() {
+    explain(&["-o", "wide"], &[]).exits(0).says("n3  Berth: node(s) cannot reach").says("n2  fit, score");
+}
+
+#[test]
+fn the_source_is_named_when_a_stock_plugin_rejects_its_node() {
+    let tainted = node("n2", json!({"taints": [{"key": "maintenance", "effect": "NoSchedule"}]}));
+    insta::assert_snapshot!(explain(&[], &[tainted]).exits(1).stdout);
+}
+
+#[test]
+fn five_thousand_nodes_fit_on_one_screen() {
+    let taint = |n: usize| json!({"taints": [{"key": format!("team-{}", n % 40), "effect": "NoSchedule"}]});
+    let mut objects: Vec<_> =
+        (4..=5000).map(|n| node(&format!("n{n}"), if n % 2 == 0 { taint(n) } else { json!({}) })).collect();
+    objects.extend([plain_claim("scratch"), pod("plain", "scratch", json!({}))]);
+    insta::assert_snapshot!(explain(&[], &objects).exits(0).stdout);
+}
+
+#[test]
+fn a_volume_mode_mismatch_is_said() {
+    let spec = json!({"storageClassName": "local", "volumeMode": "Block", "capacity": {"storage": "1Gi"}});
+    let objects = [plain_claim("scratch"), pod("plain", "scratch", json!({})), object("PersistentVolume", "raw", spec)];
+    explain(&["plain"], &objects)
+        .says("Claim scratch has volumeMode Filesystem, and that mismatch alone keeps raw (Block)");
+}
+
+#[test]
+fn a_pinned_pods_claim_is_said_never_to_be_provisioned() {
+    let mut objects = [plain_claim("scratch"), pod("pinned", "scratch", json!({"nodeName": "n3"}))];
+    explain(&[], &objects).exits(1).says("claim scratch will never be provisioned").says("The controller would");
+    objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n1"});
+    explain(&[], &objects).exits(1).says("never be provisioned on n3");
+    objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n3"});
+    explain(&[], &objects).exits(0).says("is on n3 already");
+}
+
+#[test]
+fn what_is_not_modelled_is_said() {
+    let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]});
+    explain(&[], &[pod("db", "db-restored", spread)]).exits(0).says("Not modelled").says("spread");
+}
+
+#[test]
+fn a_name_or_a_namespace_picks_pods() {
+    let mut other = pod("lost", "absent", json!({}));
+    other["metadata"]["namespace"] = "shop".into();
+    let objects = [other];
+    explain(&[], &objects).exits(1).says("1 of 2 pods have a place");
+    explain(&["pod/db"], &objects).exits(0).says("default/db");
+    explain(&["-n", "default"], &objects).exits(0);
+    explain(&["-n", "default", "-A"], &objects).exits(1).says("shop/lost");
+    explain(&["-n", "default", "lost"], &objects).exits(2).complains("there is no pod lost in namespace default");
+}
+
+#[test]
+fn input_without_a_node_is_an_error_and_without_a_pending_pod_is_not() {
+    let from_stdin = |object: Value| run_with_input(&mut berth(["explain", "-f", "-"]), object.to_string());
+    from_stdin(pod("db", "data", json!({}))).exits(2).complains("the input has no node");
+    from_stdin(node("n1", json!({}))).exits(0).says("No pending pod");
+}
+
+#[test]
+fn the_plugins_configuration_is_read_from_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let config = dir.path().join("config.yaml");
+    let args = ["--plugin-config", config.to_str().unwrap()];
+    explain(&args, &[]).exits(2).complains("config.yaml");
+    std::fs::write(&config, "\u{feff}drivers:\r\n  topolvm.io: {restore: preferred}\r\n").unwrap();
+    explain(&args, &[]).exits(0).says("the best of 3 nodes").says("preferred: the plugin's configuration");
+    std::fs::write(&config, "drivers: {topolvm.io: {restore: maybe}}").unwrap();
+    explain(&args, &[]).exits(2).complains("config.yaml").complains("maybe");
+}
+
+#[test]
+fn a_bad_guest_exits_2_with_the_cause() {
+    let dir = tempfile::tempdir().unwrap();
+    let with = |name| explain(&["--plugin", test_guest(name, dir.path()).to_str().unwrap()], &[]);
+    with("idle").exits(0).says("goes to n1");
+    with("trap-in-filter").exits(2).says("cannot be judged").complains("the plugin failed in filter: it trapped");
+    with("other-version").exits(2).complains("other-version.wasm: built for version 9.0.0");
+    explain(&["--plugin", EXAMPLE], &[]).exits(2).complains("not a WebAssembly file");
+}
+
+#[test]
+fn a_bad_value_on_a_claim_is_a_warning() {
+    let mut claim = plain_claim("scratch");
+    claim["metadata"]["annotations"] = json!({"berth.sched/rejected-nodes": "n1"});
+    let objects = [claim, pod("plain", "scratch", json!({}))];
+    explain(&[], &objects).exits(0).complains("warning: PersistentVolumeClaim default/scratch: passing over");
+}
+
+#[test]
+fn text_from_objects_stays_text_in_every_format() {
+    let hostile = "x\x1b[2J\u{9b}\u{202e}\nforged";
+    let objects =
+        [node("n2", json!({"taints": [{"key": hostile, "effect": "NoSchedule"}]})), pod("lost", hostile, json!({}))];
+    for format in [&[][..], &["-o", "wide"], &["-o", "json"], &["-o", "yaml"]] {
+        let Run { stdout, stderr, .. } = explain(format, &objects).exits(1).says("forged");
+        let all = stdout + &stderr;
+        assert!(!all.contains(|c| c != '\n' && berth_model::is_unprintable(c)) && !all.contains("\nforged"), "{all:?}");
+    }
+}
+
+#[test]
+fn colour_is_used_only_when_a_terminal_or_the_user_asks() {
+    let mut command = berth(["explain", "-f", EXAMPLE]);
+    assert!(!run(&mut command).stdout.contains('\x1b'));
+    run(command.env("CLICOLOR_FORCE", "1")).says("\x1b[32m");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = berth(["explain", "-f", EXAMPLE]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}

@@ -1,7 +1,7 @@
 //! Finds objects by something other than their name.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -36,32 +36,30 @@ impl Query<'_> {
     }
 }
 
+/// One tree for all indexes: most queries have a single answer, and a set for each would cost far more.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Indexes {
-    answers: HashMap<[u64; 2], BTreeSet<ByName>>,
+    /// `None` is never stored. It sorts before every object, so it marks where a query's answers start.
+    answers: BTreeSet<([u64; 2], Option<ByName>)>,
 }
 
 impl Indexes {
     pub(crate) fn add(&mut self, object: &Arc<Object>, declared: &[ResourceType]) {
         for_each_query(object, declared, |query| {
-            self.answers.entry(query.fingerprint()).or_default().insert(ByName(object.clone()));
+            self.answers.insert((query.fingerprint(), Some(ByName(object.clone()))));
         });
     }
 
     pub(crate) fn remove(&mut self, object: &Arc<Object>, declared: &[ResourceType]) {
         for_each_query(object, declared, |query| {
-            let fingerprint = query.fingerprint();
-            if let Some(answer) = self.answers.get_mut(&fingerprint) {
-                answer.remove(&ByName(object.clone()));
-                if answer.is_empty() {
-                    self.answers.remove(&fingerprint);
-                }
-            }
+            self.answers.remove(&(query.fingerprint(), Some(ByName(object.clone()))));
         });
     }
 
     pub(crate) fn find<'a>(&'a self, query: &Query) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
-        self.answers.get(&query.fingerprint()).into_iter().flatten().map(|found| &found.0)
+        let wanted = query.fingerprint();
+        let answers = self.answers.range((wanted, None)..).take_while(move |(query, _)| *query == wanted);
+        answers.filter_map(|(_, found)| Some(&found.as_ref()?.0))
     }
 }
 

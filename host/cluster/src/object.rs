@@ -39,6 +39,12 @@ impl Object {
         Self::parse(self.kind(), value.to_string())
     }
 
+    /// Keeps the decoded fields and swaps the text, so that a host can hold less of either.
+    #[must_use]
+    pub fn with_json(self, json: impl Into<Box<str>>) -> Self {
+        Self { body: self.body, json: json.into() }
+    }
+
     /// Saves memory on an object that will never be edited or shown to the guest.
     #[must_use]
     pub fn without_json(self) -> Self {

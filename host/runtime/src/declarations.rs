@@ -91,3 +91,39 @@ pub(crate) fn check_events(events: &[Event], resources: &[ResourceType]) -> Resu
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Index;
+
+    fn widgets() -> ResourceType {
+        let index = Index { name: "owner".into(), fields: vec![vec!["spec".into(), "owner".into()]] };
+        let (name, version, kind) = ("widgets.example.com".into(), "v1".into(), "Widget".into());
+        ResourceType { name, version, kind, namespaced: true, indexes: vec![index] }
+    }
+
+    #[test]
+    fn a_senseless_resource_is_refused() {
+        let index = widgets().indexes.remove(0);
+        assert_eq!(check_resources(&[widgets()]), Ok(()));
+        for (resources, fault) in [
+            (vec![widgets(), widgets()], "declared twice"),
+            (vec![ResourceType { name: "../secrets".into(), ..widgets() }], "no name of a resource"),
+            (vec![ResourceType { indexes: vec![index.clone(), index.clone()], ..widgets() }], "declared twice"),
+            (vec![ResourceType { indexes: vec![Index { fields: Vec::new(), ..index }], ..widgets() }], "lacks a field"),
+        ] {
+            assert!(check_resources(&resources).unwrap_err().contains(fault), "{fault}");
+        }
+    }
+
+    #[test]
+    fn an_event_needs_a_declared_resource_and_an_action_that_it_has() {
+        let check = |resource: &str, action| {
+            check_events(&[Event { resource: resource.into(), actions: vec![action] }], &[widgets()])
+        };
+        assert_eq!(check("widgets.example.com", Action::Add), Ok(()));
+        assert!(check("gadgets", Action::Add).unwrap_err().contains("no declared resource"));
+        assert!(check(PODS, Action::UpdateTaint).unwrap_err().contains("is for nodes"));
+    }
+}

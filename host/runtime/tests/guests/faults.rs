@@ -1,0 +1,122 @@
+//! Guests that misbehave get a clear error, and the next call works.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_runtime::{
+    Action, CallError, Fault, Hook, Limits, LoadError, Lookup, Node, ObjectChange, Options, PODS, Plugin, Unreadable,
+};
+
+const LIMITS: Limits = Limits { deadline: Duration::from_millis(50), memory: 8 << 20 };
+const FAULTS: [&str; 4] = ["trap", "spin", "hog", "nonsense"];
+
+struct Empty;
+
+impl Lookup for Empty {
+    fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Unreadable> {
+        Ok(None)
+    }
+
+    fn find(&self, _: &str, _: &str, _: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
+        Ok(Vec::new())
+    }
+
+    fn nodes_with_label(&self, _: &str, _: &str, _: usize) -> Result<Option<Vec<String>>, Unreadable> {
+        Ok(None)
+    }
+}
+
+fn load(name: &str) -> Result<Plugin, LoadError> {
+    Plugin::load(&berth_testkit::guest(name).unwrap(), Options { limits: LIMITS, ..Options::default() })
+}
+
+/// Calls a hook with arguments on which a test guest fails, or with some on which it does not.
+fn call(plugin: &Plugin, hook: Hook, provoke: bool) -> Result<(), CallError> {
+    let (text, action) = if provoke { ("{}", Action::Add) } else { ("", Action::Delete) };
+    let (pod, node) = (text.as_bytes(), Node { name: text.into(), labels: Vec::new(), annotations: Vec::new() });
+    let attempt = plugin.pre_filter(b"", Arc::new(Empty))?;
+    match hook {
+        Hook::PreFilter => plugin.pre_filter(pod, Arc::new(Empty)).map(drop),
+        Hook::Filter => plugin.filter(&attempt, &node).map(drop),
+        Hook::Score => plugin.score(&attempt, &node).map(drop),
+        Hook::NodeHint => plugin.node_hint(&attempt, action, None, Some(&node)).map(drop),
+        Hook::ObjectHint => {
+            let change = ObjectChange::new(PODS, Action::Update, "default", "app");
+            plugin.object_hint(&attempt, pod, &change, Arc::new(Empty)).map(drop)
+        }
+        Hook::Explain => plugin.explain(pod, Arc::new(Empty)).map(drop),
+        Hook::Configure | Hook::Resources | Hook::Events => panic!("only loading calls {hook}"),
+    }
+}
+
+#[track_caller]
+fn assert_names(error: &CallError, fault: &str, hook: Hook) {
+    let found = match error.fault {
+        Fault::Trap(_) => "trap",
+        Fault::Deadline(_) => "spin",
+        Fault::Memory(_) => "hog",
+        Fault::Nonsense(_) => "nonsense",
+        Fault::Reported(_) => "a reported error",
+    };
+    assert_eq!(found, fault, "{error}");
+    assert!(error.to_string().starts_with(&format!("the plugin failed in {hook}: it")), "{error}");
+}
+
+#[test]
+fn each_fault_in_each_hook_is_named_and_the_next_call_works() {
+    for hook in [Hook::PreFilter, Hook::Filter, Hook::Score, Hook::NodeHint, Hook::ObjectHint, Hook::Explain] {
+        for fault in FAULTS {
+            let plugin = load(&format!("{fault}-in-{hook}")).unwrap();
+            for _ in 0..2 {
+                assert_names(&call(&plugin, hook, true).unwrap_err(), fault, hook);
+                assert_eq!(call(&plugin, hook, false), Ok(()), "after {fault} in {hook}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_fault_in_configure_stops_the_load() {
+    for fault in FAULTS {
+        let Err(LoadError::Call(error)) = load(&format!("{fault}-in-configure")) else { panic!("{fault} loaded") };
+        assert_names(&error, fault, Hook::Configure);
+    }
+}
+
+#[test]
+fn one_threads_traps_do_not_touch_anothers_calls() {
+    let plugin = load("trap-in-filter").unwrap();
+    std::thread::scope(|scope| {
+        for provoke in [true, false, true, false] {
+            let plugin = &plugin;
+            scope.spawn(move || {
+                (0..200).for_each(|_| assert_eq!(call(plugin, Hook::Filter, provoke).is_err(), provoke))
+            });
+        }
+    });
+}
+
+#[test]
+fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
+    struct Stalled;
+
+    impl Lookup for Stalled {
+        fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Unreadable> {
+            std::thread::sleep(LIMITS.deadline * 10);
+            Ok(None)
+        }
+
+        fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
+            Empty.find(resource, index, key)
+        }
+
+        fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
+            Empty.nodes_with_label(key, value, limit)
+        }
+    }
+
+    let cache_dir = Some(std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    let plugin = Plugin::load(berth_runtime::EMBEDDED, Options { limits: LIMITS, cache_dir, ..Options::default() });
+    let pod = br#"{"metadata": {"name": "app"}, "spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}}"#;
+    assert_eq!(plugin.unwrap().pre_filter(pod, Arc::new(Stalled)).map(drop), Ok(()));
+}

@@ -1,0 +1,10 @@
+//! The placement rules, through the compiled component.
+#![cfg(test)]
+
+mod annotations;
+mod claims;
+mod hints;
+mod location;
+mod modes;
+mod waiting;
+mod world;
