@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"berth.sched/scheduler/internal/testenv"
 )
@@ -62,6 +63,17 @@ var releaseCases = map[string]func(*repairSite){
 		s.report(claim, "Internal", longAgo)
 		s.awaitReleased(claim, s.b.Name+" is feasible")
 		s.Must(testenv.ContainsAll(s.annotation(claim, testenv.RejectedNodes), s.a.Name))
+	},
+	"in reach, failing for long, the other node is full: kept until it has room": func(s *repairSite) {
+		claim, pod, tenant := s.claim(s.a), s.pod("app", nil), testenv.Pod(s.name, "tenant")
+		most := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
+		pod.Spec.Containers[0].Resources.Requests, tenant.Spec.Containers[0].Resources.Requests = most, most
+		tenant.Spec.NodeName = s.b.Name
+		s.Create(tenant, pod)
+		s.report(claim, "Internal", longAgo)
+		s.expectKept(claim)
+		s.Delete(tenant)
+		s.awaitReleased(claim, s.b.Name+" is feasible")
 	},
 	"in reach, failing for a short time: kept": func(s *repairSite) {
 		claim := s.claim(s.a)

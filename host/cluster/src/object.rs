@@ -45,12 +45,6 @@ impl Object {
         Self { body: self.body, json: json.into() }
     }
 
-    /// Saves memory on an object that will never be edited or shown to the guest.
-    #[must_use]
-    pub fn without_json(self) -> Self {
-        Self { body: self.body, json: "{}".into() }
-    }
-
     pub fn kind(&self) -> &Kind {
         self.body.kind()
     }

@@ -8,7 +8,9 @@ use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
 use berth_repair::{Agenda, Timestamp};
 
 use crate::metrics::Metrics;
-use crate::watch::{Key, Update};
+use crate::room::{Rooms, Share};
+use crate::trim::{Trimmed, encode};
+use crate::watch::{Id, Update};
 
 /// Without one of these, hardly any claim can be repaired.
 const ESSENTIAL: [&Kind; 6] = [Node::KIND, Pod::KIND, Claim::KIND, Volume::KIND, Event::KIND, StorageClass::KIND];
@@ -17,6 +19,7 @@ pub(crate) struct Cache {
     pub(crate) cluster: Arc<Cluster>,
     /// Absent until the essential resources have been read, and every other one at least tried.
     pub(crate) agenda: Option<Agenda>,
+    rooms: Rooms,
     untried: HashSet<Kind>,
     /// A first list shows what was there all along, not changes.
     listed: HashSet<Kind>,
@@ -30,18 +33,30 @@ impl Cache {
             cluster.set_unreadable(resource, Some(format!("{resource} have not been read yet")));
             metrics.set_readable(resource, false);
         }
-        Self { cluster: Arc::new(cluster), agenda: None, untried, listed: HashSet::new(), metrics }
+        Self {
+            cluster: Arc::new(cluster),
+            agenda: None,
+            rooms: Rooms::default(),
+            untried,
+            listed: HashSet::new(),
+            metrics,
+        }
     }
 
     pub(crate) fn apply(&mut self, kind: &Kind, update: Update) {
         match update {
-            Update::Put(object) => self.put(object),
-            Update::Remove(key) => self.remove(kind, &key),
-            Update::Listed(kept) => {
-                let key = |object: &Arc<Object>| (object.metadata().namespace.clone(), object.metadata().name.clone());
-                let gone: Vec<Key> =
-                    self.cluster.objects(&kind.resource).map(key).filter(|key| !kept.contains(key)).collect();
-                gone.iter().for_each(|key| self.remove(kind, key));
+            Update::Set { namespace, name, kept } => self.set(kind, &namespace, &name, kept),
+            Update::Listed(listed) => {
+                let is_gone = |object: &&Arc<Object>| {
+                    !listed.contains(&Id::new(&object.metadata().namespace, &object.metadata().name))
+                };
+                for gone in self.cluster.objects(&kind.resource).filter(is_gone).cloned().collect::<Vec<_>>() {
+                    self.set(kind, &gone.metadata().namespace, &gone.metadata().name, Trimmed::default());
+                }
+                if kind == Pod::KIND {
+                    let gone: Vec<Id> = self.rooms.pods().filter(|pod| !listed.contains(pod)).collect();
+                    gone.into_iter().for_each(|pod| self.set_share(pod, None));
+                }
                 self.listed.insert(kind.clone());
             }
             Update::Health(health) => self.set_health(kind, health),
@@ -54,24 +69,41 @@ impl Cache {
         }
     }
 
-    fn put(&mut self, object: Object) {
-        let object = Arc::new(object);
-        let before = Arc::make_mut(&mut self.cluster).insert(object.clone());
-        let version = &object.metadata().resource_version;
+    fn set(&mut self, kind: &Kind, namespace: &str, name: &str, Trimmed { object, share }: Trimmed) {
+        let (after, cluster) = (object.map(Arc::new), Arc::make_mut(&mut self.cluster));
+        let before = match &after {
+            Some(after) => cluster.insert(after.clone()),
+            None => cluster.remove(&kind.resource, namespace, name),
+        };
+        if kind == Pod::KIND {
+            self.set_share(Id::new(namespace, name), share);
+        } else if kind == Node::KIND {
+            self.rooms.set_allocatable(name, self.cluster.get("", name).map(|node: &Node| node.allocatable().clone()));
+            self.show_room(name);
+        }
         // A new list repeats every object.
-        if version.is_empty() || before.as_ref().is_none_or(|before| before.metadata().resource_version != *version) {
-            self.observe(object.kind(), before.as_deref(), Some(&object));
+        let [old, new] =
+            [&before, &after].map(|object| object.as_ref().map(|object| &object.metadata().resource_version));
+        let is_news = self.listed.contains(kind) && (old != new || new.is_some_and(String::is_empty));
+        if let Some(agenda) = self.agenda.as_mut().filter(|_| is_news) {
+            agenda.observe(&self.cluster, before.as_deref(), after.as_deref(), Timestamp::now());
         }
     }
 
-    fn remove(&mut self, kind: &Kind, (namespace, name): &Key) {
-        let before = Arc::make_mut(&mut self.cluster).remove(&kind.resource, namespace, name);
-        self.observe(kind, before.as_deref(), None);
+    fn set_share(&mut self, pod: Id, share: Option<Share>) {
+        self.rooms.set_share(pod, share).for_each(|node| self.show_room(&node));
     }
 
-    fn observe(&mut self, kind: &Kind, before: Option<&Object>, after: Option<&Object>) {
-        if let Some(agenda) = self.agenda.as_mut().filter(|_| self.listed.contains(kind)) {
-            agenda.observe(&self.cluster, before, after, Timestamp::now());
+    /// Only the decoded node changes. The guest, should it look nodes up, still gets the JSON as it came.
+    fn show_room(&mut self, name: &str) {
+        let Some(object) = self.cluster.object(&Node::KIND.resource, "", name) else { return };
+        let Some(node) = object.as_typed::<Node>() else { return };
+        let deducted = self.rooms.deduct(node.clone());
+        if deducted != *node
+            && let Ok(changed) = encode(Node::KIND, &deducted)
+        {
+            let changed = changed.with_json(object.json());
+            Arc::make_mut(&mut self.cluster).insert(changed);
         }
     }
 
@@ -95,9 +127,8 @@ impl Cache {
             self.untried.is_empty() && ESSENTIAL.iter().all(|kind| self.cluster.check_readable(&kind.resource).is_ok());
         self.metrics.ready.set(is_ready.into());
         if is_ready && self.agenda.is_none() {
-            let [nodes, pods, claims] =
-                [Node::KIND, Pod::KIND, Claim::KIND].map(|kind| self.cluster.objects(&kind.resource).count());
-            tracing::info!(nodes, pods, claims, "read the cluster");
+            let [nodes, claims] = [Node::KIND, Claim::KIND].map(|kind| self.cluster.objects(&kind.resource).count());
+            tracing::info!(nodes, running_pods = self.rooms.pods().count(), claims, "read the cluster");
             self.agenda = Some(Agenda::new(&self.cluster, Timestamp::now()));
         }
     }

@@ -7,6 +7,7 @@ mod lease;
 mod metrics;
 mod recheck;
 mod reconciler;
+mod room;
 mod trim;
 mod watch;
 mod writer;

@@ -84,8 +84,8 @@ impl Fresh<'_> {
         let Some(mut listing) = self.api.list(&scope).await? else { return Ok(()) };
         let mut found = Vec::new();
         while listing.next_page(|json| found.extend(json.contains(text).then(|| trim(kind, false, json)))).await? {
-            for object in found.drain(..).filter_map(Result::transpose) {
-                self.cluster.insert(object?);
+            for trimmed in found.drain(..) {
+                trimmed?.object.map(|object| self.cluster.insert(object));
             }
         }
         Ok(())

@@ -4,10 +4,11 @@
 //! and the repairs must know at all times whether "not there" means "missing".
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use berth_cluster::{Kind, Object};
+use berth_cluster::Kind;
 use berth_live::{Api, Error, Scope};
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
@@ -16,8 +17,10 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::backoff;
-use crate::trim::trim;
+use crate::trim::{Trimmed, trim};
 
+/// Every resource is listed at once, and a page is in memory several times over while it arrives.
+const PAGE_SIZE: u32 = 100;
 const WATCH_SECONDS: u32 = 240;
 /// A watch that outlasts its own time limit by this much is on a dead connection.
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
@@ -25,14 +28,22 @@ const RETRY_FIRST: Duration = Duration::from_millis(500);
 const RETRY_MOST: Duration = Duration::from_secs(10);
 const LOOK_FOR_CRD: Duration = Duration::from_secs(10);
 
-/// A namespace and a name.
-pub(crate) type Key = (String, String);
+/// A hash of an object's namespace and name, which takes a tenth of their memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Id(u64);
+
+impl Id {
+    pub(crate) fn new(namespace: &str, name: &str) -> Self {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self(HASHER.hash_one((namespace, name)))
+    }
+}
 
 pub(crate) enum Update {
-    Put(Object),
-    Remove(Key),
+    /// Nothing is kept of an object that was deleted.
+    Set { namespace: String, name: String, kept: Trimmed },
     /// A list has ended, and held only these.
-    Listed(HashSet<Key>),
+    Listed(HashSet<Id>),
     /// From now on the cache is current, or for this reason is not.
     Health(Result<(), String>),
 }
@@ -74,6 +85,7 @@ struct Watcher {
 }
 
 pub(crate) async fn follow(api: Api, kind: Kind, is_declared: bool, updates: Sender<(Arc<Kind>, Update)>) {
+    let api = api.with_page_size(PAGE_SIZE);
     let mut watcher = Watcher { api, kind: Arc::new(kind), is_declared, updates, position: None };
     let mut failures = 0;
     loop {
@@ -110,18 +122,18 @@ impl Watcher {
     }
 
     async fn list(&self) -> Result<Option<(Scope, String)>, Error> {
-        let (mut kept, mut page) = (HashSet::new(), Vec::new());
+        let (mut listed, mut page) = (HashSet::new(), Vec::new());
         let mut listing = self.api.list(&Scope::all(&self.kind)).await?;
         if let Some(listing) = &mut listing {
-            while listing.next_page(|json| page.push(trim(&self.kind, self.is_declared, json))).await? {
-                for object in page.drain(..).filter_map(Result::transpose) {
-                    let object = object?;
-                    kept.insert((object.metadata().namespace.clone(), object.metadata().name.clone()));
-                    self.send(Update::Put(object)).await;
+            while listing.next_page(|json| page.push(self.decode(json))).await? {
+                for decoded in page.drain(..) {
+                    let (Identity { namespace, name, .. }, kept) = decoded?;
+                    listed.insert(Id::new(&namespace, &name));
+                    self.send(Update::Set { namespace, name, kept }).await;
                 }
             }
         }
-        self.send(Update::Listed(kept)).await;
+        self.send(Update::Listed(listed)).await;
         Ok(listing.map(berth_live::Listing::finish))
     }
 
@@ -153,14 +165,22 @@ impl Watcher {
             let message = berth_model::excerpt(&message, 300);
             return Err(Error::Refused { action: format!("watch {}", self.kind.resource), code, message });
         }
-        let Header { metadata } = serde_json::from_str(object.get()).map_err(invalid)?;
-        let kept = match r#type {
-            "ADDED" | "MODIFIED" => trim(&self.kind, self.is_declared, object.get())?,
-            "DELETED" => None,
-            _ => return Ok(metadata.resource_version),
+        let (Identity { namespace, name, resource_version }, kept) = match r#type {
+            "ADDED" | "MODIFIED" => self.decode(object.get())?,
+            "DELETED" => (self.identify(object.get())?, Trimmed::default()),
+            _ => return Ok(self.identify(object.get())?.resource_version),
         };
-        self.send(kept.map_or(Update::Remove((metadata.namespace, metadata.name)), Update::Put)).await;
-        Ok(metadata.resource_version)
+        self.send(Update::Set { namespace, name, kept }).await;
+        Ok(resource_version)
+    }
+
+    fn decode(&self, json: &str) -> Result<(Identity, Trimmed), Error> {
+        Ok((self.identify(json)?, trim(&self.kind, self.is_declared, json)?))
+    }
+
+    fn identify(&self, json: &str) -> Result<Identity, Error> {
+        let invalid = |error| Error::decode(format!("a {}", self.kind.name), error);
+        Ok(serde_json::from_str::<Header>(json).map_err(invalid)?.metadata)
     }
 
     async fn send(&self, update: Update) {

@@ -47,6 +47,7 @@ pub struct Api {
     client: Client,
     server: String,
     timeout: Duration,
+    page_size: u32,
 }
 
 type Built = Result<Request<Vec<u8>>, request::Error>;
@@ -60,7 +61,7 @@ impl Api {
         config.headers.push((http::header::USER_AGENT, agent));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let client = Client::try_from(config).map_err(|error| Error::Config(with_causes(&error)))?;
-        Ok(Self { client, server, timeout: connection.timeout })
+        Ok(Self { client, server, timeout: connection.timeout, page_size: PAGE_SIZE })
     }
 
     pub fn server(&self) -> &str {
@@ -74,6 +75,10 @@ impl Api {
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout, ..self.clone() }
+    }
+
+    pub fn with_page_size(&self, page_size: u32) -> Self {
+        Self { page_size, ..self.clone() }
     }
 
     pub async fn get(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Value, Error> {
@@ -106,7 +111,7 @@ impl Api {
 
     /// One page of a consistent list.
     pub(crate) async fn page(&self, scope: &Scope, continue_token: Option<String>) -> Result<String, Error> {
-        let (field_selector, limit) = (selector(scope), Some(PAGE_SIZE));
+        let (field_selector, limit) = (selector(scope), Some(self.page_size));
         let params = ListParams { field_selector, limit, continue_token, ..Default::default() };
         let request = endpoint(&scope.kind, &scope.namespace).list(&params);
         self.send(scope.action("list"), request, |request| self.client.request_text(request)).await
