@@ -204,3 +204,15 @@ func TestUpdateStandsForEveryUpdateOfANode(t *testing.T) {
 		t.Error("update should cover update-taint, and not add")
 	}
 }
+
+func BenchmarkPreFilter(b *testing.B) {
+	large := testenv.Annotated(testenv.Pod("ns", "app"), "example.com/notes", strings.Repeat("x", 250_000))
+	guest, cluster := embedded(), cloneOn("n2")
+	for name, pod := range map[string]*v1.Pod{"plain": testenv.Pod("ns", "app"), "large": large, "clone": clonePod} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(guest.PreFilter(pod, cluster))
+			}
+		})
+	}
+}
