@@ -29,7 +29,7 @@ const gpu = corev1.ResourceName("example.com/gpu")
 func newRandomCluster(seed int) *randomCluster {
 	c := &randomCluster{seed: seed, name: fmt.Sprintf("c%d", seed), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	c.add(testenv.Namespace(c.name), testenv.Namespace(c.otherNamespace()))
-	for range 2 + c.random.IntN(5) {
+	for range 3 + c.random.IntN(4) {
 		c.addNode()
 	}
 	c.addClasses()
@@ -208,13 +208,13 @@ func (c *randomCluster) nodeSelector() *corev1.NodeSelector {
 }
 
 func (c *randomCluster) annotate(pod *corev1.Pod) {
-	if c.chance(18) {
+	if c.chance(22) {
 		testenv.Annotated(pod, testenv.AnnotationSelector, oneOf(c,
 			"example.com/rack=r1", "example.com/rack!=r2", "example.com/rack in (r2, r3)", "example.com/free",
 			"example.com/rack notin (r1),!example.com/pools", "example.com/rack in (",
 		))
 	}
-	if c.chance(15) {
+	if c.chance(20) {
 		rule := "{matchExpressions: [{key: example.com/" + oneOf(c,
 			"free, operator: Gt, values: [500Gi]", "free, operator: Lt, values: [1Ti]",
 			"pools, operator: Contains, values: [fast]", "pools, operator: DoesNotExist",

@@ -135,15 +135,15 @@ func (c *randomCluster) vary(claim *corev1.PersistentVolumeClaim, class parityCl
 	switch c.random.IntN(30) {
 	case 0:
 		testenv.Annotated(claim, testenv.SelectedNode, node)
-	case 1, 2:
+	case 1, 2, 3:
 		testenv.Annotated(claim, testenv.RejectedNodes, fmt.Sprintf(`[{"node": %q}]`, node))
-	case 3, 4:
+	case 4, 5:
 		testenv.Annotated(claim, testenv.SourceTopology, c.mode())
-	case 5:
-		claim.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeBlock)
 	case 6:
-		claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "gold"}}
+		claim.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeBlock)
 	case 7:
+		claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "gold"}}
+	case 8:
 		volume := c.newVolume(class)
 		volume.Spec.ClaimRef = &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name}
 		c.add(volume)

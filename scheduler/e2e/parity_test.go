@@ -188,8 +188,12 @@ var parityReasons = []string{
 	"did not have enough free storage",
 	"no available volume zone",
 	"unbound immediate PersistentVolumeClaims",
-	"annotation",
-	"source",
+	"didn't match Pod's node annotation selector",
+	"didn't match Pod's node annotation affinity",
+	"cannot reach a claim's data source",
+	"recently failed to provision",
+	"waits for its source",
+	"no ReferenceGrant",
 }
 
 func (v variety) addVerdict(pod parityVerdict) {

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,8 +26,6 @@ const (
 	soakRacks   = 4
 	wavePods    = 100
 	wavesAtOnce = 5
-	// With fewer waves the scheduler is still warming up at the end.
-	wavesToJudgeMemory = 40
 )
 
 // A soak sends waves of pods through a cluster that keeps changing, to a guest that keeps trapping. Every change is
@@ -95,13 +92,13 @@ func TestSoak(t *testing.T) {
 	checkMemoryLevelsOff(t, memory)
 }
 
-// sendWaves returns the scheduler's resident megabytes after each wave.
-func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func(error)) []float64 {
+// sendWaves returns the scheduler's memory after each wave.
+func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func(error)) []memorySample {
 	var (
 		next    atomic.Int64
 		running sync.WaitGroup
 		mutex   sync.Mutex
-		memory  []float64
+		memory  []memorySample
 	)
 	for range wavesAtOnce {
 		running.Add(1)
@@ -112,16 +109,15 @@ func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func
 					fail(fmt.Errorf("wave %d: %w", number, err))
 					return
 				}
-				metrics, err := s.scheduler.Metrics(ctx)
+				sample, err := s.sampleMemory(ctx)
 				if err != nil {
 					fail(err)
 					return
 				}
 				mutex.Lock()
-				memory = append(memory, metrics.Sum("process_resident_memory_bytes")/1e6)
-				if len(memory)%10 == 0 {
-					t.Logf("%5d pods: %.0f MB resident, Go heap goal %.0f MB, %.0f goroutines", len(memory)*wavePods,
-						memory[len(memory)-1], metrics.Sum("go_memstats_next_gc_bytes")/1e6, metrics.Sum("go_goroutines"))
+				if memory = append(memory, sample); len(memory)%10 == 0 {
+					t.Logf("%5d pods: %.0f MB resident, %.0f MB of it for recent Events",
+						len(memory)*wavePods, sample.resident, sample.forEvents)
 				}
 				mutex.Unlock()
 			}
@@ -129,19 +125,6 @@ func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func
 	}
 	running.Wait()
 	return memory
-}
-
-func checkMemoryLevelsOff(t *testing.T, megabytes []float64) {
-	if len(megabytes) < wavesToJudgeMemory {
-		t.Logf("memory is judged only from %d pods on; scripts/soak does that", wavesToJudgeMemory*wavePods)
-		return
-	}
-	quarter := len(megabytes) / 4
-	earlier, later := slices.Max(megabytes[quarter:2*quarter]), slices.Max(megabytes[3*quarter:])
-	t.Logf("resident memory peaked at %.0f MB in the second quarter and %.0f MB in the last", earlier, later)
-	if later > 1.1*earlier {
-		t.Error("memory does not level off")
-	}
 }
 
 func soakNode(i int) string {

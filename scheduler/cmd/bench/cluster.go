@@ -32,15 +32,14 @@ const (
 
 type bench struct {
 	settings
-	env         *testenv.Env
-	provisioner *testenv.Provisioner
-	report      *report
+	env    *testenv.Env
+	report *report
 }
 
-func (b *bench) furnish(ctx context.Context) (err error) {
+func (b *bench) furnish(ctx context.Context) error {
 	b.report.note("%d nodes, on %d cores (%s/%s)", b.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 	log.Printf("creating %d nodes", b.nodes)
-	err = testenv.InParallel(ctx, b.nodes, func(ctx context.Context, i int) error {
+	err := testenv.InParallel(ctx, b.nodes, func(ctx context.Context, i int) error {
 		_, err := b.env.Client.CoreV1().Nodes().Create(ctx, node(i), metav1.CreateOptions{})
 		return err
 	})
@@ -54,11 +53,7 @@ func (b *bench) furnish(ctx context.Context) (err error) {
 		content, snapshot := testenv.Snapshot(namespace, sourceName(i), volume)
 		objects = append(objects, volume, claim, content, snapshot)
 	}
-	if err := b.env.Create(ctx, objects...); err != nil {
-		return err
-	}
-	b.provisioner, err = b.env.StartProvisioner(ctx, nil)
-	return err
+	return b.env.Create(ctx, objects...)
 }
 
 func nodeName(i int) string {

@@ -28,7 +28,7 @@ func (b *bench) compare(ctx context.Context) error {
 		if !b.wants("memory") {
 			return nil
 		}
-		workloads = b.workloads()
+		workloads = b.workloads()[:1]
 	}
 	// Berth runs between the baselines and the order flips each round, so that a drift in speed favours no one.
 	order := slices.Insert(slices.Clone(b.baselines), 1, berth)
@@ -96,7 +96,8 @@ func (b *bench) takeTurn(
 
 func buildLabel(metrics testenv.Metrics, label string) string {
 	for series := range metrics {
-		if _, rest, found := strings.Cut(series, label+`="`); found && strings.HasPrefix(series, "kubernetes_build_info{") {
+		_, rest, found := strings.Cut(series, label+`="`)
+		if found && strings.HasPrefix(series, "kubernetes_build_info{") {
 			value, _, _ := strings.Cut(rest, `"`)
 			return value
 		}
@@ -104,7 +105,9 @@ func buildLabel(metrics testenv.Metrics, label string) string {
 	return "unknown"
 }
 
-func (b *bench) profile(ctx context.Context, scheduler *testenv.Scheduler, name string, w workload, takes time.Duration) error {
+func (b *bench) profile(
+	ctx context.Context, scheduler *testenv.Scheduler, name string, w workload, takes time.Duration,
+) error {
 	path := filepath.Join(b.profileDir, fmt.Sprintf("%s-%s.pprof", w.name, name))
 	saved := make(chan error, 1)
 	go func() {
@@ -141,23 +144,29 @@ func (b *bench) reportTurns(workloads []workload, turns map[string][]turn) {
 			b.report.show(label+", "+name, mean(series(name, read)))
 		}
 	}
-	b.report.note("%d rounds; ± is the 95%% confidence interval of the mean", b.rounds)
+	b.report.note("rounds: %d; ± is the 95%% confidence interval of the mean", b.rounds)
 	for _, w := range workloads {
 		perPod := func(t turn) float64 { return t.samples[w.name].perPod(w) }
 		b.report.section("%s, %d pods a round", w.name, w.count)
 		show("CPU a pod, ms", perPod)
 		show("pods a second", func(t turn) float64 { return t.samples[w.name].rate(w) })
 		for _, name := range b.baselines {
-			b.report.judge("CPU, berth / "+name, paired(series(berth, perPod), series(name, perPod), ratio), w.target)
+			label, share := "CPU, berth / "+name, paired(series(berth, perPod), series(name, perPod), ratio)
+			if w.target == 0 {
+				b.report.show(label, share)
+			} else {
+				b.report.judge(label, share, w.target)
+			}
 		}
 	}
 	if !b.wants("memory") {
 		return
 	}
 	peak := func(t turn) float64 { return float64(t.usage.PeakResident) / megabyte }
-	b.report.section("memory, at the peak of a turn")
-	show("resident MB", peak)
+	b.report.section("memory")
+	show("peak resident MB", peak)
+	show("anonymous MB at the end of a turn", func(t turn) float64 { return float64(t.usage.Anonymous) / megabyte })
 	for _, name := range b.baselines {
-		b.report.judge("MB, berth - "+name, paired(series(berth, peak), series(name, peak), difference), 64)
+		b.report.judge("peak resident MB, berth - "+name, paired(series(berth, peak), series(name, peak), difference), 64)
 	}
 }

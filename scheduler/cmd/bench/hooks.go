@@ -14,6 +14,10 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
+// The scheduler publishes the timings of hints once a second. It drops any beyond 1,000, so a total has to come from
+// their average.
+const hintsPublished = 1200 * time.Millisecond
+
 // average is the mean of a histogram's observations, in seconds.
 func average(metrics testenv.Metrics, histogram string, labels ...string) (float64, error) {
 	count := metrics.Sum(histogram+"_count", labels...)
@@ -31,15 +35,21 @@ func (b *bench) measureHints(ctx context.Context) error {
 		for i := range pods {
 			// No two selectors are alike, so that no answer can be reused.
 			selector := fmt.Sprintf("%s=wanted-%d", tierKey, i)
-			pods[i] = testenv.Annotated(testenv.Pod(namespace, fmt.Sprintf("parked-%d", i)), testenv.AnnotationSelector, selector)
+			pods[i] = testenv.Pod(namespace, fmt.Sprintf("parked-%d", i))
+			testenv.Annotated(pods[i], testenv.AnnotationSelector, selector)
 		}
 		if err := b.createPods(ctx, pods); err != nil {
 			return err
 		}
-		first, err := scheduler.WaitParked(ctx, b.parked)
+		// Each of these pods is tried on every node.
+		patient, cancel := context.WithTimeout(ctx, 5*testenv.Timeout)
+		defer cancel()
+		first, err := scheduler.WaitParked(patient, b.parked)
 		if err != nil {
 			return err
 		}
+		// Parking the pods filled the buffer of timings.
+		time.Sleep(2 * hintsPublished)
 		var hints, events []float64
 		for round := range b.rounds {
 			hint, event, err := b.changeAnnotation(ctx, scheduler, round)
@@ -64,7 +74,7 @@ func (b *bench) measureHints(ctx context.Context) error {
 func (b *bench) changeAnnotation(
 	ctx context.Context, scheduler *testenv.Scheduler, round int,
 ) (hint, event float64, err error) {
-	const label = `event="NodeUpdateAnnotation"`
+	const label = `event="NodeUpdateNodeAnnotation"`
 	before, err := scheduler.Metrics(ctx)
 	if err != nil {
 		return 0, 0, err
@@ -76,9 +86,8 @@ func (b *bench) changeAnnotation(
 		return 0, 0, err
 	}
 	err = testenv.Eventually(ctx, "the hints to be counted", func(ctx context.Context) error {
-		// The scheduler publishes hint timings once a second, and asking sooner would disturb them. It keeps at most
-		// 1,000 a second, which is why the total comes from their average.
-		time.Sleep(1200 * time.Millisecond)
+		// Asking sooner would disturb the hints.
+		time.Sleep(hintsPublished)
 		after, err := scheduler.Metrics(ctx)
 		if err != nil {
 			return err

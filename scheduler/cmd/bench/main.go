@@ -17,7 +17,10 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
-var allRows = []string{"plain", "copies", "annotations", "memory", "hints", "sources", "size"}
+var (
+	defaultRows = []string{"plain", "copies", "annotations", "memory", "hints", "sources", "size"}
+	allRows     = append(slices.Clone(defaultRows), "by-name")
+)
 
 type settings struct {
 	rows, baselines                              []string
@@ -41,15 +44,15 @@ func main() {
 
 func parseFlags() (settings, error) {
 	var s settings
-	rows := flag.String("rows", strings.Join(allRows, ","), "what to measure")
+	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; by-name can be added")
 	baselines := flag.String("baselines", "stock,off",
 		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
 	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows plain and annotations")
-	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows copies and sources")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows copies, by-name and sources")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
-	flag.IntVar(&s.rounds, "rounds", 5, "turns for each scheduler")
+	flag.IntVar(&s.rounds, "rounds", 6, "turns for each scheduler")
 	flag.StringVar(&s.profileDir, "profile", "", "a `folder` for CPU profiles, which are taken in one extra round")
 	flag.Parse()
 	if flag.NArg() > 0 {
@@ -104,6 +107,11 @@ func run(ctx context.Context, s settings) error {
 	if err := b.furnish(ctx); err != nil {
 		return err
 	}
+	provisioner, err := env.StartProvisioner(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer provisioner.Stop()
 	if err := b.compare(ctx); err != nil {
 		return err
 	}

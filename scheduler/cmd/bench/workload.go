@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
 
 	"berth.sched/scheduler/internal/testenv"
 )
@@ -17,7 +17,7 @@ import (
 type workload struct {
 	name  string
 	count int
-	// target is the most CPU that Berth may use, as a share of a baseline's.
+	// target is the most CPU that Berth may use, as a share of a baseline's, or 0 for none.
 	target float64
 	// shape adds the pod's needs, and returns its claim if it has one.
 	shape func(pod *corev1.Pod, i int, plugin bool) *corev1.PersistentVolumeClaim
@@ -37,33 +37,46 @@ func (b *bench) workloads() []workload {
 	for i := range b.nodes {
 		fast[nodeName(i)] = tier(i) == "fast"
 	}
-	return []workload{plain("plain", b.pods), {
-		name: "copies", count: b.copies, target: 0.2,
-		shape: func(pod *corev1.Pod, i int, plugin bool) *corev1.PersistentVolumeClaim {
-			pod.Spec.Volumes = testenv.Pod(namespace, pod.Name, pod.Name).Spec.Volumes
-			if !plugin {
-				requireLabel(pod, testenv.TopologyKey, b.sourceNode(i))
-			}
-			return copyOf(pod.Name, i)
-		},
-		fits: func(i int, node string) bool { return node == b.sourceNode(i) },
-	}, {
+	annotations := workload{
 		name: "annotations", count: b.pods, target: 1.15,
 		shape: func(pod *corev1.Pod, _ int, plugin bool) *corev1.PersistentVolumeClaim {
 			if plugin {
 				testenv.Annotated(pod, testenv.AnnotationSelector, tierKey+" in (fast)")
 			} else {
-				requireLabel(pod, tierKey, "fast")
+				require(pod, testenv.LabelIn(tierKey, "fast"))
 			}
 			return nil
 		},
 		fits: func(_ int, node string) bool { return fast[node] },
-	}}
+	}
+	byLabel := func(node string) *corev1.NodeSelector { return testenv.LabelIn(testenv.TopologyKey, node) }
+	// A baseline narrows these pods to one node in pre-filter, so no plugin can do better.
+	byName := func(node string) *corev1.NodeSelector {
+		name := testenv.LabelIn(metav1.ObjectNameField, node).NodeSelectorTerms[0].MatchExpressions
+		return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: name}}}
+	}
+	return []workload{
+		plain("plain", b.pods), b.copying("copies", 0.2, byLabel), b.copying("by-name", 0, byName), annotations,
+	}
 }
 
-func requireLabel(pod *corev1.Pod, key, value string) {
+func (b *bench) copying(name string, target float64, byHand func(node string) *corev1.NodeSelector) workload {
+	return workload{
+		name: name, count: b.copies, target: target,
+		shape: func(pod *corev1.Pod, i int, plugin bool) *corev1.PersistentVolumeClaim {
+			pod.Spec.Volumes = testenv.Pod(namespace, pod.Name, pod.Name).Spec.Volumes
+			if !plugin {
+				require(pod, byHand(b.sourceNode(i)))
+			}
+			return copyOf(pod.Name, i)
+		},
+		fits: func(i int, node string) bool { return node == b.sourceNode(i) },
+	}
+}
+
+func require(pod *corev1.Pod, nodes *corev1.NodeSelector) {
 	pod.Spec.Affinity = &corev1.Affinity{
-		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: testenv.LabelIn(key, value)},
+		NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: nodes},
 	}
 }
 
@@ -86,12 +99,7 @@ func (b *bench) play(ctx context.Context, scheduler *testenv.Scheduler, w worklo
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	bindings, err := b.env.Client.CoreV1().Pods(namespace).Watch(ctx, metav1.ListOptions{
-		LabelSelector: "workload=" + w.name, FieldSelector: "spec.nodeName!=",
-	})
-	if err != nil {
-		return sample{}, err
-	}
+	bound := b.watchBound(ctx, w)
 	before, err := waitIdle(ctx, scheduler)
 	if err != nil {
 		return sample{}, err
@@ -105,27 +113,39 @@ func (b *bench) play(ctx context.Context, scheduler *testenv.Scheduler, w worklo
 			cancel(err)
 		}
 	}()
-	if err := awaitBindings(bindings, w, unbound); err != nil {
-		return sample{}, errors.Join(context.Cause(ctx), err)
+	if err := awaitBindings(ctx, bound, w, unbound); err != nil {
+		return sample{}, err
 	}
 	elapsed := time.Since(start)
 	after, err := waitIdle(ctx, scheduler)
 	return sample{cpu: after.CPU - before.CPU, elapsed: elapsed}, err
 }
 
-func awaitBindings(bindings watch.Interface, w workload, unbound map[string]int) error {
-	defer bindings.Stop()
+// watchBound delivers each of the workload's pods when it gets a node.
+func (b *bench) watchBound(ctx context.Context, w workload) <-chan *corev1.Pod {
+	bound := make(chan *corev1.Pod, w.count)
+	filter := func(options *metav1.ListOptions) {
+		options.LabelSelector, options.FieldSelector = "workload="+w.name, "spec.nodeName!="
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewFilteredListWatchFromClient(b.env.Client.CoreV1().RESTClient(), "pods", namespace, filter),
+		ObjectType:    &corev1.Pod{},
+		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: func(pod any) { bound <- pod.(*corev1.Pod) }},
+	})
+	go informer.RunWithContext(ctx)
+	return bound
+}
+
+func awaitBindings(ctx context.Context, bound <-chan *corev1.Pod, w workload, unbound map[string]int) error {
 	for len(unbound) > 0 {
 		select {
-		case event := <-bindings.ResultChan():
-			pod, ok := event.Object.(*corev1.Pod)
-			if !ok {
-				return fmt.Errorf("the watch on the %s pods ended", w.name)
-			}
-			if i, waiting := unbound[pod.Name]; waiting && !w.fits(i, pod.Spec.NodeName) {
+		case pod := <-bound:
+			if !w.fits(unbound[pod.Name], pod.Spec.NodeName) {
 				return fmt.Errorf("pod %s was misplaced on %s", pod.Name, pod.Spec.NodeName)
 			}
 			delete(unbound, pod.Name)
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		case <-time.After(testenv.Timeout):
 			return fmt.Errorf("%d of the %s pods are not being scheduled", len(unbound), w.name)
 		}

@@ -12,8 +12,8 @@ import (
 type Usage struct {
 	// CPU is user and system time, to the nearest 10 ms.
 	CPU time.Duration
-	// Resident and PeakResident are in bytes.
-	Resident, PeakResident int64
+	// PeakResident is in bytes, and includes the pages of the program's file. Anonymous is the rest, as of now.
+	PeakResident, Anonymous int64
 }
 
 // Usage reads /proc, so it costs the process nothing, and works only on Linux.
@@ -36,7 +36,7 @@ func (p *Process) Usage() (Usage, error) {
 	if err != nil {
 		return usage, err
 	}
-	for label, target := range map[string]*int64{"VmRSS:": &usage.Resident, "VmHWM:": &usage.PeakResident} {
+	for label, target := range map[string]*int64{"RssAnon:": &usage.Anonymous, "VmHWM:": &usage.PeakResident} {
 		_, value, _ := strings.Cut(string(status), label)
 		if _, err := fmt.Sscan(value, target); err != nil {
 			return usage, fmt.Errorf("reading %s of %s: %w", label, p.Name, err)
