@@ -97,7 +97,8 @@ func (c *randomCluster) addNode() {
 	node.Spec.Unschedulable = c.chance(8)
 	for _, key := range []string{"dedicated", "draining"} {
 		if c.chance(12) {
-			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Value: oneOf(c, "", "db"), Effect: c.effect()})
+			taint := corev1.Taint{Key: key, Value: oneOf(c, "", "db"), Effect: c.effect()}
+			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
 	}
 	node.Status.Allocatable = corev1.ResourceList{

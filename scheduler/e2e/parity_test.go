@@ -57,16 +57,16 @@ func TestTheHarnessFindsTheSameNodesAsTheScheduler(t *testing.T) {
 			f := f.For(t)
 			offers[i] = recordOffers(f, stock, pods)
 			for j, report := range explainAll(f, stock, clusters, dump) {
-				if len(report.Pods) != len(clusters[j].pending) {
-					t.Errorf("%s has %d pending pods, not %d", clusters[j].name, len(clusters[j].pending), len(report.Pods))
+				if pending := len(clusters[j].pending); len(report.Pods) != pending {
+					t.Errorf("%s has %d pending pods, not %d", clusters[j].name, pending, len(report.Pods))
 				}
 				for _, pod := range report.Pods {
 					seen.addVerdict(pod)
 					if offered := offers[i][pod.Namespace+"/"+pod.Name]; !slices.Equal(pod.Feasible, offered) {
 						real := testenv.Pod(pod.Namespace, pod.Name)
 						f.Get(real)
-						t.Errorf("seed %d, pod %s\nscheduler: %v %s\nharness:   %v %+v",
-							clusters[j].seed, pod.Name, offered, testenv.SchedulingMessage(real), pod.Feasible, pod.Nodes)
+						t.Errorf("seed %d, pod %s\nscheduler: %v %s\nharness:   %v %+v", clusters[j].seed,
+							pod.Name, offered, testenv.SchedulingMessage(real), pod.Feasible, pod.Nodes)
 					}
 				}
 			}

@@ -115,11 +115,14 @@ func checkAnnotations(t *testing.T, f *testenv.Fixture) {
 	f.Annotate(testenv.Node("n6"), "example.com/free", "900Gi")
 	f.Annotate(testenv.Node("n7"), "example.com/rack", "r7")
 	namespace := f.NewNamespace()
-	affinity := func(name, text string) *corev1.Pod {
+	const (
+		required  = "requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [%s]}"
+		preferred = "preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: %s}]"
+	)
+	affinity := func(name, shape, rule string) *corev1.Pod {
+		text := fmt.Sprintf(shape, "{matchExpressions: [{"+rule+"}]}")
 		return testenv.Annotated(testenv.Pod(namespace, name), testenv.AnnotationAffinity, text)
 	}
-	const required = `requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [%s]}]}`
-	const preferred = `preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [%s]}}]`
 
 	// The first pod waits for the last annotation, so the others find them all in the scheduler's cache.
 	for _, test := range []struct {
@@ -127,9 +130,9 @@ func checkAnnotations(t *testing.T, f *testenv.Fixture) {
 		node string
 	}{
 		{selecting(namespace, "selector", "example.com/rack in (r7, r8)"), "n7"},
-		{affinity("list", fmt.Sprintf(required, `{key: example.com/pools, operator: Contains, values: [encrypted]}`)), "n3"},
-		{affinity("quantity", fmt.Sprintf(required, `{key: example.com/free, operator: Gt, values: [1Ti]}`)), "n5"},
-		{affinity("preference", fmt.Sprintf(preferred, `{key: example.com/free, operator: Lt, values: [1Ti]}`)), "n6"},
+		{affinity("list", required, "key: example.com/pools, operator: Contains, values: [encrypted]"), "n3"},
+		{affinity("quantity", required, "key: example.com/free, operator: Gt, values: [1Ti]"), "n5"},
+		{affinity("preference", preferred, "key: example.com/free, operator: Lt, values: [1Ti]"), "n6"},
 	} {
 		f.Create(test.pod)
 		if node := f.WaitScheduled(test.pod); node != test.node {

@@ -161,9 +161,12 @@ func (s *soak) churn(ctx context.Context, finished <-chan struct{}) (int, error)
 		patch := func(fields testenv.Fields) func() error {
 			return func() error { return s.env.Patch(ctx, node, fields) }
 		}
-		cordon := func(on bool) func() error { return patch(testenv.Fields{"spec": testenv.Fields{"unschedulable": on}}) }
+		cordon := func(on bool) func() error {
+			return patch(testenv.Fields{"spec": testenv.Fields{"unschedulable": on}})
+		}
 		label := func(value any) func() error {
-			return patch(testenv.Fields{"metadata": testenv.Fields{"labels": testenv.Fields{testenv.TopologyKey: value}}})
+			labels := testenv.Fields{testenv.TopologyKey: value}
+			return patch(testenv.Fields{"metadata": testenv.Fields{"labels": labels}})
 		}
 		replace := func() error {
 			if err := errors.Join(s.env.Get(ctx, node), s.env.Delete(ctx, node)); err != nil {

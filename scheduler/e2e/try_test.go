@@ -37,7 +37,8 @@ func TestTheStepsThatTryPrintsWork(t *testing.T) {
 	if len(steps) == 0 || !strings.HasPrefix(steps[0], "export KUBECONFIG=") {
 		t.Fatalf("the steps do not start by choosing the cluster: %q", steps)
 	}
-	output, err := exec.CommandContext(ctx, "bash", "-c", strings.Join(steps, "\n")+"\necho $KUBECONFIG").CombinedOutput()
+	script := strings.Join(append(steps, `echo "$KUBECONFIG"`), "\n")
+	output, err := exec.CommandContext(ctx, "bash", "-c", script).CombinedOutput()
 	t.Logf("%s", output)
 	must(err)
 	for _, wanted := range []string{`(?m)^restored .* n2 `, `example\.com/dataset`, `(?m)^trainer .* n3 `} {

@@ -70,7 +70,8 @@ func (b *bench) compare(ctx context.Context) error {
 }
 
 func (b *bench) takeTurn(
-	ctx context.Context, name string, introduce bool, workloads []workload, each func(*testenv.Scheduler, workload) error,
+	ctx context.Context, name string, introduce bool, workloads []workload,
+	each func(*testenv.Scheduler, workload) error,
 ) error {
 	return b.withScheduler(ctx, name, func(scheduler *testenv.Scheduler) error {
 		if introduce {
@@ -167,6 +168,7 @@ func (b *bench) reportTurns(workloads []workload, turns map[string][]turn) {
 	show("peak resident MB", peak)
 	show("anonymous MB at the end of a turn", func(t turn) float64 { return float64(t.usage.Anonymous) / megabyte })
 	for _, name := range b.baselines {
-		b.report.judge("peak resident MB, berth - "+name, paired(series(berth, peak), series(name, peak), difference), 64)
+		extra := paired(series(berth, peak), series(name, peak), difference)
+		b.report.judge("peak resident MB, berth - "+name, extra, 64)
 	}
 }

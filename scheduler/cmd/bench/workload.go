@@ -127,8 +127,9 @@ func (b *bench) watchBound(ctx context.Context, w workload) <-chan *corev1.Pod {
 	filter := func(options *metav1.ListOptions) {
 		options.LabelSelector, options.FieldSelector = "workload="+w.name, "spec.nodeName!="
 	}
+	client := b.env.Client.CoreV1().RESTClient()
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(b.env.Client.CoreV1().RESTClient(), "pods", namespace, filter),
+		ListerWatcher: cache.NewFilteredListWatchFromClient(client, "pods", namespace, filter),
 		ObjectType:    &corev1.Pod{},
 		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: func(pod any) { bound <- pod.(*corev1.Pod) }},
 	})

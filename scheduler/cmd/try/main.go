@@ -51,7 +51,8 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	if err := run(ctx); err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "try:", err)
@@ -89,7 +90,8 @@ func run(ctx context.Context) error {
 func populate(ctx context.Context, env *testenv.Env, berth string) error {
 	volume, claim := testenv.BoundClaim("default", "db", "n2")
 	content, snapshot := testenv.Snapshot("default", "nightly", volume)
-	if err := env.Create(ctx, append(testenv.Nodes(3), testenv.Class(), volume, claim, content, snapshot)...); err != nil {
+	objects := append(testenv.Nodes(3), testenv.Class(), volume, claim, content, snapshot)
+	if err := env.Create(ctx, objects...); err != nil {
 		return err
 	}
 	if _, err := env.StartProvisioner(ctx, nil); err != nil {

@@ -83,9 +83,10 @@ func (e *Env) Patch(ctx context.Context, object Object, patch Fields, subresourc
 	if err != nil {
 		return err
 	}
-	stored, err := client.Patch(ctx, object.GetName(), types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
+	name := object.GetName()
+	stored, err := client.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
 	if err != nil {
-		return fmt.Errorf("patching %s: %w", object.GetName(), err)
+		return fmt.Errorf("patching %s: %w", name, err)
 	}
 	return fill(object, stored)
 }

@@ -49,7 +49,9 @@ func (p *Provisioner) sync(ctx context.Context, name cache.ObjectName) error {
 	return p.provision(ctx, claim, class, node)
 }
 
-func (p *Provisioner) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) error {
+func (p *Provisioner) bind(
+	ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume,
+) error {
 	if volume.Status.Phase != corev1.VolumeBound {
 		status := Fields{"status": Fields{"phase": corev1.VolumeBound}}
 		if err := p.env.Patch(ctx, volume.DeepCopy(), status, "status"); err != nil {
@@ -97,7 +99,7 @@ func (p *Provisioner) provision(
 		failure = errors.New("rpc error: " + text)
 	}
 	p.mutex.Lock()
-	p.attempts = append(p.attempts, Attempt{Namespace: claim.Namespace, Claim: claim.Name, Node: node, Outcome: outcome})
+	p.attempts = append(p.attempts, Attempt{claim.Namespace, claim.Name, node, outcome})
 	if outcome == Hang {
 		p.hanging[name] = true
 	}
@@ -122,7 +124,7 @@ func (p *Provisioner) createVolume(
 ) error {
 	volume := VolumeFor(claim, node)
 	volume.Name = "pvc-" + string(claim.UID)
-	volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: class.Provisioner, VolumeHandle: handle(node, volume.Name)}
+	volume.Spec.CSI.Driver, volume.Spec.CSI.VolumeHandle = class.Provisioner, handle(node, volume.Name)
 	_, err := p.env.Client.CoreV1().PersistentVolumes().Create(ctx, volume, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
