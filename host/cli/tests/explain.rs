@@ -94,9 +94,42 @@ fn a_pinned_pods_claim_is_said_never_to_be_provisioned() {
     let mut objects = [plain_claim("scratch"), pod("pinned", "scratch", json!({"nodeName": "n3"}))];
     explain(&[], &objects).exits(1).says("claim scratch will never be provisioned").says("The controller would");
     objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n1"});
-    explain(&[], &objects).exits(1).says("never be provisioned on n3");
+    explain(&[], &objects).exits(1).says("its selected node is n1");
     objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n3"});
     explain(&[], &objects).exits(0).says("is on n3 already");
+}
+
+#[test]
+fn a_pinned_pod_that_no_controller_can_help_is_told_to_move() {
+    for (claim, node, why) in
+        [("db-restored", "n1", "it needs topology.topolvm.io/node=n2"), ("db-restored", "n9", "n9 does not exist")]
+    {
+        explain(&[], &[pod("db", claim, json!({"nodeName": node}))]).exits(1).says(why).says("Recreate the pod");
+    }
+    explain(&[], &[pod("db", "absent", json!({"nodeName": "n1"}))]).exits(1).says("claim absent does not exist");
+}
+
+fn restored_claim(annotations: Value, size: &str) -> Value {
+    let mut claim = plain_claim("db-restored");
+    claim["metadata"]["annotations"] = annotations;
+    claim["spec"]["resources"]["requests"]["storage"] = size.into();
+    claim["spec"]["dataSource"] =
+        json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "nightly"});
+    claim
+}
+
+#[test]
+fn a_wrong_selected_node_gets_advice_of_its_own() {
+    let claim = restored_claim(json!({"volume.kubernetes.io/selected-node": "n1"}), "20Gi");
+    explain(&[], &[claim]).exits(1).says("Claim db-restored is tied to node \"n1\"");
+}
+
+#[test]
+fn a_claim_smaller_than_its_snapshot_is_pointed_out() {
+    let status = json!({"readyToUse": true, "boundVolumeSnapshotContentName": "nightly-7f3", "restoreSize": "50Gi"});
+    let snapshot = json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot",
+                          "metadata": {"name": "nightly"}, "status": status});
+    explain(&[], &[restored_claim(json!({}), "20Gi"), snapshot]).says("asks for 20Gi, but its source needs 50Gi");
 }
 
 #[test]

@@ -15,10 +15,7 @@ const STOCK_ADVICE: [(&str, &str); 14] = [
     ("affinity terms conflict", "Correct the pod's node affinity"),
     ("Too many pods", "Make room for a pod, or check that the node has status.allocatable.pods"),
     ("Insufficient", "Free resources, or lower the pod's requests"),
-    (
-        "persistent volumes to bind",
-        "Add a volume that fits, or check the class's allowedTopologies and the claim's selected node",
-    ),
+    ("persistent volumes to bind", "Add a volume that fits, or widen the class's allowedTopologies"),
     ("enough free storage", "Free storage, or ask for less"),
     ("PersistentVolume's node affinity", "Make the pod fit where its bound volumes are"),
     ("volume zone", "Make the pod fit in the zone of its bound volumes"),
@@ -28,16 +25,14 @@ const STOCK_ADVICE: [(&str, &str); 14] = [
     ("scheduling gates", "Wait for whatever set the gate to remove it"),
 ];
 
-pub fn advice(report: &PodReport) -> Vec<String> {
+/// `selected` has the pod's claims that have a selected node, each with that node.
+pub fn advice(report: &PodReport, selected: &[(&str, &str)]) -> Vec<String> {
     let with_effect = |effect| report.evidence.iter().filter(move |evidence| evidence.effect == effect);
     let mut advice = Vec::new();
-    if report.verdict == Verdict::Stuck {
-        advice.push("Run `berth controller`, or replace the pod's nodeName with a node affinity.".into());
-    }
     if report.verdict == Verdict::Unplaceable {
         let required: Vec<_> = with_effect(Effect::Required).collect();
         advice.extend(with_effect(Effect::Held).map(|evidence| evidence.advice.clone()));
-        advice.extend(on_limits(report, &required));
+        advice.extend(on_limits(report, &required, selected));
     }
     advice.extend(with_effect(Effect::Ignored).map(|evidence| evidence.advice.clone()));
     let mut seen = BTreeSet::new();
@@ -46,10 +41,20 @@ pub fn advice(report: &PodReport) -> Vec<String> {
 }
 
 /// Only the nodes within the plugin's limits are worth clearing of other obstacles.
-fn on_limits(report: &PodReport, required: &[&Evidence]) -> Vec<String> {
+fn on_limits(report: &PodReport, required: &[&Evidence], selected: &[(&str, &str)]) -> Vec<String> {
     let lists: Vec<&Vec<String>> = required.iter().filter_map(|evidence| evidence.nodes.as_ref()).collect();
     let is_within = |node: &&NodeReport| lists.iter().all(|list| list.binary_search(&node.name).is_ok());
-    let within: Vec<_> = report.nodes.iter().filter(is_within).collect();
+    let mut within: Vec<_> = report.nodes.iter().filter(is_within).collect();
+    let had_a_node = !within.is_empty();
+    for (claim, node) in selected.iter().filter(|_| had_a_node) {
+        within.retain(|other| other.name == *node);
+        if within.is_empty() {
+            return vec![format!(
+                "Claim {claim} is tied to node \"{node}\", where the pod cannot go. Run `berth controller`, which releases \
+                 it when that is safe. Removing its selected-node by hand while provisioning runs can leak a volume."
+            )];
+        }
+    }
 
     let mut advice = on_stock_reasons(&within, report.held);
     let unmet: Vec<_> = required.iter().filter(|evidence| evidence.nodes.as_ref().is_some_and(Vec::is_empty)).collect();
@@ -76,7 +81,7 @@ fn on_stock_reasons(nodes: &[&NodeReport], held: bool) -> Vec<String> {
     }
     let line = |(advice, names): (&str, Vec<&str>)| match held {
         true => format!("{advice}."),
-        false => format!("{advice} ({}).", first_few(&names, 3)),
+        false => format!("For {}: {advice}.", first_few(&names, 3)),
     };
     by_advice.into_iter().map(line).collect()
 }

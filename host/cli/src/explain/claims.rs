@@ -2,12 +2,14 @@
 
 use berth_cluster::{Cluster, Object, Typed};
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, CsiDriver, Misfit, Pod, StorageCapacity, StorageClass, Volume, first_few};
+use berth_model::{
+    Claim, CsiDriver, Misfit, Pod, Snapshot, SourceKind, StorageCapacity, StorageClass, Volume, first_few,
+};
 use berth_runtime::Unreadable;
 
 use super::report::ClaimRepair;
 
-fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
+pub fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
     let claims = pod.claims().filter_map(|mounted| {
         let claim = cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name)?;
         mounted.belongs_to(&pod.metadata, &claim.metadata).then_some(claim)
@@ -15,7 +17,7 @@ fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a C
     claims.filter(|claim| !claim.is_bound())
 }
 
-fn delayed<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
+pub fn delayed<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
     unbound(cluster, pod).filter(|claim| cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)))
 }
 
@@ -41,30 +43,6 @@ pub fn check_readable(cluster: &Cluster, pod: &Pod) -> Result<(), Unreadable> {
     needed.iter().filter(|(_, is_needed)| *is_needed).try_for_each(|(kind, _)| cluster.check_readable(&kind.resource))
 }
 
-/// Whether the pod has its node, and a claim that still has no volume.
-pub fn waits_on_its_node(cluster: &Cluster, pod: &Pod) -> bool {
-    let is_live = !pod.spec.node_name.is_empty() && !pod.is_finished() && !pod.metadata.is_being_deleted();
-    let may_wait = || pod.status.phase != "Running" && check_readable(cluster, pod).is_err();
-    is_live && (delayed(cluster, pod).next().is_some() || may_wait())
-}
-
-/// For a pod that has its node: why a claim will never get a volume there, if one will not.
-pub fn why_stuck(cluster: &Cluster, pod: &Pod) -> Option<String> {
-    let node = &pod.spec.node_name;
-    let waiting = delayed(cluster, pod).filter(|claim| cluster.volumes_reserved_for(claim).next().is_none());
-    let reasons = waiting.filter_map(|claim| match (claim.selected_node(), &claim.metadata.name) {
-        (Some(selected), _) if selected == node => None,
-        (None | Some(""), name) => Some(format!(
-            "claim {name} will never be provisioned: it waits for a scheduler to select a node, \
-             and no scheduler sees a pod that sets nodeName ({node})"
-        )),
-        (Some(selected), name) => Some(format!(
-            "claim {name} will never be provisioned on {node}, the pod's nodeName: {selected} is selected"
-        )),
-    });
-    Some(reasons.collect::<Vec<_>>().join("; ")).filter(|all| !all.is_empty() && waits_on_its_node(cluster, pod))
-}
-
 pub fn notes(cluster: &Cluster, pod: &Pod, has_plugin: bool) -> Vec<String> {
     let notes = unbound(cluster, pod).flat_map(|claim| {
         let unseen_source = claim.source().filter(|_| !has_plugin).map(|source| {
@@ -74,7 +52,8 @@ pub fn notes(cluster: &Cluster, pod: &Pod, has_plugin: bool) -> Vec<String> {
                 source.name
             )
         });
-        let about = [binding(cluster, claim), other_volume_mode(cluster, claim), unseen_source];
+        let about =
+            [binding(cluster, claim), other_volume_mode(cluster, claim), unlike_source(cluster, claim), unseen_source];
         about.into_iter().flatten().map(|note| format!("Claim {} {note}.", claim.metadata.name))
     });
     notes.collect()
@@ -94,6 +73,26 @@ fn binding(cluster: &Cluster, claim: &Claim) -> Option<String> {
             .selected_node()
             .map(|node| format!("has {SELECTED_NODE} \"{node}\", which rules out every other node")),
     }
+}
+
+/// Provisioners refuse such a copy on every node.
+fn unlike_source(cluster: &Cluster, claim: &Claim) -> Option<String> {
+    // Another namespace's source may not be granted.
+    let source = claim.source().filter(|source| source.namespace == claim.metadata.namespace)?;
+    let (size, mode) = match source.kind {
+        SourceKind::Snapshot => (cluster.get::<Snapshot>(source.namespace, source.name)?.status.restore_size?, None),
+        SourceKind::Claim => {
+            let origin = cluster.get::<Claim>(source.namespace, source.name)?;
+            (origin.requested_size(), Some(origin.spec.volume_mode))
+        }
+    };
+    let (wanted_size, wanted_mode) = (claim.requested_size(), claim.spec.volume_mode);
+    let difference = match mode.filter(|mode| *mode != wanted_mode) {
+        Some(mode) => format!("has volumeMode {wanted_mode:?}, but its source has {mode:?}"),
+        None if wanted_size < size => format!("asks for {wanted_size}, but its source needs {size}"),
+        None => return None,
+    };
+    Some(format!("{difference}; expect the provisioner to refuse that mismatch"))
 }
 
 fn other_volume_mode(cluster: &Cluster, claim: &Claim) -> Option<String> {

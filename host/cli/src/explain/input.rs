@@ -10,7 +10,7 @@ use berth_model::{Metadata, Node, Pod};
 use berth_repair::Timestamp;
 use berth_runtime::Plugin;
 
-use super::{Args, claims};
+use super::{Args, pinned};
 use crate::output::{self, Progress};
 
 pub struct Input {
@@ -56,7 +56,7 @@ impl Input {
         let in_scope =
             self.cluster.objects(&Pod::KIND.resource).map(Arc::as_ref).filter(|pod| self.covers(pod.metadata()));
         let Some(name) = name.map(|name| name.trim_start_matches("pod/").trim_start_matches("pods/")) else {
-            let waits = |pod: &Pod| pod.is_pending() || claims::waits_on_its_node(&self.cluster, pod);
+            let waits = |pod: &Pod| pod.is_pending() || pinned::is_waiting(&self.cluster, pod);
             return Ok(in_scope.filter(|pod| pod.as_typed().is_some_and(waits)).collect());
         };
         let named: Vec<_> = in_scope.filter(|pod| pod.metadata().name == name).collect();
@@ -75,8 +75,8 @@ fn scope(args: &Args, origin: Option<&Origin>) -> Option<String> {
 
 fn read_files(args: &Args, cluster: &mut Cluster) -> Result<BTreeMap<(String, String), String>> {
     let progress = Progress::new("Reading");
-    let mut options = berth_manifest::Options::default();
-    options.progress = Some(Arc::new(move |done, total| progress.set(done, total)));
+    let progress = Arc::new(move |done, total| progress.set(done, total));
+    let mut options = berth_manifest::Options { progress: Some(progress), ..Default::default() };
     if let Some(namespace) = args.namespace.as_ref().filter(|namespace| !namespace.is_empty()) {
         options.namespace.clone_from(namespace);
     }

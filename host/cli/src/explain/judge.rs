@@ -9,7 +9,7 @@ use berth_runtime::{CallError, Chain, Plugin, Probe};
 
 use super::input::Input;
 use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict};
-use super::{advice, claims};
+use super::{advice, claims, pinned};
 
 pub struct Judge<'a> {
     input: &'a Input,
@@ -51,11 +51,15 @@ impl<'a> Judge<'a> {
         let cluster = &self.input.cluster;
         let pod: &Pod = object.as_typed().context("it is not a pod")?;
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
-        let mut report = if pod.is_pending() { self.schedule(object)? } else { self.already_placed(pod) };
+        let evidence = self.evidence(object)?;
+        let mut report = if pod.is_pending() { self.schedule(object)? } else { pinned::judge(cluster, pod, &evidence) };
         report.claims = pod.claims().map(|claim| claim.name).collect();
-        report.evidence = self.evidence(object)?;
+        report.evidence = evidence;
         report.notes = claims::notes(cluster, pod, self.plugin.is_some());
-        report.advice = advice::advice(&report);
+        let selected: Vec<_> = claims::delayed(cluster, pod)
+            .filter_map(|claim| Some((&*claim.metadata.name, claim.selected_node()?)))
+            .collect();
+        report.advice.extend(advice::advice(&report, &selected));
         Ok(report)
     }
 
@@ -80,19 +84,6 @@ impl<'a> Judge<'a> {
             nodes: cycle.nodes.into_iter().map(node).collect(),
             ..PodReport::default()
         })
-    }
-
-    fn already_placed(&self, pod: &Pod) -> PodReport {
-        if let Some(message) = claims::why_stuck(&self.input.cluster, pod) {
-            return PodReport { verdict: Verdict::Stuck, message, ..PodReport::default() };
-        }
-        let selected = Some(pod.spec.node_name.clone()).filter(|node| !node.is_empty());
-        PodReport {
-            verdict: Verdict::Placed,
-            feasible: Vec::from_iter(selected.clone()),
-            selected,
-            ..PodReport::default()
-        }
     }
 
     fn evidence(&self, pod: &Object) -> Result<Vec<Evidence>, CallError> {

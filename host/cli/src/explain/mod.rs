@@ -4,6 +4,7 @@ mod advice;
 mod claims;
 mod input;
 mod judge;
+mod pinned;
 mod report;
 mod text;
 
@@ -99,6 +100,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             output::print(&text::closing(&verdicts, &report.claims, input.namespace.as_deref()))?;
         }
     }
+    // Freeing a large cluster object by object takes a tenth of the run, and the process is ending.
+    std::mem::forget(input.cluster.clone());
     let code = verdicts.iter().map(|verdict| match verdict {
         Verdict::Placeable | Verdict::Placed => 0,
         Verdict::Unplaceable | Verdict::Stuck => EXIT_UNMET,
