@@ -63,5 +63,8 @@ pub fn parse_source_affinity(text: &str) -> Result<NodeSelector, serde_json::Err
     if terms.iter().all(|term| term.match_expressions.is_empty()) {
         return Err(serde::de::Error::custom("expected nodeSelectorTerms with matchExpressions"));
     }
+    if let Some(bad) = terms.iter().flat_map(|term| &term.match_expressions).find(|wanted| !wanted.is_valid()) {
+        return Err(serde::de::Error::custom(format!("the expression `{bad}` lacks a key or has the wrong values")));
+    }
     Ok(selector)
 }

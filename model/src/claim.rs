@@ -98,18 +98,20 @@ impl Claim {
         self.spec.resources.requests.value("storage").copied().unwrap_or_default()
     }
 
-    /// The data source as written, of any kind. Only `dataSourceRef` can hold a namespace.
+    /// The data source as written, of any kind.
     pub fn data_source(&self) -> Option<&DataSource> {
         self.spec.data_source_ref.as_deref().or(self.spec.data_source.as_deref())
     }
 
     /// The data source, if it is a claim or a snapshot.
     pub fn source(&self) -> Option<Source<'_>> {
-        let DataSource { api_group, kind, namespace, name } = self.data_source()?;
+        let DataSource { api_group, kind, name, .. } = self.data_source()?;
         let kind = [SourceKind::Claim, SourceKind::Snapshot]
             .into_iter()
             .find(|known| known.group() == api_group && known.kind() == kind)?;
-        let namespace = if namespace.is_empty() { &self.metadata.namespace } else { namespace };
+        // The API server drops a namespace from `dataSource`.
+        let elsewhere = self.spec.data_source_ref.as_ref().map(|source| &source.namespace);
+        let namespace = elsewhere.filter(|namespace| !namespace.is_empty()).unwrap_or(&self.metadata.namespace);
         Some(Source { kind, namespace, name })
     }
 }

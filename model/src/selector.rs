@@ -52,6 +52,16 @@ impl Requirement {
         self.operator.unwrap_or_default()
     }
 
+    /// Whether it has a key, and the values that its operator takes.
+    pub fn is_valid(&self) -> bool {
+        !self.key.is_empty()
+            && match (self.operator(), &*self.values) {
+                (Operator::In | Operator::NotIn, values) => !values.is_empty(),
+                (Operator::Exists | Operator::DoesNotExist, values) => values.is_empty(),
+                (Operator::Gt | Operator::Lt, values) => matches!(values, [bound] if bound.parse::<i64>().is_ok()),
+            }
+    }
+
     /// Judges the value that an object has for the key.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let listed = || value.is_some_and(|value| self.values.iter().any(|wanted| wanted == value));

@@ -1,6 +1,6 @@
 //! Snapshots, and the grants that let another namespace use a source.
 
-use crate::{Metadata, ObjectReference, Source, SourceKind, TopologyTerm};
+use crate::{Metadata, ObjectReference, Quantity, Source, SourceKind, TopologyTerm};
 
 pub const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
 
@@ -22,6 +22,12 @@ fields! {
     pub struct SnapshotStatus {
         pub ready_to_use: bool,
         pub bound_volume_snapshot_content_name: String,
+        pub restore_size: Option<Quantity>,
+        pub error: SnapshotError,
+    }
+
+    pub struct SnapshotError {
+        pub message: String,
     }
 
     pub struct SnapshotContent {

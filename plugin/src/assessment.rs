@@ -49,7 +49,8 @@ impl Assessment {
                 Effect::Required(limit) => plan.required.push(limit.clone()),
                 Effect::Preferred { weight, limit } => plan.preferred.push((*weight, limit.clone())),
                 Effect::Ignored => {}
-                Effect::Held => return Plan { held: true, ..Plan::default() },
+                // The pod's own annotations come first, and their findings have no links.
+                Effect::Held => return Plan { held: true, faulty: finding.links.is_empty(), ..Plan::default() },
             }
         }
         plan

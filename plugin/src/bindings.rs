@@ -47,6 +47,10 @@ impl wit::Guest for Berth {
         EVENTS.map(event).into()
     }
 
+    fn pods() -> Option<wit::Concerns> {
+        Some(wit::Concerns { claims: true, annotation_prefixes: vec![berth_model::annotations::PREFIX.into()] })
+    }
+
     fn pre_filter(pod: Vec<u8>) -> Result<wit::Decision, String> {
         let assessment = assess(&pod)?;
         let plan = assessment.plan();

@@ -57,29 +57,61 @@ fn source_finding(
     if let Some(chosen) = chosen.as_ref().filter(|chosen| chosen.mode == Mode::Ignored) {
         return left_alone(chosen.rule.clone());
     }
-    if let Some(why) = why_not_provisioned(claim, class, reader)? {
+    if let Some(why) = why_not_provisioned(claim, class, unbound_of_pod, reader)? {
         return left_alone(format!("the claim will not be provisioned: {why}"));
     }
     source::finding(&Request { claim, class, source, chosen, unbound_of_pod }, reader, config).map(Some)
 }
 
-fn why_not_provisioned(claim: &Claim, class: &StorageClass, reader: &Reader) -> Result<Option<String>> {
+fn why_not_provisioned(
+    claim: &Claim,
+    class: &StorageClass,
+    of_pod: &[Claim],
+    reader: &Reader,
+) -> Result<Option<String>> {
     if !class.can_provision() {
         return Ok(Some(format!("class {} has no provisioner", class.metadata.name)));
     }
-    let naming = reader.find::<Volume>(&BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
-    if let Some(volume) = naming.iter().find(|volume| volume.is_reserved_for(claim)) {
+    if let Some(volume) = reserved_volume(claim, reader)? {
         return Ok(Some(format!("volume {} is reserved for it", volume.metadata.name)));
     }
-    // Once a node is selected, the scheduler no longer looks for a free volume.
-    if claim.selected_node().is_none() {
-        for volume in reader.find_unsorted::<Volume>(&BY_CLASS, &[claim.class_name(), AVAILABLE, ""])? {
-            if volume?.misfit(claim).is_none() {
-                return Ok(Some("an Available volume fits it".into()));
-            }
+    Ok(gets_free_volume(claim, of_pod, reader)?.then(|| "an Available volume fits it".into()))
+}
+
+fn reserved_volume(claim: &Claim, reader: &Reader) -> Result<Option<Volume>> {
+    let naming = reader.find::<Volume>(&BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
+    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim)))
+}
+
+/// The scheduler serves a pod's smallest claim first, each with the smallest volume that is left.
+fn gets_free_volume(claim: &Claim, of_pod: &[Claim], reader: &Reader) -> Result<bool> {
+    // Once a node is selected, it no longer looks for a free volume.
+    if claim.selected_node().is_some() {
+        return Ok(false);
+    }
+    let competes = |other: &&Claim| other.class_name() == claim.class_name() && other.selected_node().is_none();
+    let mut ahead: Vec<&Claim> = of_pod.iter().filter(competes).collect();
+    ahead.sort_by_key(|other| other.requested_size());
+    ahead.truncate(ahead.iter().take_while(|other| other.metadata.name != claim.metadata.name).count());
+
+    let mut free = Vec::new();
+    for volume in reader.find_unsorted::<Volume>(&BY_CLASS, &[claim.class_name(), AVAILABLE, ""])? {
+        let volume = volume?;
+        if ahead.is_empty() && volume.misfit(claim).is_none() {
+            return Ok(true);
+        }
+        free.extend((!ahead.is_empty()).then_some(volume));
+    }
+    for other in ahead {
+        let fitting = free.iter().enumerate().filter(|(_, volume)| volume.misfit(other).is_none());
+        let smallest = fitting.min_by_key(|(_, volume)| (volume.size(), &volume.metadata.name)).map(|(at, _)| at);
+        if let Some(position) = smallest
+            && reserved_volume(other, reader)?.is_none()
+        {
+            free.swap_remove(position);
         }
     }
-    Ok(None)
+    Ok(free.iter().any(|volume| volume.misfit(claim).is_none()))
 }
 
 fn rejected_nodes(claim: &Claim, reader: &mut Reader) -> Option<Finding> {

@@ -40,10 +40,12 @@ impl DriverTable {
         yaml::parse(include_str!("drivers.yaml")).map(Self)
     }
 
-    pub fn find(&self, name: &str, place: &Place) -> Option<&Driver> {
+    pub fn find(&self, name: &str, place: Option<&Place>) -> Option<&Driver> {
         let by_name = self.0.iter().find(|row| row.name.as_ref().is_some_and(|pattern| matches(pattern, name)));
         by_name.or_else(|| {
-            self.0.iter().find(|row| place.label_keys().any(|key| row.topology_key.as_deref() == Some(key)))
+            self.0.iter().find(|row| {
+                place.into_iter().flat_map(Place::label_keys).any(|key| row.topology_key.as_deref() == Some(key))
+            })
         })
     }
 }

@@ -77,6 +77,8 @@ impl Limit {
 pub struct Plan {
     /// No node will do for now.
     pub(crate) held: bool,
+    /// It is held for a fault in the pod itself.
+    pub(crate) faulty: bool,
     pub(crate) required: Vec<Limit>,
     /// With their weights.
     pub(crate) preferred: Vec<(u32, Limit)>,
@@ -135,8 +137,12 @@ impl Plan {
         after.is_some_and(allows) && !before.is_some_and(allows)
     }
 
-    /// Whether this may allow a node that `earlier` did not.
+    /// Whether this may allow a node that `earlier` did not. A corrected pod counts even if it still
+    /// waits, so that its status stops blaming what its user has put right.
     pub fn is_looser_than(&self, earlier: &Self) -> bool {
+        if earlier.faulty && !self.faulty {
+            return true;
+        }
         let still_holds = |old: &Limit| self.required.iter().any(|limit| limit.implies(old));
         !self.held && (earlier.held || !earlier.required.iter().all(still_holds))
     }

@@ -55,8 +55,9 @@ func TestPluginReports(t *testing.T) {
 
 		metrics := f.Metrics(s)
 		for series, want := range map[string]float64{
-			`hook_duration_seconds_count hook="pre-filter"`:      3,
-			`verdicts_total hook="pre-filter" verdict="skip"`:    1,
+			// The plain pod costs no call.
+			`hook_duration_seconds_count hook="pre-filter"`:      2,
+			`verdicts_total hook="pre-filter" verdict="skip"`:    0,
 			`verdicts_total hook="pre-filter" verdict="proceed"`: 1,
 			`verdicts_total hook="pre-filter" verdict="hold"`:    1,
 			// n1 and n3 look alike.

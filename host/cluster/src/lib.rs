@@ -10,6 +10,6 @@ mod kind;
 mod object;
 
 pub use cluster::Cluster;
-pub use guest::{node_actions, project};
+pub use guest::{is_concerned, node_actions, project};
 pub use kind::{Kind, Typed};
 pub use object::{Object, ObjectError};

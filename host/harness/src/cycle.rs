@@ -16,7 +16,7 @@ pub struct Cycle {
     pub held: Option<Hold>,
     /// What the pod is subject to that is not modelled, in plain words.
     pub unmodelled: Vec<String>,
-    /// None without a guest, or if a stock plugin held the pod before the guest saw it.
+    /// None if no guest was asked: there is none, the pod does not concern it, or a stock plugin held the pod first.
     pub attempt: Option<Attempt>,
     /// The plugins that the queue asks for hints if the pod is not placed.
     pub rejectors: BTreeSet<&'static str>,

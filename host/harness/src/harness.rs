@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object, project};
+use berth_cluster::{Cluster, Object, is_concerned, project};
 use berth_model::{Node, Pod};
 use berth_runtime::{Attempt, CallError, Plugin, Verdict};
 
@@ -78,7 +78,7 @@ impl<'a> Harness<'a> {
             Err(hold) => return Ok(self.hold(hold)),
         };
         let pre_filter = |plugin: &Plugin| plugin.pre_filter(object.json().as_bytes(), self.cluster.clone());
-        let attempt = self.plugin.map(pre_filter).transpose()?;
+        let attempt = self.plugin.filter(|plugin| is_concerned(plugin, pod)).map(pre_filter).transpose()?;
         let cycle = match attempt.as_ref().and_then(guest_hold) {
             Some(reason) => self.hold(Hold { plugin: GUEST, reason }),
             None => self.judge_nodes(&stock, self.plugin.zip(attempt.as_ref()))?,
@@ -130,7 +130,7 @@ impl<'a> Harness<'a> {
         }
         cycle.message = unavailable(self.nodes.len(), &count_reasons(&narrowing, &cycle.nodes));
         if let Some(plan) = plan.filter(|plan| plan.filters && !plan.summary.is_empty()) {
-            cycle.message = format!("{} {}", cycle.message, plan.summary);
+            cycle.message = format!("{} {GUEST}: {}", cycle.message, plan.summary);
         }
         Ok(cycle)
     }

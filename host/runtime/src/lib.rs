@@ -15,7 +15,7 @@ mod plugin;
 
 pub use attempt::{Attempt, ObjectChange};
 pub use bindings::hooks::{
-    Action, Chain, Effect, Event, Hint, Index, Link, Node, NodeKeys, Plan, Probe, ResourceType, Verdict,
+    Action, Chain, Concerns, Effect, Event, Hint, Index, Link, Node, NodeKeys, Plan, Probe, ResourceType, Verdict,
 };
 pub use cache::{default_cache_dir, private_dir, write_atomically};
 pub use component::{INTERFACE_VERSION, digest};

@@ -44,23 +44,23 @@ impl Read {
 /// What the guest can reach during one call.
 #[derive(Default)]
 pub(crate) struct Session {
-    source: Option<(Arc<dyn Lookup>, Arc<[ResourceType]>)>,
+    cluster: Option<Arc<dyn Lookup>>,
+    declared: Option<Arc<[ResourceType]>>,
     pub(crate) reads: HashSet<Read>,
 }
 
 impl Session {
     pub(crate) fn new(cluster: Arc<dyn Lookup>, declared: Arc<[ResourceType]>) -> Self {
-        Self { source: Some((cluster, declared)), reads: HashSet::new() }
+        Self { cluster: Some(cluster), declared: Some(declared), reads: HashSet::new() }
     }
 
-    fn source(&self) -> Result<(&dyn Lookup, &[ResourceType]), Unreadable> {
-        let (cluster, declared) = self.source.as_ref().ok_or("this hook cannot make look-ups")?;
-        Ok((cluster.as_ref(), declared))
+    fn cluster(&self) -> Result<&dyn Lookup, Unreadable> {
+        Ok(self.cluster.as_deref().ok_or("this hook cannot make look-ups")?)
     }
 
     fn source_of(&self, resource: &str) -> Result<(&dyn Lookup, &ResourceType), Unreadable> {
-        let (cluster, declared) = self.source()?;
-        let found = declared.iter().find(|declared| declared.name == resource);
+        let cluster = self.cluster()?;
+        let found = self.declared.as_deref().unwrap_or_default().iter().find(|declared| declared.name == resource);
         Ok((cluster, found.ok_or_else(|| format!("the plugin did not declare the resource {resource}"))?))
     }
 }
@@ -81,6 +81,6 @@ impl cluster::Host for Session {
     }
 
     fn nodes_with_label(&mut self, key: String, value: String, limit: u32) -> Result<Option<Vec<String>>, Unreadable> {
-        self.source()?.0.nodes_with_label(&key, &value, limit as usize)
+        self.cluster()?.nodes_with_label(&key, &value, limit as usize)
     }
 }

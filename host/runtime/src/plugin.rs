@@ -13,8 +13,8 @@ use crate::declarations::{check_events, check_resources};
 use crate::instance::{Host, Instance};
 use crate::lookup::Session;
 use crate::{
-    Action, Attempt, CallError, Chain, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node, ObjectChange, Probe,
-    ResourceType,
+    Action, Attempt, CallError, Chain, Concerns, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node,
+    ObjectChange, Probe, ResourceType,
 };
 
 const MAX_SCORE: u8 = 100;
@@ -49,6 +49,7 @@ pub struct Plugin {
     options: Options,
     resources: Arc<[ResourceType]>,
     events: Vec<Event>,
+    concerns: Option<Concerns>,
     idle: Mutex<Vec<Instance>>,
 }
 
@@ -56,14 +57,21 @@ impl Plugin {
     /// Compiles a component, configures it and reads its declarations.
     pub fn load(component: &[u8], options: Options) -> Result<Self, LoadError> {
         let compiled = Compiled::new(component, options.cache_dir.as_deref())?;
-        let mut plugin =
-            Self { compiled, options, resources: Arc::new([]), events: Vec::new(), idle: Mutex::default() };
+        let mut plugin = Self {
+            compiled,
+            options,
+            resources: Arc::new([]),
+            events: Vec::new(),
+            concerns: None,
+            idle: Mutex::default(),
+        };
         let resources = plugin.call(Hook::Resources, &mut Session::default(), |guest, store| {
             checked(guest.call_resources(store)?, |resources| check_resources(resources))
         })?;
         plugin.events = plugin.call(Hook::Events, &mut Session::default(), |guest, store| {
             checked(guest.call_events(store)?, |events| check_events(events, &resources))
         })?;
+        plugin.concerns = plugin.call(Hook::Pods, &mut Session::default(), |guest, store| guest.call_pods(store))?;
         plugin.resources = resources.into();
         Ok(plugin)
     }
@@ -91,6 +99,11 @@ impl Plugin {
 
     pub fn events(&self) -> &[Event] {
         &self.events
+    }
+
+    /// The pods to ask the guest about. `None` means all.
+    pub fn concerns(&self) -> Option<&Concerns> {
+        self.concerns.as_ref()
     }
 
     pub fn registers(&self, resource: &str, action: Action) -> bool {

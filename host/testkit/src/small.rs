@@ -80,7 +80,8 @@ pub fn faulty(fault: &str, failing: &str) -> Result<Vec<u8>> {
 }
 
 fn component(version: &str, body: impl Fn(&str) -> String) -> Result<Vec<u8>> {
-    let signatures = HOOKS.iter().map(|hook| (hook.name, hook.parameters)).chain([("resources", 0), ("events", 0)]);
+    let signatures =
+        HOOKS.iter().map(|hook| (hook.name, hook.parameters)).chain([("resources", 0), ("events", 0), ("pods", 0)]);
     let functions = signatures.map(|(name, parameters)| {
         let (parameters, body) = ("i32 ".repeat(parameters), body(name));
         format!(

@@ -105,7 +105,7 @@ preferredDuringSchedulingIgnoredDuringExecution:
     #[test]
     fn reads_both_parts_and_keeps_bare_values_as_written() {
         let Affinity { required, preferred } = parse(BOTH).unwrap();
-        assert_eq!(required.unwrap().to_string(), "free>1500m, version in (1.10, yes, 007) or sets contains (coco)");
+        assert_eq!(required.unwrap().to_string(), "free>1.5, version in (1.10, yes, 007) or sets contains (coco)");
         assert_eq!((preferred[0].0, preferred[0].1.to_string().as_str()), (30, "warm"));
     }
 

@@ -27,9 +27,15 @@ pub enum Operator {
 pub enum Condition {
     /// Means what it does for a label.
     Plain(Requirement),
-    Above(String, Quantity),
-    Below(String, Quantity),
+    Above(String, Bound),
+    Below(String, Bound),
     Contains(String, Vec<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Bound {
+    amount: Quantity,
+    written: String,
 }
 
 /// Terms are ORed, and the conditions of each ANDed.
@@ -65,7 +71,10 @@ impl Condition {
         let plain = |key, operator, values: Vec<String>| {
             Ok(Self::Plain(Requirement { key, operator: Some(operator), values: values.into() }))
         };
-        let bound = |text: &str| text.trim().parse::<Quantity>().map_err(|error| error.to_string());
+        let bound = |text: &str| match text.trim().parse::<Quantity>() {
+            Ok(amount) => Ok(Bound { amount, written: text.trim().to_owned() }),
+            Err(error) => Err(error.to_string()),
+        };
         match (operator, values.as_slice()) {
             (Operator::In | Operator::NotIn | Operator::Contains, []) => Err(format!("{operator:?} needs a value")),
             (Operator::In, _) => plain(key, LabelOperator::In, values),
@@ -93,8 +102,8 @@ impl Condition {
         let amount = || value?.trim().parse::<Quantity>().ok();
         match self {
             Self::Plain(requirement) => requirement.accepts(value),
-            Self::Above(_, bound) => amount().is_some_and(|amount| amount > *bound),
-            Self::Below(_, bound) => amount().is_some_and(|amount| amount < *bound),
+            Self::Above(_, bound) => amount().is_some_and(|amount| amount > bound.amount),
+            Self::Below(_, bound) => amount().is_some_and(|amount| amount < bound.amount),
             Self::Contains(_, wanted) => {
                 value.map(items).is_some_and(|items| wanted.iter().all(|item| items.contains(item)))
             }
@@ -143,8 +152,8 @@ impl fmt::Display for Condition {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Plain(requirement) => requirement.fmt(formatter),
-            Self::Above(key, bound) => write!(formatter, "{key}>{bound}"),
-            Self::Below(key, bound) => write!(formatter, "{key}<{bound}"),
+            Self::Above(key, bound) => write!(formatter, "{key}>{}", bound.written),
+            Self::Below(key, bound) => write!(formatter, "{key}<{}", bound.written),
             Self::Contains(key, items) => write!(formatter, "{key} contains ({})", first_few(items, 5)),
         }
     }

@@ -37,6 +37,9 @@ impl<'a> Input<'a> {
         if self.is_at_end() || self.0.starts_with(',') {
             return Ok((key, Operator::Exists, Vec::new()));
         }
+        if self.0.starts_with(">=") || self.0.starts_with("<=") {
+            return Err("a selector has > and <, but no >= or <=".into());
+        }
         let signs = [
             ("!=", Operator::NotIn),
             ("==", Operator::In),
@@ -118,7 +121,7 @@ mod tests {
             ("a,!b", "a, !b"),
             ("a=,b in ()", "a=, b="),
             ("in in (in)", "in=in"),
-            ("a>1.5,b<500Gi", "a>1500m, b<500Gi"),
+            ("a>1.5,b<500Gi", "a>1.5, b<500Gi"),
             ("a=s3://bucket/Zürich", "a=s3://bucket/Zürich"),
         ] {
             assert_eq!(parse(text).unwrap().unwrap().to_string(), meaning);
@@ -135,7 +138,7 @@ mod tests {
             ("a=b,", "expected a key at the end"),
             ("a=b c=d", "expected a comma at \"c=d\""),
             ("!a=b", "expected a comma"),
-            ("a>=1", "not a number"),
+            ("a>=1", "no >= or <="),
             ("a>lots", "\"lots\" is not a number"),
             ("a=\"b\"", "no quotes"),
             ("a:b", "not a valid annotation key"),

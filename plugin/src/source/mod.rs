@@ -55,6 +55,10 @@ pub fn finding(request: &Request, reader: &mut Reader, config: &Config) -> Resul
             return Ok(Finding::held(links, format!("claim {name} waits for its source: {problem}"), advice));
         }
         Resolution::NoLimit(why) => return Ok(Finding::new(links, Effect::Ignored, why)),
+        Resolution::Unknown if mode::ignores_any_place(request, config) => {
+            let rule = format!("the driver table: {} can restore on any node", class.provisioner);
+            return Ok(Finding::new(links, Effect::Ignored, rule));
+        }
         Resolution::Unknown => {
             return Ok(Finding {
                 advice: format!("If you know where {source_name} is, set {SOURCE_AFFINITY} on its content."),

@@ -36,6 +36,13 @@ pub fn chosen_mode(
     Some(Ruling { mode, rule })
 }
 
+/// Whether it would change nothing to learn the source's place.
+pub fn ignores_any_place(request: &Request, config: &Config) -> bool {
+    let row = config.table.find(&request.class.provisioner, None);
+    let mode = row.and_then(|row| row.mode(request.source.kind, &request.class.parameters));
+    request.chosen.is_none() && matches!(mode, Some((Mode::Ignored, _)))
+}
+
 pub fn ruling(request: &Request, place: &Place, basis: Basis, config: &Config) -> Ruling {
     let ruled = |mode, rule: &str| Ruling { mode, rule: rule.into() };
     if let Some(chosen) = &request.chosen {
@@ -46,7 +53,7 @@ pub fn ruling(request: &Request, place: &Place, basis: Basis, config: &Config) -
     }
 
     let (driver, kind) = (&request.class.provisioner, request.source.kind);
-    let row = config.table.find(driver, place);
+    let row = config.table.find(driver, Some(place));
     let from_table = row.and_then(|row| {
         let (mode, parameter) = row.mode(kind, &request.class.parameters)?;
         let parameter = parameter.map(|parameter| format!(" with {parameter}")).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Whether a source can be copied yet.
 
-use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume};
+use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume, excerpt};
 
 use super::Request;
 use super::evidence::{self, Basis};
@@ -61,9 +61,8 @@ fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> R
     }
     links.push(Link::to(&claim, "the source, bound"));
 
-    let volume = match get_live::<Volume>(reader, "", &claim.spec.volume_name, links)? {
-        Ok(volume) => volume,
-        Err(wait) => return Ok(wait),
+    let Some(volume) = reader.get::<Volume>("", &claim.spec.volume_name)? else {
+        return Ok(missing::<Volume>("", &claim.spec.volume_name, links));
     };
     let provisioned_by = || volume.metadata.annotations.get("pv.kubernetes.io/provisioned-by");
     let driver = volume.spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(provisioned_by);
@@ -91,14 +90,18 @@ fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>
         return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
     }
     if !snapshot.status.ready_to_use || content_name.is_empty() {
-        let advice = "Wait for the snapshot; the pod is tried again when it is ready. If it never is, see its Events.";
-        return Ok(wait::<Snapshot>(namespace, name, "is not ready", advice, links));
+        let advice =
+            "The pod is tried again when the snapshot is ready. If that takes long, see the snapshot's Events.";
+        let state = match snapshot.status.error.message.as_str() {
+            "" => "is not ready".to_owned(),
+            error => format!("is not ready: {}", excerpt(error, 200)),
+        };
+        return Ok(wait::<Snapshot>(namespace, name, &state, advice, links));
     }
     links.push(Link::to(&snapshot, "ready"));
 
-    let content = match get_live::<SnapshotContent>(reader, "", content_name, links)? {
-        Ok(content) => content,
-        Err(wait) => return Ok(wait),
+    let Some(content) = reader.get::<SnapshotContent>("", content_name)? else {
+        return Ok(missing::<SnapshotContent>("", content_name, links));
     };
     // Provisioners make this check too. It keeps a snapshot from probing another's content.
     let owner = &content.spec.volume_snapshot_ref;
@@ -126,7 +129,8 @@ fn is_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
     request.unbound_of_pod.iter().any(is_it)
 }
 
-/// The object, or the wait for it if it is missing or being deleted.
+/// The source, or the wait for it if it is missing or being deleted. Its volume or content may be
+/// marked for deletion and still be copied, since a finalizer keeps that while the source exists.
 fn get_live<T: Object>(
     reader: &Reader,
     namespace: &str,
@@ -134,16 +138,17 @@ fn get_live<T: Object>(
     links: &mut Vec<Link>,
 ) -> Result<std::result::Result<T, Resolution>> {
     Ok(match reader.get::<T>(namespace, name)? {
-        None => {
-            let advice =
-                format!("Create {}, or recreate the claim with another source.", describe::<T>(namespace, name));
-            Err(wait::<T>(namespace, name, "is missing", &advice, links))
-        }
+        None => Err(missing::<T>(namespace, name, links)),
         Some(object) if object.metadata().is_being_deleted() => {
             Err(wait::<T>(namespace, name, "is being deleted", "Recreate the claim with another source.", links))
         }
         Some(object) => Ok(object),
     })
+}
+
+fn missing<T: Object>(namespace: &str, name: &str, links: &mut Vec<Link>) -> Resolution {
+    let advice = format!("Create {}, or recreate the claim with another source.", describe::<T>(namespace, name));
+    wait::<T>(namespace, name, "is missing", &advice, links)
 }
 
 fn wait<T: Object>(namespace: &str, name: &str, state: &str, advice: &str, links: &mut Vec<Link>) -> Resolution {

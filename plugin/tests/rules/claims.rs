@@ -51,6 +51,21 @@ fn a_volume_that_cannot_be_bound_does_not_excuse_the_claim() {
 }
 
 #[test]
+fn a_free_volume_that_another_claim_of_the_pod_takes_first_is_no_excuse() {
+    let scratch = ("PersistentVolumeClaim", "scratch");
+    let small = json!({"spec": {"dataSource": null, "resources": {"requests": {"storage": "1Mi"}}}});
+    let world = World::cloning(LOCAL).set(FREE, free_volume()).copy(CLAIM, scratch).set(scratch, small);
+    let world = world.set(POD, mounting(&["data", "scratch"])).gives("n2");
+    world.clone().set(("PersistentVolume", "second"), free_volume()).gives("skip");
+    world.set(scratch, json!({"spec": {"volumeMode": "Block"}})).gives("skip");
+}
+
+#[test]
+fn a_namespace_in_data_source_is_dropped_as_the_api_server_drops_it() {
+    World::cloning(LOCAL).set(CLAIM, json!({"spec": {"dataSource": {"namespace": "vault"}}})).gives("n2");
+}
+
+#[test]
 fn data_source_ref_alone_is_enough() {
     let source = json!({"kind": "PersistentVolumeClaim", "name": "origin", "apiGroup": null});
     World::cloning(LOCAL).set(CLAIM, json!({"spec": {"dataSource": null, "dataSourceRef": source}})).gives("n2");

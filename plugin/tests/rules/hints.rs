@@ -51,6 +51,7 @@ fn only_a_change_that_can_help_wakes_the_pod() {
     let unready = World::restoring(LOCAL).set(SNAPSHOT, json!({"status": {"readyToUse": false}}));
     let rejected = World::cloning(LOCAL).set(CLAIM, annotated(REJECTED, r#"["n2"]"#));
     let malformed = selecting.clone().set(POD, annotated(SELECTOR, "("));
+    let malformed_and_unready = unready.clone().set(POD, annotated(SELECTOR, "("));
     let cases: Vec<(&World, Id, Option<Value>, bool)> = vec![
         (&selecting, ("Node", "n1"), Some(annotated("tier", "gold")), true),
         (&selecting, ("Node", "n1"), Some(annotated("tier", "silver")), false),
@@ -78,6 +79,7 @@ fn only_a_change_that_can_help_wakes_the_pod() {
         (&rejected, CLAIM, Some(annotated(REJECTED, "[]")), true),
         (&malformed, POD, Some(annotated(SELECTOR, ")")), false),
         (&malformed, POD, Some(annotated(SELECTOR, "tier")), true),
+        (&malformed_and_unready, POD, Some(annotated(SELECTOR, "")), true),
     ];
     for (before, id, patch, expected) in cases {
         let edit = (id, patch);

@@ -48,7 +48,8 @@ fn the_snapshots_source_claim_is_never_followed_by_name() {
 
 #[test]
 fn a_bad_recorded_affinity_is_passed_over_with_a_warning() {
-    for bad in ["n1", "{}", r#"{"nodeSelectorTerms": [{}]}"#] {
+    let typo = selector(NODE_KEY, &["id-1"]).to_string().replace("values", "value");
+    for bad in ["n1", "{}", &typo, r#"{"nodeSelectorTerms": [{}]}"#] {
         World::restoring(LOCAL).set(CONTENT, annotated(RECORDED, bad)).gives("n2").warns(RECORDED);
     }
 }

@@ -25,6 +25,18 @@ fn a_clone_waits_for_a_source_that_cannot_be_copied() {
 }
 
 #[test]
+fn a_source_whose_volume_or_content_is_marked_for_deletion_can_still_be_copied() {
+    World::cloning(LOCAL).set(VOLUME, deleting()).gives("n2");
+    World::restoring(LOCAL).set(CONTENT, deleting()).gives("n2");
+}
+
+#[test]
+fn a_failed_snapshots_error_is_passed_on() {
+    let failed = json!({"status": {"readyToUse": false, "error": {"message": "thin pool full"}}});
+    World::restoring(LOCAL).set(SNAPSHOT, failed).holds("is not ready: thin pool full");
+}
+
+#[test]
 fn a_restore_waits_for_a_snapshot_that_cannot_be_copied_even_if_its_place_is_ignored() {
     let world = || World::restoring("ebs.csi.aws.com");
     world().gives("skip");

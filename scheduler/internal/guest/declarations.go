@@ -3,6 +3,8 @@ package guest
 import (
 	"slices"
 	"strings"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // The names under which a guest registers the events of nodes, and of the waiting pod itself.
@@ -47,10 +49,35 @@ type Index struct {
 	Fields [][]string `json:"fields"`
 }
 
+// Concerns say which pods a guest may have an opinion on.
+type Concerns struct {
+	Claims             bool     `json:"claims"`
+	AnnotationPrefixes []string `json:"annotation_prefixes"`
+}
+
+// Include tells whether to ask the guest about a pod. Nil concerns include every pod.
+func (c *Concerns) Include(pod *v1.Pod) bool {
+	if c == nil {
+		return true
+	}
+	for i := range pod.Spec.Volumes {
+		if volume := &pod.Spec.Volumes[i]; c.Claims && (volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil) {
+			return true
+		}
+	}
+	for key := range pod.Annotations {
+		if slices.ContainsFunc(c.AnnotationPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // Declarations are what a guest asks of its host.
 type Declarations struct {
 	Resources []Resource `json:"resources"`
 	Events    []Event    `json:"events"`
+	Concerns  *Concerns  `json:"concerns"`
 }
 
 // Registers tells whether the guest gives hints for an event.

@@ -113,7 +113,7 @@ func (*Plugin) PostFilter(
 	_ context.Context, state fwk.CycleState, _ *v1.Pod, _ framework.NodeToStatusReader,
 ) (*framework.PostFilterResult, *fwk.Status) {
 	if c := cycleOf(state); c != nil && c.Summary != "" && !c.failed() {
-		return nil, fwk.NewStatus(fwk.Unschedulable, c.Summary)
+		return nil, fwk.NewStatus(fwk.Unschedulable, Name+": "+c.Summary)
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }

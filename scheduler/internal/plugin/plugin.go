@@ -112,6 +112,9 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	}
 
 	current, started := p.current.Load(), time.Now()
+	if !current.Concerns.Include(pod) {
+		return nil, nil
+	}
 	attempt, err := current.PreFilter(pod, current.cluster)
 	if err != nil {
 		p.metrics.preFilter.failed(started, err)

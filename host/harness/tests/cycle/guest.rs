@@ -32,7 +32,7 @@ fn summary(cycle: &Cycle) -> &str {
 fn a_node_that_is_left_out_is_counted_as_such_but_keeps_the_guests_reason() {
     let cycle = judge_clone("n2", json!({}), &[node("n2", json!({"spec": {"unschedulable": true}}))]);
     let counted = "0/2 nodes are available: 1 node(s) didn't satisfy plugin(s) [Berth], 1 node(s) were unschedulable.";
-    assert_eq!(cycle.message, format!("{counted} {}", summary(&cycle)));
+    assert_eq!(cycle.message, format!("{counted} Berth: {}", summary(&cycle)));
     assert_eq!(cycle.nodes[0].rejected_by, Some(GUEST));
     assert!(cycle.nodes[0].reasons[0].contains("source"), "{:?}", cycle.nodes[0]);
     assert!(cycle.rejectors.iter().eq(&[GUEST, "NodeUnschedulable"]));
@@ -50,7 +50,7 @@ fn two_plugins_that_narrow_to_different_nodes_are_named_together() {
     let on_n1 = requiring(json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]));
     let cycle = judge_clone("n2", json!({"spec": on_n1}), &[]);
     let both = "0/2 nodes are available: node(s) didn't satisfy plugin(s) [Berth NodeAffinity] simultaneously.";
-    assert_eq!(cycle.message, format!("{both} {}", summary(&cycle)));
+    assert_eq!(cycle.message, format!("{both} Berth: {}", summary(&cycle)));
 }
 
 #[test]
