@@ -21,4 +21,3 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/toolchains
       - run: scripts/test
-      - run: scripts/test-package archive cargo-install

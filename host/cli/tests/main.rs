@@ -3,6 +3,7 @@
 
 mod explain;
 mod input;
+mod manual;
 mod registry;
 mod simulate;
 mod support;
