@@ -50,9 +50,11 @@ impl GuestArgs {
 /// Loads a component that came from `reference`, or is the embedded one.
 pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
     let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
-    Plugin::load(component, Options { config, cache_dir: default_cache_dir(), ..Options::default() }).with_context(|| {
-        let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
-        let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
-        format!("cannot load {guest}{with}")
-    })
+    Plugin::load(component, Options { config, cache_dir: default_cache_dir(), ..Options::default() }).with_context(
+        || {
+            let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
+            let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
+            format!("cannot load {guest}{with}")
+        },
+    )
 }

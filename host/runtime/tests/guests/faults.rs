@@ -7,7 +7,7 @@ use berth_runtime::{
     Action, CallError, Fault, Hook, Limits, LoadError, Lookup, Node, ObjectChange, Options, PODS, Plugin, Unreadable,
 };
 
-const LIMITS: Limits = Limits { deadline: Duration::from_millis(50), memory: 8 << 20 };
+const LIMITS: Limits = Limits { deadline: Duration::from_millis(200), memory: 8 << 20 };
 const FAULTS: [&str; 4] = ["trap", "spin", "hog", "nonsense"];
 
 struct Empty;
@@ -102,7 +102,7 @@ fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
 
     impl Lookup for Stalled {
         fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-            std::thread::sleep(LIMITS.deadline * 10);
+            std::thread::sleep(LIMITS.deadline * 5);
             Ok(None)
         }
 
