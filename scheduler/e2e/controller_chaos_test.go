@@ -91,7 +91,8 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 
 	f := testenv.New(t, testenv.Options{})
-	f.StartScheduler(testenv.SchedulerOptions{})
+	// The scheduler may retry a woken pod before its own cache of claims has the release, and then parks it again.
+	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{"--pod-max-in-unschedulable-pods-duration=10s"}})
 	var outcomes sync.Map
 	f.StartProvisioner(func(_ *corev1.PersistentVolumeClaim, node string) testenv.Outcome {
 		if outcome, ok := outcomes.Load(node); ok {
@@ -194,7 +195,8 @@ func (s *repairSite) state(ctx context.Context) (string, error) {
 		}
 	}
 	short := func(node string) string { return cmp.Or(strings.TrimPrefix(node, s.name+"-"), "-") }
-	return fmt.Sprintf("selected %s, data on %s, pod on %s, %d releases, %d volumes",
+	return fmt.Sprintf("selected %s, data on %s, pod on %s, %d releases, %d volumes; %s",
 		short(claim.Annotations[testenv.SelectedNode]), short(dataNode), short(pod.Spec.NodeName),
-		history.Releases, count), err
+		history.Releases, count,
+		testenv.SchedulingMessage(pod)), err
 }

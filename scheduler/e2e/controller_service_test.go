@@ -164,6 +164,17 @@ func TestControllerService(t *testing.T) {
 		s.expectKept(claim)
 	})
 
+	t.Run("an error from before a move during downtime does not count", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		claim := s.clone(s.b)
+		s.report(claim, "Internal", longAgo)
+		// The API server's times count whole seconds.
+		time.Sleep(time.Second)
+		s.Annotate(claim, testenv.SelectedNode, s.a.Name)
+		startController(s.Fixture)
+		s.expectLeftToAPerson(claim, "no attempt")
+	})
+
 	t.Run("a guest that fails never makes a node unreachable", func(t *testing.T) {
 		s := newRepairSite(f.For(t))
 		claim := s.clone(s.a)

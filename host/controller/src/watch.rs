@@ -8,8 +8,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use berth_cluster::Kind;
+use berth_cluster::{Kind, Typed};
 use berth_live::{Api, Error, Scope};
+use berth_model::Event;
 use futures::AsyncBufReadExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -24,6 +25,9 @@ const PAGE_SIZE: u32 = 100;
 const WATCH_SECONDS: u32 = 240;
 /// A watch that outlasts its own time limit by this much is on a dead connection.
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
+/// A watch has caught up once it has been quiet for the first of these, or open for the second.
+const QUIET: Duration = Duration::from_millis(300);
+const CATCH_UP: Duration = Duration::from_secs(5);
 const RETRY_FIRST: Duration = Duration::from_millis(500);
 const RETRY_MOST: Duration = Duration::from_secs(10);
 const LOOK_FOR_CRD: Duration = Duration::from_secs(10);
@@ -92,8 +96,8 @@ pub(crate) async fn follow(api: Api, kind: Kind, is_declared: bool, updates: Sen
         let began = Instant::now();
         if let Err(error) = watcher.step().await {
             let was_watching = watcher.position.take_if(|_| needs_new_list(&error)).is_some();
-            // Positions expire all the time, and a new list is all that it takes.
-            if !was_watching || error.code() != Some(410) {
+            // Positions in Events expire all the time, and a release reads its Events afresh anyway.
+            if !(was_watching && error.code() == Some(410) && *watcher.kind == *Event::KIND) {
                 watcher.send(Update::Health(Err(error.to_string()))).await;
             }
         }
@@ -140,8 +144,12 @@ impl Watcher {
     async fn watch(&mut self) -> Result<(), Error> {
         let Some((scope, version)) = &self.position else { return Ok(()) };
         let mut stream = std::pin::pin!(self.api.watch(scope, version, WATCH_SECONDS).await?);
-        self.send(Update::Health(Ok(()))).await;
+        let (opened, mut is_current) = (Instant::now(), false);
         loop {
+            if !is_current && (opened.elapsed() > CATCH_UP || timeout(QUIET, stream.fill_buf()).await.is_err()) {
+                is_current = true;
+                self.send(Update::Health(Ok(()))).await;
+            }
             let mut line = String::new();
             let read = timeout(SILENCE, stream.read_line(&mut line)).await;
             read.map_err(|_| Error::Timeout { server: self.api.server().into(), timeout: SILENCE })?.ok();

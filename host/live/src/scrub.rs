@@ -1,6 +1,9 @@
 //! Drops, as an object is read, the fields that often hold secrets and never decide a placement.
 
-use berth_cluster::Kind;
+use berth_cluster::{Kind, Typed};
+use berth_model::annotations::{PREFIX, SELECTED_NODE};
+use berth_model::{Claim, Event};
+use berth_repair::WRITTEN_AT;
 use serde_json::{Map, Value};
 
 use crate::Error;
@@ -11,20 +14,60 @@ const CONTAINER_FIELDS: [&str; 8] =
     ["env", "envFrom", "command", "args", "livenessProbe", "readinessProbe", "startupProbe", "lifecycle"];
 /// These quote a container's last words, and the command that failed to start.
 const STATUS_FIELDS: [&str; 3] = ["containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"];
-/// Where deployment tools keep a copy of the whole manifest.
-const MANIFEST_COPIES: [&str; 3] =
-    ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"];
+/// Where deployment tools keep a copy of a manifest or of a command line.
+const MANIFEST_COPIES: [&str; 6] = [
+    "kubernetes.io/change-cause",
+    "banzaicloud.com/last-applied",
+    "proxy.istio.io/overrides",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+];
 
 /// An object without its containers' environment and commands, or the fields that the guest is promised nothing of.
 pub fn scrubbed(kind: &Kind, json: &str) -> Result<Value, Error> {
     let invalid = |error| Error::decode(format!("a {}", kind.name), error);
     let mut object = Value::Object(serde_json::from_str::<Map<_, _>>(json).map_err(invalid)?);
     remove(Some(&mut object), &["apiVersion", "kind"]);
+    note_time_of_writing(kind, &mut object);
     remove(object.get_mut("metadata"), &["managedFields"]);
+    if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, value| key.starts_with(PREFIX) || !value.as_str().is_some_and(quotes_a_container));
+    }
+    if let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
+        for volume in volumes {
+            remove(volume.get_mut("csi"), &["volumeAttributes"]);
+            remove(volume.get_mut("flexVolume"), &["options"]);
+        }
+    }
+    remove(object.pointer_mut("/spec/flexVolume"), &["options"]);
     remove(object.get_mut("status"), &STATUS_FIELDS);
     remove(object.pointer_mut("/metadata/annotations"), &MANIFEST_COPIES);
+    remove(Some(&mut object), &["mountOptions"]);
+    remove(object.get_mut("spec"), &["mountOptions"]);
     scrub_containers(&mut object);
     Ok(object)
+}
+
+/// Keeps the one thing that the repairs need of `managedFields`.
+fn note_time_of_writing(kind: &Kind, object: &mut Value) {
+    let field = format!("f:{SELECTED_NODE}");
+    let counts = |entry: &&Value| {
+        kind == Event::KIND
+            || kind == Claim::KIND && entry["fieldsV1"]["f:metadata"]["f:annotations"][&field].is_object()
+    };
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let time = entries.filter(counts).filter_map(|entry| entry["time"].as_str()).max().map(String::from);
+    if let Some(time) = time.filter(|_| object.pointer("/spec/volumeName").is_none()) {
+        let annotations = &mut object["metadata"]["annotations"];
+        if annotations.is_null() || annotations.is_object() {
+            annotations[WRITTEN_AT] = time.into();
+        }
+    }
+}
+
+fn quotes_a_container(text: &str) -> bool {
+    ["\"env\":", "\"command\":", "\"args\":"].iter().any(|key| text.contains(key))
 }
 
 /// Looks everywhere, since a guest may declare a kind that holds a pod template. The parser bounds the depth.
@@ -83,6 +126,13 @@ mod tests {
             "status": {"phase": "Failed"},
         });
         assert_eq!(scrubbed(Pod::KIND, &pod.to_string()).unwrap(), expected);
+    }
+
+    #[test]
+    fn drops_other_copies_of_a_container_and_mount_options() {
+        let annotations = json!({"example.com/copy": r#"{"env":["secret"]}"#});
+        let volume = json!({"metadata": {"annotations": annotations}, "spec": {"mountOptions": ["password=secret"]}});
+        assert!(!scrubbed(berth_model::Volume::KIND, &volume.to_string()).unwrap().to_string().contains("secret"));
     }
 
     #[test]

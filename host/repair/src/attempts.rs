@@ -1,10 +1,14 @@
 //! What a claim's Events tell of the provisioner's attempts.
 
-use berth_model::Event;
+use berth_model::{Event, Metadata};
 use jiff::Timestamp;
 
 use crate::case::Case;
 use crate::time;
+
+/// Set by a host on its own copy of an object, from `managedFields`: when the API server stored a claim's
+/// `selected-node`, or last stored an Event. It tells errors on an earlier node apart even after downtime.
+pub const WRITTEN_AT: &str = "berth.sched/written-at";
 
 const STARTED: &str = "Provisioning";
 const FAILED: &str = "ProvisioningFailed";
@@ -95,7 +99,9 @@ impl<'a> Attempts<'a> {
     }
 
     pub(crate) fn progress(&self, case: &Case) -> Progress {
-        let Some(latest) = self.unanswered_start().or(self.0.last()) else { return Progress::Unknown };
+        let Some(latest) = self.overtaken().or(self.unanswered_start()).or(self.0.last()) else {
+            return Progress::Unknown;
+        };
         match latest.outcome {
             Outcome::Succeeded => Progress::Succeeded,
             Outcome::Started => Progress::Started { last: latest.last },
@@ -112,6 +118,13 @@ impl<'a> Attempts<'a> {
         let Report { event, last, .. } = self.0[position];
         let is_latest = position + 1 == self.0.len() && self.unanswered_start().is_none();
         (Some(last) > case.history.freed_at).then_some(HandBack { event, at: last, is_latest })
+    }
+
+    /// An open attempt that was reported last, though by a clock that is behind.
+    fn overtaken(&self) -> Option<&Report<'a>> {
+        let latest = self.0.last().filter(|latest| latest.outcome < Outcome::Unsettled)?;
+        let arrival = |report: &Report| report.event.metadata.resource_version.parse::<u128>().ok();
+        self.0.iter().rfind(|report| report.outcome >= Outcome::Unsettled && arrival(report) > arrival(latest))
     }
 
     /// A start in the same second as the latest result, if fewer attempts have ended than started.
@@ -134,7 +147,15 @@ impl<'a> Attempts<'a> {
                 |report: &Report| selection.earlier_events.iter().any(|(name, _)| *name == report.event.metadata.name);
             current().any(is_old).then_some(selection.at)
         });
-        others.map(|report| report.last).chain(selected_at).chain(case.history.freed_at).fold(first, Timestamp::max)
+        let created = |report: &Report| report.event.metadata.creation_timestamp.as_deref().and_then(time::parse);
+        let stored_at =
+            written_at(&case.claim.metadata).filter(|at| current().filter_map(created).any(|old| old < *at));
+        others
+            .map(|report| report.last)
+            .chain(selected_at)
+            .chain(stored_at)
+            .chain(case.history.freed_at)
+            .fold(first, Timestamp::max)
     }
 }
 
@@ -157,8 +178,13 @@ impl<'a> Report<'a> {
         let event = &self.event.metadata;
         let mut earlier = case.seen.selection.iter().flat_map(|selection| &selection.earlier_events);
         Some(self.last) <= case.history.freed_at
+            || written_at(event).is_some_and(|reported| Some(reported) < written_at(&case.claim.metadata))
             || earlier.any(|(name, version)| *name == event.name && *version == event.resource_version)
     }
+}
+
+fn written_at(object: &Metadata) -> Option<Timestamp> {
+    object.annotations.get(WRITTEN_AT).and_then(time::parse)
 }
 
 fn outcome(event: &Event) -> Outcome {

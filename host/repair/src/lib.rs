@@ -25,7 +25,7 @@ use berth_runtime::Plugin;
 pub use jiff::Timestamp;
 
 pub use agenda::Agenda;
-pub use attempts::is_provisioning_event;
+pub use attempts::{WRITTEN_AT, is_provisioning_event};
 pub use decision::{Decision, Notice, Subject, Write};
 pub use memory::Memory;
 pub use release::helper_claim_names;

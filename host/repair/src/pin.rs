@@ -1,7 +1,7 @@
 //! Pinned pods: does for a pod with `nodeName` what the scheduler would have done for its claims.
 
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Pod, Volume, topology_allows};
+use berth_model::{Claim, Pod, Snapshot, SourceKind, Volume, topology_allows};
 use serde_json::json;
 
 use crate::case::Case;
@@ -34,8 +34,12 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if !case.settings.allows(Repair::Pin) {
         return decision.say(&format!("would not pin the claim to {node}: pinning is switched off"));
     }
-    let own = step(case, node, decision);
-    let obstacle = matches!(own, Step::Reserve(_) | Step::Select).then(|| obstacle(case, node, decision)).flatten();
+    let own = step(case, node, &[], decision);
+    let obstacle = match own {
+        Step::Reserve(volume) => obstacle(case, node, Some(volume), decision),
+        Step::Select => obstacle(case, node, None, decision),
+        _ => None,
+    };
     match obstacle.map_or(own, Step::Refuse) {
         Step::Nothing => {}
         Step::Reserve(volume) => reserve(case, pod, volume, decision),
@@ -52,7 +56,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 
 /// Whether the claim, once it has no node, could be pinned to this one.
 pub(crate) fn could_use(case: &Case, node: &str) -> bool {
-    matches!(placement(case, node, &mut Decision::default()), Step::Reserve(_) | Step::Select)
+    matches!(placement(case, node, &[], &mut Decision::default()), Step::Reserve(_) | Step::Select)
 }
 
 fn is_delayed(case: &Case) -> bool {
@@ -64,15 +68,46 @@ fn pinned_pods<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
 }
 
 /// Why another claim keeps the pods from starting on the node. A volume made there for this one would be stranded.
-fn obstacle(case: &Case, node: &str, decision: &mut Decision) -> Option<String> {
-    let mut siblings = pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(is_delayed);
-    siblings.find_map(|sibling| match step(&sibling, node, decision) {
-        Step::Refuse(why) => Some(format!("the pod also needs the claim {}, and {why}", sibling.claim.metadata.name)),
-        _ => None,
-    })
+fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decision) -> Option<String> {
+    let labels = &case.node(node)?.metadata.labels;
+    let claims = pinned_pods(case).flat_map(Pod::claims);
+    let claims = claims.filter_map(|mounted| case.cluster.get::<Claim>(&case.claim.metadata.namespace, &mounted.name));
+    let mut volumes = claims.filter_map(|claim| case.cluster.get::<Volume>("", &claim.spec.volume_name));
+    if let Some(volume) = volumes.find(|volume| !volume.is_reachable_from(labels)) {
+        return Some(format!("the pod also needs the volume {}, which {node} cannot reach", volume.metadata.name));
+    }
+    let mut siblings: Vec<Case> = pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(is_delayed).collect();
+    siblings.sort_by_key(|sibling| (sibling.claim.requested_size(), &sibling.claim.metadata.name));
+    siblings.dedup_by_key(|sibling| &sibling.claim.metadata.name);
+    let mut taken = Vec::from_iter(own.map(|volume| volume.metadata.name.as_str()));
+    for sibling in &siblings {
+        match step(sibling, node, &taken, decision) {
+            Step::Reserve(volume) => taken.push(&volume.metadata.name),
+            // It may be waiting for this very claim.
+            Step::Wait(_) if is_filled_from_own_pod(sibling) => {}
+            Step::Wait(why) | Step::Refuse(why) => {
+                return Some(format!("the pod also needs the claim {}, and {why}", sibling.claim.metadata.name));
+            }
+            Step::Nothing | Step::Select => {}
+        }
+    }
+    None
 }
 
-fn step<'a>(case: &Case<'a>, node: &str, decision: &mut Decision) -> Step<'a> {
+fn is_filled_from_own_pod(case: &Case) -> bool {
+    let source = case.claim.source().filter(|source| source.namespace == case.claim.metadata.namespace);
+    let origin = source.and_then(|source| match source.kind {
+        SourceKind::Claim => Some(source.name),
+        SourceKind::Snapshot => {
+            let snapshot: &Snapshot = case.cluster.get(source.namespace, source.name)?;
+            Some(snapshot.spec.source.persistent_volume_claim_name.as_str())
+        }
+    });
+    pinned_pods(case).flat_map(Pod::claims).any(|mounted| Some(mounted.name.as_str()) == origin)
+}
+
+/// `taken` names the volumes that the pod's other claims get.
+fn step<'a>(case: &Case<'a>, node: &str, taken: &[&str], decision: &mut Decision) -> Step<'a> {
     let reserved = case.cluster.volumes_reserved_for(case.claim).next();
     let is_open = reserved.is_none() && case.claim.selected_node().is_none();
     if is_open && pinned_pods(case).any(|pod| pod.spec.node_name != node) {
@@ -87,16 +122,16 @@ fn step<'a>(case: &Case<'a>, node: &str, decision: &mut Decision) -> Step<'a> {
         (Some(_), _) => Step::Nothing,
         (None, Some(selected)) if pinned_pods(case).all(|pod| pod.spec.node_name == selected) => Step::Nothing,
         (None, Some(selected)) => Step::Refuse(format!("the node {selected:?} is already selected for it")),
-        (None, None) => placement(case, node, decision),
+        (None, None) => placement(case, node, taken, decision),
     }
 }
 
-fn placement<'a>(case: &Case<'a>, name: &str, decision: &mut Decision) -> Step<'a> {
+fn placement<'a>(case: &Case<'a>, name: &str, taken: &[&str], decision: &mut Decision) -> Step<'a> {
     let (Some(node), Some(class)) = (case.node(name), case.class()) else {
         return Step::Refuse(format!("the node {name} does not exist"));
     };
     let (labels, class_name) = (&node.metadata.labels, &class.metadata.name);
-    if let Some(volume) = berth_harness::matching_volume(case.cluster, case.claim, node, &[]) {
+    if let Some(volume) = berth_harness::matching_volume(case.cluster, case.claim, node, taken) {
         return Step::Reserve(volume);
     }
     if !class.can_provision() {

@@ -22,9 +22,6 @@ pub(crate) fn expiry(entry: &RejectedNode) -> Option<Timestamp> {
 }
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
-    if !case.settings.allows(Repair::Reject) {
-        return;
-    }
     let entries = listed(case.claim).unwrap_or_else(|error| {
         if case.is_pending() {
             let message = format!("{REJECTED_NODES} is malformed and so has no effect: {error}. Correct or delete it.");
@@ -32,9 +29,9 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         }
         Vec::new()
     });
-    if let Some((node, at)) =
-        unrecorded_hand_back(case).filter(|(node, _)| entries.iter().all(|entry| entry.node != *node))
-    {
+    // Entries are lifted even with the repair switched off, or they would stay for ever.
+    let handed_back = unrecorded_hand_back(case).filter(|_| case.settings.allows(Repair::Reject));
+    if let Some((node, at)) = handed_back.filter(|(node, _)| entries.iter().all(|entry| entry.node != *node)) {
         let mut history = case.history.clone();
         history.note_freed(at);
         let (list, until) = add(case, &node, Backoff::HANDED_BACK, &mut history);

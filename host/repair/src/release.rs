@@ -29,8 +29,9 @@ type Refusal = String;
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
+    let shown = if node.is_empty() { "\"\" (the annotation is empty)" } else { node };
     if !case.settings.allows(Repair::Release) {
-        return decision.say(&format!("would keep the node {node}: releases are switched off"));
+        return decision.say(&format!("would keep the node {shown}: releases are switched off"));
     }
     if let Err(reason) = case.require::<Event>().and(case.require::<Pod>()).and(case.require::<Volume>()) {
         return case.cannot_tell(&reason, decision);
@@ -40,15 +41,15 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         .and_then(|grounds| check_no_helper(case).map(|()| grounds));
     match grounds {
         Err(why) => {
-            decision.say(&format!("would keep the node {node}: {why}"));
+            decision.say(&format!("would keep the node {shown}: {why}"));
             case.poll(decision);
         }
         Ok(Grounds { why, not_before, .. }) if case.now < not_before => {
             let wait = time::remaining(case.now, not_before);
-            decision.say(&format!("would release the node {node} in {wait}, if nothing changes: {why}"));
+            decision.say(&format!("would release the node {shown} in {wait}, if nothing changes: {why}"));
             decision.wake_at(not_before);
         }
-        Ok(grounds) => release(case, node, &grounds, decision),
+        Ok(grounds) => release(case, shown, &grounds, decision),
     }
 }
 
@@ -86,6 +87,7 @@ fn consult_table(case: &Case, name: &str, decision: &mut Decision) -> Result<Gro
     let grounds = |why, not_before| Ok(Grounds { why, not_before, rejects_node: false });
     match (case.node(name), Attempts::of(case).progress(case)) {
         (_, Progress::Succeeded) => Err("the provisioner has made its volume".into()),
+        (None, Progress::Unknown) if name.is_empty() => grounds("no node can match it".into(), after_grace),
         (None, Progress::Unknown) => grounds("the node is gone, and no attempt is under way".into(), after_grace),
         (None, Progress::Failing { code, .. }) => {
             grounds(format!("the node is gone, and provisioning failed with {code}"), after_grace)

@@ -16,7 +16,29 @@ fn pinned() -> World {
 fn a_claim_is_pinned_only_where_the_pod_can_use_it() {
     type Change = fn(&mut World);
     let deleted = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}});
-    let table: [(&str, Change, Option<&str>, &str); 8] = [
+    let table: [(&str, Change, Option<&str>, &str); 11] = [
+        (
+            "one static volume for two claims",
+            |w| {
+                w.put::<StorageClass>("local", json!({"provisioner": "kubernetes.io/no-provisioner"}));
+                w.volume("only", "n1", json!({}));
+                w.claim("logs", json!({}));
+                w.pod("app", "n1", &["data", "logs"]);
+            },
+            None,
+            "also needs the claim logs",
+        ),
+        (
+            "another claim whose source is missing",
+            |w| {
+                w.claim("copy", from_source());
+                w.delete::<Claim>("source");
+                w.pod("app", "n1", &["data", "copy"]);
+            },
+            None,
+            "also needs the claim copy",
+        ),
+        ("a volume elsewhere", |w| w.pod("app", "n1", &["data", "source"]), None, "needs the volume pv-source"),
         ("nothing in the way", |_| {}, Some("n1"), ""),
         ("a node that is missing", |w| w.delete::<Node>("n1"), None, "n1 does not exist"),
         ("a source elsewhere", |w| w.claim("data", from_source()), None, "cannot reach its source"),

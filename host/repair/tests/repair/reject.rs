@@ -109,3 +109,13 @@ fn malformed_annotations_do_not_stop_a_repair() {
     world.run(0);
     assert_eq!(rejected(&world), ["n1"]);
 }
+
+#[test]
+fn entries_still_expire_once_the_repair_is_switched_off() {
+    let mut world = selected();
+    world.select(None);
+    world.run(0);
+    world.settings.disabled = vec![berth_repair::Repair::Reject];
+    world.run(30);
+    assert_eq!(world.reasons(), ["NodeRejected", "RejectionLifted"]);
+}

@@ -190,3 +190,24 @@ fn a_person_is_warned_once_and_not_about_a_copy_that_takes_its_time() {
     world.run(1000);
     assert_eq!(world.warnings, ["ReleaseRefused"]);
 }
+
+#[test]
+fn a_start_that_arrives_last_counts_though_its_clock_is_behind() {
+    let mut world = stuck(OutOfReach);
+    world.report("data", "NotFound");
+    world.report("data", STARTED);
+    let earlier = "2029-12-31T23:59:57Z";
+    world.put::<Event>("data.started", json!({"firstTimestamp": earlier, "lastTimestamp": earlier}));
+    assert_eq!(world.seconds_to_release(), None);
+}
+
+#[test]
+fn an_error_from_before_a_move_during_downtime_does_not_count() {
+    let mut world = stuck(InReach);
+    let written_at = |time| json!({"metadata": {"annotations": {berth_repair::WRITTEN_AT: time}}});
+    world.report("data", "Internal");
+    world.put::<Event>("data.Internal", written_at("2030-01-01T00:00:00Z"));
+    world.put::<Claim>("data", written_at("2030-01-01T00:00:01Z"));
+    world.restart();
+    assert_eq!(world.seconds_to_release(), None);
+}
