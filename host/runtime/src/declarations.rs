@@ -11,17 +11,6 @@ pub const PODS: &str = "pods";
 
 const MAX_RESOURCES: usize = 64;
 
-impl ResourceType {
-    /// The API group, empty for the core one.
-    pub fn group(&self) -> &str {
-        self.name.split_once('.').map_or("", |(_, group)| group)
-    }
-
-    pub fn plural(&self) -> &str {
-        self.name.split_once('.').map_or(&self.name, |(plural, _)| plural)
-    }
-}
-
 impl Action {
     /// Its name in the WIT.
     pub fn name(self) -> &'static str {
