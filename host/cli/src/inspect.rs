@@ -10,7 +10,7 @@ use berth_source::{Fetched, is_registry_reference, redact};
 use serde::Serialize;
 
 use crate::guest::{self, RegistryArgs};
-use crate::output::{self, HEADING};
+use crate::output::{self, Format, HEADING};
 use crate::pull;
 
 #[derive(clap::Args)]
@@ -19,19 +19,13 @@ pub struct Args {
     #[arg(value_name = "REF")]
     reference: Option<String>,
     /// Print for programs
-    #[arg(short, long, value_name = "FORMAT")]
+    #[arg(short, long, value_name = "FORMAT", value_parser = Format::among(&[Format::Json, Format::Yaml]))]
     output: Option<Format>,
     /// The plugin's configuration, in YAML or JSON. What a plugin declares may depend on it
     #[arg(long, value_name = "FILE")]
     plugin_config: Option<PathBuf>,
     #[command(flatten)]
     registry: RegistryArgs,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
 }
 
 #[derive(Serialize)]
@@ -74,9 +68,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let plugin = guest::load(reference.as_deref(), &fetched.component, args.plugin_config.as_deref())?;
     let report = Report::new(source, fetched, &plugin);
     match args.output {
-        None => output::print(&report.text()),
         Some(Format::Json) => output::print_json(&report),
         Some(Format::Yaml) => output::print_yaml(&report),
+        _ => output::print(&report.text()),
     }?;
     Ok(ExitCode::SUCCESS)
 }

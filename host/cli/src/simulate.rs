@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::EXIT_UNMET;
 use crate::guest::GuestArgs;
-use crate::output::{self, Progress};
+use crate::output::{self, Format, Progress};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,14 +33,6 @@ pub struct Args {
     output: Option<Format>,
     #[command(flatten)]
     guest: GuestArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
-    Junit,
-    Wide,
 }
 
 #[derive(Serialize)]

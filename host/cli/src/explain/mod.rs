@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::guest::GuestArgs;
-use crate::output::{self, Progress};
+use crate::output::{self, Format, Progress};
 use crate::{EXIT_ERROR, EXIT_UNMET};
 use input::Input;
 use judge::Judge;
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Output format; `wide` lists every node
-    #[arg(short, long, value_name = "FORMAT")]
+    #[arg(short, long, value_name = "FORMAT", value_parser = Format::among(&[Format::Json, Format::Yaml, Format::Wide]))]
     output: Option<Format>,
     /// Write what was read from the cluster to this file, for -f
     #[arg(long, value_name = "FILE", conflicts_with = "files")]
@@ -51,13 +51,6 @@ pub struct Args {
     context: Option<String>,
     #[command(flatten)]
     guest: GuestArgs,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
-    Wide,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -95,7 +88,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     match args.output {
         Some(Format::Json) => output::print_json(&report)?,
         Some(Format::Yaml) => output::print_yaml(&report)?,
-        Some(Format::Wide) | None => {
+        _ => {
             report.claims.retain(|repair| !pods.iter().any(|pod| claims::is_mounted_by(pod, repair)));
             output::print(&text::closing(&verdicts, &report.claims, input.namespace.as_deref()))?;
         }

@@ -6,8 +6,8 @@ use anstyle::Style;
 use berth_model::{printable, qualified_name};
 use berth_simulate::{Actor, Check, Entry, Outcome, PodOutcome, Tone};
 
-use super::{Args, Format, Played};
-use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE};
+use super::{Args, Played};
+use crate::output::{BAD, FAINT, Format, GOOD, HEADING, NOTICE};
 
 /// How often a line is shown between two steps before further ones are only counted.
 const MAX_SHOWN: u32 = 2;
