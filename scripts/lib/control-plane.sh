@@ -1,15 +1,10 @@
 # shellcheck shell=bash
-# Shared by the scripts that run the built programs on a control plane. Sets root, PATH and BERTH_DIST.
+# Shared by the scripts that run the built programs on a control plane. Installs its tools, and sets BERTH_DIST.
 
-root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-
-absolute() {
-    if [[ $1 == /* ]]; then echo "$1"; else echo "$PWD/$1"; fi
-}
-
-BERTH_TOOLS=$(absolute "${BERTH_TOOLS:-$root/.tools}")
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 BERTH_DIST=$(absolute "${BERTH_DIST:-$root/dist}")
-export BERTH_TOOLS BERTH_DIST PATH=$BERTH_TOOLS/bin:$PATH
+export BERTH_DIST
 
 "$root/scripts/install-tools" go etcd kube-apiserver kube-scheduler kubectl
 
@@ -25,7 +20,7 @@ need_built() {
 
 # Takes a folder of scheduler/cmd and its arguments. Unlike `go run`, it lets signals and the exit status through.
 exec_go_command() {
-    local program=$root/target/go/$1
+    local program=$CARGO_TARGET_DIR/go/$1
     go build -C "$root/scheduler" -o "$program" "./cmd/$1"
     exec "$program" "${@:2}"
 }

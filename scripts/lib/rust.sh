@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # Shared by the scripts that build. Moves to the repository's root, and installs Rust if need be.
 
-BERTH_TOOLS=$(realpath -m "${BERTH_TOOLS:-$(dirname "${BASH_SOURCE[0]}")/../../.tools}")
-CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$(dirname "${BASH_SOURCE[0]}")/../../target}")
-export BERTH_TOOLS CARGO_TARGET_DIR PATH=$BERTH_TOOLS/rust/bin:$BERTH_TOOLS/bin:$PATH
-cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+PATH=$BERTH_TOOLS/rust/bin:$PATH
+cd "$root" || exit
 
 wasm_target=wasm32-unknown-unknown
 oldest_rust=$(sed -n 's/^rust-version = "\(.*\)"$/\1/p' Cargo.toml)
@@ -13,7 +13,7 @@ rust_is_recent() {
     local version
     version=$(rustc --version 2>/dev/null) || return
     version=${version#rustc }
-    printf '%s\n' "$oldest_rust" "${version%% *}" | sort -V -C
+    is_at_least "${version%% *}" "$oldest_rust"
 }
 
 rust_will_do() {
@@ -31,17 +31,15 @@ install_rust_with_rustup() {
 }
 
 install_rust_with_conda() {
-    local conda version=1.96.0
-    conda=$(type -P micromamba || type -P mamba || type -P conda) || return
-    "$conda" create --yes --quiet --prefix "$BERTH_TOOLS/rust" --override-channels --channel conda-forge \
-        "rust=$version" "rust-std-$wasm_target=$version" && hash -r
+    local version=1.96.0
+    conda_install "$BERTH_TOOLS/rust" "rust=$version" "rust-std-$wasm_target=$version" && hash -r
 }
 
 if ! type -P cc >/dev/null; then
     echo "Berth needs a C compiler. On Debian or Ubuntu: apt-get install build-essential" >&2
     exit 2
 fi
-rust_will_do || install_rust_with_rustup >&2 || install_rust_with_conda >&2 || true
+rust_will_do || install_rust_with_rustup >&2 || install_rust_with_conda || true
 if ! rust_will_do; then
     echo "Berth needs Rust $oldest_rust or later with clippy, rustfmt and the $wasm_target target." >&2
     echo "Install rustup, or micromamba, mamba or conda, and run this again." >&2
