@@ -29,7 +29,7 @@ jobs:
       - name: Add the plugin and the chart
         run: |
           cp dist/berth.wasm release
-          .tools/bin/helm package deploy/berth --destination release
+          helm package deploy/berth --destination release
           cd release
           sha256sum ./*.tar.gz ./*.tgz berth.wasm >SHA256SUMS
       - uses: actions/upload-artifact@v4

@@ -14,4 +14,6 @@ runs:
     - uses: Swatinem/rust-cache@v2
     - uses: mamba-org/setup-micromamba@v2
     - shell: bash
-      run: scripts/install-tools
+      run: |
+        scripts/install-tools
+        echo "$PWD/.tools/bin" >>"$GITHUB_PATH"
