@@ -4,7 +4,8 @@ FROM golang:1.26-bookworm AS go
 FROM rust:1.95-bookworm AS build
 COPY --from=go /usr/local/go /usr/local/go
 ENV PATH=/usr/local/go/bin:$PATH
-RUN rustup target add wasm32-unknown-unknown
+# What scripts/build would otherwise download on every build.
+RUN rustup target add wasm32-unknown-unknown && rustup component add clippy rustfmt
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
