@@ -1,13 +1,15 @@
 //! The cycle itself: pre-filter, filter and score, in the scheduler's order.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Object, is_concerned, project};
-use berth_model::{Node, Pod};
+use berth_model::{Claim, Node, Pod};
 use berth_runtime::{Attempt, CallError, Plugin, Verdict};
 
 use crate::cycle::{histogram, unavailable};
+use crate::matching::Offers;
 use crate::stock::{NodeInfo, SCHEDULING_GATES, Stock, affinity};
 use crate::unmodelled::Unmodelled;
 use crate::{Cycle, GUEST, Hold, NodeResult};
@@ -29,11 +31,12 @@ pub fn evaluate_released(
     Harness { released, ..Harness::new(cluster, plugin) }.evaluate(pod)
 }
 
-/// Adds up what runs on each node once, however many pods it judges.
+/// Keeps what is the same for each pod that it judges: what runs on the nodes, and which volumes are free.
 pub struct Harness<'a> {
     cluster: &'a Arc<Cluster>,
     plugin: Option<&'a Plugin>,
     nodes: Vec<NodeInfo<'a>>,
+    offers: Offers<'a>,
     released: &'a [&'a str],
     unmodelled: Unmodelled<'a>,
 }
@@ -44,7 +47,14 @@ type Narrowing<'a> = BTreeMap<&'static str, BTreeSet<&'a str>>;
 impl<'a> Harness<'a> {
     pub fn new(cluster: &'a Arc<Cluster>, plugin: Option<&'a Plugin>) -> Self {
         let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(cluster, node)).collect();
-        Self { cluster, plugin, nodes, released: &[], unmodelled: Unmodelled::new(cluster) }
+        Self {
+            cluster,
+            plugin,
+            nodes,
+            offers: Offers::new(cluster),
+            released: &[],
+            unmodelled: Unmodelled::new(cluster),
+        }
     }
 
     /// Counts a pod that is still being bound against its node's resources.
@@ -52,6 +62,11 @@ impl<'a> Harness<'a> {
         if let Ok(position) = self.nodes.binary_search_by_key(&node, |info| &info.node.metadata.name) {
             self.nodes[position].assume(pod);
         }
+    }
+
+    /// The names of the free volumes that would fit the claim but for their `volumeMode`.
+    pub fn free_volumes_of_other_mode(&self, claim: &Claim) -> Rc<[&'a str]> {
+        self.offers.to(claim).of_other_mode.clone()
     }
 
     /// See [`evaluate`].
@@ -73,7 +88,7 @@ impl<'a> Harness<'a> {
         if self.nodes.is_empty() {
             return Ok(Cycle { message: "no nodes available to schedule pods".into(), ..Cycle::default() });
         }
-        let stock = match Stock::pre_filter(self.cluster, pod, self.released) {
+        let stock = match Stock::pre_filter(self.cluster, &self.offers, pod, self.released) {
             Ok(stock) => stock,
             Err(hold) => return Ok(self.hold(hold)),
         };

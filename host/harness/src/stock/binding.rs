@@ -6,7 +6,7 @@ use berth_model::{
 };
 
 use crate::Binding;
-use crate::matching::Matcher;
+use crate::matching::{Matcher, Offers};
 use crate::topology::ByTopology;
 
 pub(crate) const NAME: &str = "VolumeBinding";
@@ -35,7 +35,12 @@ struct Delayed<'a> {
 
 impl<'a> Claims<'a> {
     /// Fails with the reason why no node will do.
-    pub(crate) fn of(cluster: &'a Cluster, pod: &Pod, released: &[&str]) -> Result<Self, String> {
+    pub(crate) fn of<'o: 'a>(
+        cluster: &'a Cluster,
+        offers: &Offers<'o>,
+        pod: &Pod,
+        released: &[&str],
+    ) -> Result<Self, String> {
         let mounted: Vec<MountedClaim> = pod.claims().collect();
         if !mounted.is_empty() {
             for kind in [Claim::KIND, Volume::KIND, StorageClass::KIND] {
@@ -56,7 +61,8 @@ impl<'a> Claims<'a> {
             }
             let class = cluster.class_of(claim).filter(|class| claim.is_delayed(class));
             let class = class.ok_or("pod has unbound immediate PersistentVolumeClaims")?;
-            let (volumes, pools) = (Matcher::new(cluster, claim), pools_with_room(cluster, claim, class));
+            let volumes = Matcher::new(cluster, claim, offers.to(claim));
+            let pools = pools_with_room(cluster, claim, class);
             let selected_node = claim.selected_node().filter(|_| !released.contains(&claim.metadata.name.as_str()));
             claims.delayed.push(Delayed { claim, class, selected_node, volumes, pools });
         }

@@ -12,6 +12,7 @@ use berth_cluster::Cluster;
 use berth_model::{Node, Pod};
 
 pub(crate) use self::resources::NodeInfo;
+use crate::matching::Offers;
 use crate::{Binding, Hold};
 
 pub(crate) const SCHEDULING_GATES: &str = "SchedulingGates";
@@ -28,13 +29,18 @@ pub(crate) struct Stock<'a> {
 }
 
 impl<'a> Stock<'a> {
-    pub(crate) fn pre_filter(cluster: &'a Cluster, pod: &'a Pod, released: &[&str]) -> Result<Self, Hold> {
+    pub(crate) fn pre_filter<'o: 'a>(
+        cluster: &'a Cluster,
+        offers: &Offers<'o>,
+        pod: &'a Pod,
+        released: &[&str],
+    ) -> Result<Self, Hold> {
         let held_by = |plugin| move |reason| Hold { plugin, reason };
         Ok(Self {
             pod,
             node_names: affinity::named_nodes(pod).map_err(held_by(affinity::NAME))?,
             requests: resources::Requests::of(pod),
-            claims: binding::Claims::of(cluster, pod, released).map_err(held_by(binding::NAME))?,
+            claims: binding::Claims::of(cluster, offers, pod, released).map_err(held_by(binding::NAME))?,
             zones: zone::Zones::of(cluster, pod).map_err(held_by(zone::NAME))?,
         })
     }

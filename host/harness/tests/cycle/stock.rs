@@ -171,6 +171,36 @@ fn the_smallest_claim_gets_the_smallest_volume_and_the_rest_are_provisioned() {
 }
 
 #[test]
+fn claims_share_the_search_for_a_volume_only_if_they_ask_for_the_same() {
+    let other_class = json!({"metadata": {"annotations": {"volume.beta.kubernetes.io/storage-class": "other"}}});
+    let cases = [
+        (claim("first", "1Gi", json!({})), Some("small")),
+        (claim("larger", "2Gi", json!({})), Some("large")),
+        (claim("block", "1Gi", json!({"spec": {"volumeMode": "Block"}})), None),
+        (claim("choosy", "1Gi", json!({"spec": {"selector": {"matchLabels": {"tier": "gold"}}}})), Some("large")),
+        (claim("legacy", "1Gi", other_class), None),
+        (claim("expected", "1Gi", json!({})), Some("reserved")),
+        (claim("again", "1Gi", json!({})), Some("small")),
+    ];
+    let mut objects = vec![
+        node("n1", json!({})),
+        class(json!({})),
+        class(json!({"metadata": {"name": "other"}})),
+        volume("small", "1Gi", "n1", json!({})),
+        volume("large", "2Gi", "n1", json!({"metadata": {"labels": {"tier": "gold"}}})),
+        volume("reserved", "9Gi", "n1", json!({"spec": {"claimRef": {"namespace": "default", "name": "expected"}}})),
+    ];
+    objects.extend(cases.iter().map(|(claim, _)| claim.clone()));
+    let cluster = cluster(&objects);
+    let harness = Harness::new(&cluster, None);
+    for (claim, expected) in &cases {
+        let name = claim["metadata"]["name"].as_str().unwrap();
+        let cycle = harness.evaluate(&object(&pod(mounting(&[name])))).unwrap();
+        assert_eq!(cycle.bindings[0].volume.as_deref(), *expected, "{name}");
+    }
+}
+
+#[test]
 fn a_released_claim_is_free_of_its_selected_node() {
     let cluster = cluster(&[node("n1", json!({})), class(json!({})), selected("gone")]);
     let pod = object(&pod(mounting(&["data"])));
