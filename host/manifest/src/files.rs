@@ -51,11 +51,13 @@ pub(crate) fn expand<'a>(inputs: &'a [Input], warnings: &mut Warnings) -> Result
                 sources.push(Source { name: "<stdin>".into(), content: Content::Stdin });
             }
             Input::Path(path) if path.is_dir() => {
-                let before = sources.len();
-                add_folder(path, &mut HashSet::new(), &mut sources)?;
-                if sources.len() == before {
+                let paths = files_in(path)?;
+                if paths.is_empty() {
                     let problem = Problem::new(0, "", "this folder has no .yaml, .yml or .json file");
                     warnings.add("empty folder".into(), || problem.describe(&name_of(path), ""));
+                }
+                for path in paths {
+                    sources.push(file(path)?);
                 }
             }
             Input::Path(path) => sources.push(file(path.clone())?),
@@ -71,8 +73,15 @@ pub(crate) fn expand<'a>(inputs: &'a [Input], warnings: &mut Warnings) -> Result
     Ok(sources)
 }
 
+/// The `.yaml`, `.yml` and `.json` files at any depth of a folder, sorted by name.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    add_folder(folder, &mut HashSet::new(), &mut files)?;
+    Ok(files)
+}
+
 /// `visited` keeps symbolic links from leading in circles.
-fn add_folder(folder: &Path, visited: &mut HashSet<PathBuf>, sources: &mut Vec<Source>) -> Result<(), Error> {
+fn add_folder(folder: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<(), Error> {
     let failed = |error| unreadable(folder, &error);
     if !visited.insert(folder.canonicalize().map_err(failed)?) {
         return Ok(());
@@ -84,10 +93,11 @@ fn add_folder(folder: &Path, visited: &mut HashSet<PathBuf>, sources: &mut Vec<S
     for name in names.into_iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
         let path = folder.join(name);
         if path.is_dir() {
-            add_folder(&path, visited, sources)?;
+            add_folder(&path, visited, files)?;
         } else if ["yaml", "yml", "json"].iter().any(|extension| has_extension(&path, extension)) {
             // A pipe that nobody asked for by name would block for ever.
-            sources.extend(Some(file(path)?).filter(|source| source.size().is_some()));
+            let is_plain = fs::metadata(&path).map_err(|error| unreadable(&path, &error))?.is_file();
+            files.extend(is_plain.then_some(path));
         }
     }
     Ok(())

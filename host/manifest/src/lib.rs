@@ -32,6 +32,7 @@ use std::sync::Arc;
 use berth_cluster::{Cluster, Object};
 
 pub use error::Error;
+pub use files::files_in;
 pub use limits::yaml_options;
 pub use text::read_text;
 
