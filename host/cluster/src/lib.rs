@@ -8,6 +8,7 @@ mod guest;
 mod index;
 mod kind;
 mod object;
+mod source;
 
 pub use cluster::Cluster;
 pub use guest::{is_concerned, node_actions, project};

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use berth_cluster::ObjectError;
-use berth_model::{excerpt, printable};
+use berth_model::{excerpt, first_few, printable};
 
 /// Displays as `file:line: cause`, and is safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +15,11 @@ impl Error {
     /// `line` is 0 if there is none.
     pub(crate) fn at(file: &Path, line: u64, cause: impl Display) -> Self {
         Self(located(file, line, cause))
+    }
+
+    /// Adds the warnings that came before it. One may be its cause, as when a misspelt kind was skipped.
+    pub(crate) fn after(self, warnings: &[String]) -> Self {
+        if warnings.is_empty() { self } else { Self(format!("{self}; warned earlier: {}", first_few(warnings, 3))) }
     }
 }
 

@@ -24,8 +24,10 @@ const WORK_PER_ACT: usize = 20;
 /// Plays a scenario. Without a plugin, the scheduler is the stock one and there is no controller.
 /// Objects of the `resources` that a guest declares are kept either way.
 pub fn play(scenario: &Scenario, plugin: Option<&Plugin>, resources: &[ResourceType]) -> Result<Outcome, Error> {
-    let played = Run::start(scenario, plugin, resources).and_then(Run::complete);
-    played.map_err(|stop| stop.at(&scenario.file, scenario.line))
+    let locate = |stop: Stop| stop.at(&scenario.file, scenario.line);
+    let mut run = Run::start(scenario, plugin, resources).map_err(locate)?;
+    run.complete().map_err(|stop| locate(stop).after(&run.world.warnings))?;
+    Ok(run.outcome())
 }
 
 struct Run<'a> {
@@ -86,7 +88,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn complete(mut self) -> Result<Outcome, Stop> {
+    fn complete(&mut self) -> Result<(), Stop> {
         let after_end = self.scenario.end + Time::millis(1);
         loop {
             let now = self.world.now;
@@ -99,8 +101,7 @@ impl<'a> Run<'a> {
                 self.world.work += 4 * self.watches.len();
             }
             if next >= after_end {
-                self.check_names()?;
-                return Ok(self.outcome());
+                return Ok(self.check_names()?);
             }
             if self.world.work > MAX_WORK {
                 let advice = "shorten `duration`, repeat less, or start from fewer objects";

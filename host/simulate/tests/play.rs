@@ -179,6 +179,24 @@ expect:
 }
 
 #[test]
+fn a_copy_that_is_smaller_than_its_source_or_of_another_mode_fails() {
+    for (spec, why) in
+        [("resources: {requests: {storage: 512Mi}}", "asks for 512Mi"), ("volumeMode: Block", "has volumeMode Block")]
+    {
+        passes(&[&format!(
+            "\
+files: [manifests/three-nodes.yaml, manifests/app.yaml, manifests/source.yaml]
+objects:
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {{name: data}}
+  spec: {{storageClassName: local, dataSource: {{kind: PersistentVolumeClaim, name: source}}, {spec}}}
+expect: [{{claim: data, bound: false, event: {{reason: ProvisioningFailed, message: {why}}}}}]"
+        )]);
+    }
+}
+
+#[test]
 fn a_pinned_pod_waits_for_its_claim_unless_the_controller_is_up() {
     let pin = "steps: [{at: 0s, patch: pod/app, with: {spec: {nodeName: n3}}}]\n";
     let stuck = "expect: [{pod: app, pending: pvc/data, attempts: 0, from: 0s}]";
@@ -257,6 +275,15 @@ fn a_mistake_is_refused_with_its_line_and_cause() {
     ] {
         let error = try_play(&format!("{EMPTY_CLAIM}{text}")).unwrap_err().to_string();
         assert!(error.contains("test.yaml:4: ") && error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn an_error_names_the_slip_that_led_to_it() {
+    let misspelt = [ONE_CORE, &pod("app", "").replace("Pod", "POD"), "expect: [{pod: app, node: small}]"].concat();
+    for (text, cause) in [(&*misspelt, "did you mean Pod"), ("name:\u{a0}pasted", "no-break space")] {
+        let error = try_play(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
     }
 }
 

@@ -40,9 +40,12 @@ impl Acts for Binder {
                 self.orphaned.extend(volumes.map(|volume| Key::typed::<Volume>(&volume.metadata)));
             }
         } else if let Some(volume) = change.result::<Volume>() {
-            world.work += self.unbound.len();
-            let is_for = |claim: &&Key| volume.spec.claim_ref.as_ref().is_none_or(|named| named.name == claim.name);
-            self.stale.extend(self.unbound.iter().filter(is_for).cloned());
+            if let Some(named) = &volume.spec.claim_ref {
+                self.stale.extend(self.unbound.get(&Key::new(Claim::KIND, &named.namespace, &named.name)).cloned());
+            } else {
+                world.work += self.unbound.len();
+                self.stale.extend(self.unbound.iter().cloned());
+            }
         }
     }
 

@@ -128,11 +128,12 @@ impl<'a> Provisioner<'a> {
         let node = call.node.as_deref().and_then(|name| world.cluster.get::<Node>("", name)).cloned();
         let rpc_error =
             |code: Code, why: String| (format!("rpc error: code = {code:?} desc = {why}"), format!("{code:?}: {why}"));
+        let refusal = |why: String| (format!("error getting handle for DataSource: {why}"), why);
         let (message, shown) = match (call.error, source_of(&claim)) {
             (Some(code), _) => rpc_error(code, "simulated fault".into()),
-            (None, Some(source)) if !is_ready(world, &source) => {
-                let why = format!("{source} is missing or not ready");
-                (format!("error getting handle for DataSource: {why}"), why)
+            (None, Some(source)) if !is_ready(world, &source) => refusal(format!("{source} is missing or not ready")),
+            (None, _) if let Some(mismatch) = world.cluster.mismatch_with_source(&claim) => {
+                refusal(format!("the claim {mismatch}"))
             }
             (None, Some(source)) if node.as_ref().is_some_and(|node| self.is_out_of_reach(world, &source, node)) => {
                 rpc_error(Code::NotFound, format!("the data of {source} is not on {}", call.node.unwrap_or_default()))

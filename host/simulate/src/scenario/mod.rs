@@ -75,7 +75,11 @@ fn documents<T: DeserializeOwned>(file: &Path, text: &str) -> Result<Vec<T>, Err
         let message = error.render_with_formatter(&UserMessageFormatter);
         let Some(location) = error.location() else { return Error::at(file, 0, message) };
         let position = format!(" at line {}, column {}", location.line(), location.column());
-        Error::at(file, location.line(), message.replace(&position, ""))
+        // It comes with text pasted from a web page, and looks like the space that YAML needs.
+        let is_pasted =
+            text.lines().zip(1..).any(|(line, number)| number == location.line() && line.contains('\u{a0}'));
+        let hint = if is_pasted { "; this line has a no-break space" } else { "" };
+        Error::at(file, location.line(), message.replace(&position, "") + hint)
     })
 }
 
