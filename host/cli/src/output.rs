@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use berth_model::printable;
+use berth_model::{is_unprintable, printable};
 use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
+pub const PLAIN: Style = Style::new();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const NOTICE: Style = AnsiColor::Yellow.on_default().bold();
@@ -44,34 +45,50 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&json(value)?)
+}
+
+pub fn print_yaml(value: &impl Serialize) -> Result<()> {
+    print(&yaml(value)?)
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
     // JSON escapes ASCII's controls only. The rest can occur nowhere but inside its strings.
     let mut json = String::new();
     for character in serde_json::to_string_pretty(value)?.chars() {
-        if character >= '\x7f' && berth_model::is_unprintable(character) {
+        if character >= '\x7f' && is_unprintable(character) {
             json += &format!("\\u{:04x}", u32::from(character));
         } else {
             json.push(character);
         }
     }
-    print(&(json + "\n"))
+    Ok(json + "\n")
 }
 
-pub fn print_yaml(value: &impl Serialize) -> Result<()> {
-    print(&serde_saphyr::to_string(value)?)
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    let yaml = serde_saphyr::to_string(value)?;
+    // The serializer leaves direction controls bare, where no escape can be put in. JSON is YAML too.
+    if yaml.contains(|character| character != '\n' && is_unprintable(character)) { json(value) } else { Ok(yaml) }
 }
 
+/// Text in a style, and safe to print.
+pub fn styled(style: Style, text: &str) -> String {
+    format!("{style}{}{style:#}", printable(text))
+}
+
+/// Always one line.
 pub fn warning(text: &str) {
-    complain(NOTICE, "warning", text);
+    complain(NOTICE, "warning", &printable(text));
 }
 
+/// Lines after the first are indented.
 pub fn error(text: &str) {
-    complain(BAD, "error", text);
+    complain(BAD, "error", &text.lines().map(printable).collect::<Vec<_>>().join("\n  "));
 }
 
 fn complain(style: Style, label: &str, text: &str) {
-    let lines: Vec<_> = text.lines().map(printable).collect();
     // With standard error gone there is nowhere left to report to.
-    writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", lines.join("\n  ")).ok();
+    writeln!(anstream::stderr(), "{style}{label}:{style:#} {text}").ok();
 }
 
 /// A bar on standard error that shows on a terminal only, once the work has proved long.

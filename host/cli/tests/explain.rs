@@ -100,6 +100,21 @@ fn a_pinned_pods_claim_is_said_never_to_be_provisioned() {
 }
 
 #[test]
+fn the_controller_is_quoted_once_on_each_claim_that_is_asked_for() {
+    let mut unused = plain_claim("unused");
+    unused["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "gone"});
+    let objects = [plain_claim("scratch"), pod("pinned", "scratch", json!({"nodeName": "n3"})), unused];
+    for (args, expected) in [(&[][..], &["scratch", "unused"][..]), (&["pinned"], &["scratch"]), (&["db"], &[])] {
+        let report = explain(&[args, &["-o", "json"]].concat(), &objects).json();
+        assert!(report["claims"].as_array().unwrap().iter().map(|claim| &claim["name"]).eq(expected), "{report}");
+        let yaml = explain(&[args, &["-o", "yaml"]].concat(), &objects).stdout;
+        assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), report);
+        assert_eq!(explain(args, &objects).stdout.matches("- Claim default/").count(), expected.len());
+    }
+    explain(&[], &objects).says("on other claims\n    - Claim default/unused");
+}
+
+#[test]
 fn a_pinned_pod_that_no_controller_can_help_is_told_to_move() {
     for (claim, node, why) in
         [("db-restored", "n1", "it needs topology.topolvm.io/node=n2"), ("db-restored", "n9", "n9 does not exist")]
@@ -189,13 +204,26 @@ fn a_bad_value_on_a_claim_is_a_warning() {
 
 #[test]
 fn text_from_objects_stays_text_in_every_format() {
-    let hostile = "x\x1b[2J\u{9b}\u{202e}\nforged";
-    let objects =
-        [node("n2", json!({"taints": [{"key": hostile, "effect": "NoSchedule"}]})), pod("lost", hostile, json!({}))];
-    for format in [&[][..], &["-o", "wide"], &["-o", "json"], &["-o", "yaml"]] {
-        let Run { stdout, stderr, .. } = explain(format, &objects).exits(1).says("forged");
-        let all = stdout + &stderr;
-        assert!(!all.contains(|c| c != '\n' && berth_model::is_unprintable(c)) && !all.contains("\nforged"), "{all:?}");
+    // Each by itself too, since one that needs quotes in YAML gets the others escaped.
+    for control in ["\x1b[2J\u{9b}\u{202e}\n", "\u{202e}", "\n"] {
+        let hostile = &format!("x{control}forged");
+        let mut warned_of = plain_claim(hostile);
+        warned_of["metadata"]["annotations"] = json!({"berth.sched/rejected-nodes": "n1"});
+        let objects = [
+            node("n2", json!({"taints": [{"key": hostile, "effect": "NoSchedule"}]})),
+            pod("lost", &format!("{hostile}-absent"), json!({})),
+            pod(hostile, hostile, json!({})),
+            warned_of,
+        ];
+        let [.., json, yaml] = [&[][..], &["-o", "wide"], &["-o", "json"], &["-o", "yaml"]].map(|format| {
+            let Run { stdout, stderr, .. } = explain(format, &objects).exits(1).says("forged").complains("forged");
+            assert_eq!(stderr.lines().count(), 2, "{stderr:?}");
+            let all = stderr + &stdout;
+            let has_control = all.contains(|c| c != '\n' && berth_model::is_unprintable(c));
+            assert!(!has_control && !all.contains("\nforged"), "{all:?}");
+            stdout
+        });
+        assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), serde_json::from_str::<Value>(&json).unwrap());
     }
 }
 

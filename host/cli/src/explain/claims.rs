@@ -1,13 +1,10 @@
 //! What is worth knowing about a pod's claims, and that no scheduler's reason says.
 
-use berth_cluster::{Cluster, Object, Typed};
+use berth_cluster::{Cluster, Typed};
+use berth_harness::Harness;
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{
-    Claim, CsiDriver, Misfit, Pod, Snapshot, SourceKind, StorageCapacity, StorageClass, Volume, first_few,
-};
+use berth_model::{Claim, CsiDriver, Misfit, Pod, StorageCapacity, StorageClass, Volume, first_few};
 use berth_runtime::Unreadable;
-
-use super::report::ClaimRepair;
 
 pub fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
     let claims = pod.claims().filter_map(|mounted| {
@@ -19,11 +16,6 @@ pub fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &
 
 pub fn delayed<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
     unbound(cluster, pod).filter(|claim| cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)))
-}
-
-pub fn is_mounted_by(pod: &Object, repair: &ClaimRepair) -> bool {
-    let mounts = |pod: &Pod| pod.claims().any(|claim| claim.name == repair.name);
-    pod.metadata().namespace == repair.namespace && pod.as_typed().is_some_and(mounts)
 }
 
 /// The stock models would take what cannot be read for missing.
@@ -43,7 +35,7 @@ pub fn check_readable(cluster: &Cluster, pod: &Pod) -> Result<(), Unreadable> {
     needed.iter().filter(|(_, is_needed)| *is_needed).try_for_each(|(kind, _)| cluster.check_readable(&kind.resource))
 }
 
-pub fn notes(cluster: &Cluster, pod: &Pod, has_plugin: bool) -> Vec<String> {
+pub fn notes(cluster: &Cluster, harness: &Harness, pod: &Pod, has_plugin: bool) -> Vec<String> {
     let notes = unbound(cluster, pod).flat_map(|claim| {
         let unseen_source = claim.source().filter(|_| !has_plugin).map(|source| {
             format!(
@@ -52,8 +44,12 @@ pub fn notes(cluster: &Cluster, pod: &Pod, has_plugin: bool) -> Vec<String> {
                 source.name
             )
         });
-        let about =
-            [binding(cluster, claim), other_volume_mode(cluster, claim), unlike_source(cluster, claim), unseen_source];
+        let about = [
+            binding(cluster, claim),
+            other_volume_mode(cluster, harness, claim),
+            unlike_source(cluster, claim),
+            unseen_source,
+        ];
         about.into_iter().flatten().map(|note| format!("Claim {} {note}.", claim.metadata.name))
     });
     notes.collect()
@@ -75,33 +71,22 @@ fn binding(cluster: &Cluster, claim: &Claim) -> Option<String> {
     }
 }
 
-/// Provisioners refuse such a copy on every node.
 fn unlike_source(cluster: &Cluster, claim: &Claim) -> Option<String> {
     // Another namespace's source may not be granted.
-    let source = claim.source().filter(|source| source.namespace == claim.metadata.namespace)?;
-    let (size, mode) = match source.kind {
-        SourceKind::Snapshot => (cluster.get::<Snapshot>(source.namespace, source.name)?.status.restore_size?, None),
-        SourceKind::Claim => {
-            let origin = cluster.get::<Claim>(source.namespace, source.name)?;
-            (origin.requested_size(), Some(origin.spec.volume_mode))
-        }
-    };
-    let (wanted_size, wanted_mode) = (claim.requested_size(), claim.spec.volume_mode);
-    let difference = match mode.filter(|mode| *mode != wanted_mode) {
-        Some(mode) => format!("has volumeMode {wanted_mode:?}, but its source has {mode:?}"),
-        None if wanted_size < size => format!("asks for {wanted_size}, but its source needs {size}"),
-        None => return None,
-    };
-    Some(format!("{difference}; expect the provisioner to refuse that mismatch"))
+    claim.source().filter(|source| source.namespace == claim.metadata.namespace)?;
+    Some(format!("{}; expect the provisioner to refuse that mismatch", cluster.mismatch_with_source(claim)?))
 }
 
-fn other_volume_mode(cluster: &Cluster, claim: &Claim) -> Option<String> {
-    let volumes: Vec<&Volume> = match claim.spec.volume_name.as_str() {
-        "" => cluster.volumes_reserved_for(claim).chain(cluster.free_volumes(claim.class_name())).collect(),
-        name => cluster.get("", name).into_iter().collect(),
+/// Volumes that are meant for the claim are named in place of free ones.
+fn other_volume_mode(cluster: &Cluster, harness: &Harness, claim: &Claim) -> Option<String> {
+    let (meant, free): (Vec<&Volume>, _) = match claim.spec.volume_name.as_str() {
+        "" => (cluster.volumes_reserved_for(claim).collect(), harness.free_volumes_of_other_mode(claim)),
+        name => (cluster.get("", name).into_iter().collect(), Default::default()),
     };
-    let kept: Vec<_> = volumes.iter().filter(|volume| volume.misfit(claim) == Some(Misfit::OtherVolumeMode)).collect();
-    let names = first_few(&kept.iter().map(|volume| &volume.metadata.name).collect::<Vec<_>>(), 3);
-    let (wanted, offered) = (claim.spec.volume_mode, kept.first()?.spec.volume_mode);
+    let meant = meant.iter().filter(|volume| volume.misfit(claim) == Some(Misfit::OtherVolumeMode));
+    let meant: Vec<&str> = meant.map(|volume| &*volume.metadata.name).collect();
+    let kept = if meant.is_empty() { &*free } else { &meant[..] };
+    let offered = cluster.get::<Volume>("", kept.first()?)?.spec.volume_mode;
+    let (wanted, names) = (claim.spec.volume_mode, first_few(kept, 3));
     Some(format!("has volumeMode {wanted:?}, and that mismatch alone keeps {names} ({offered:?}) from it"))
 }

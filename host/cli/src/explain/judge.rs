@@ -1,9 +1,11 @@
 //! Gathers one pod's report from the harness, the guest and the controller's rules.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result, anyhow};
 use berth_cluster::{Object, project};
 use berth_harness::{Harness, NodeResult};
-use berth_model::{Claim, Node, Pod};
+use berth_model::{Claim, Metadata, Node, Pod};
 use berth_repair::{Memory, Settings, Subject};
 use berth_runtime::{CallError, Chain, Plugin, Probe};
 
@@ -28,23 +30,30 @@ impl<'a> Judge<'a> {
         let stands_for = self.input.stand_ins.get(&(namespace.clone(), name.clone())).cloned();
         let report = self.try_to_judge(object);
         let report = report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
-        PodReport { namespace, name, stands_for, ..report }
+        let claims = object.as_typed().into_iter().flat_map(Pod::claims).map(|claim| claim.name).collect();
+        PodReport { namespace, name, stands_for, claims, ..report }
     }
 
     /// What the controller makes of each unbound claim in scope, or of those of some pods.
-    pub fn repairs(&self, of_pods: Option<&Vec<&Object>>) -> Vec<ClaimRepair> {
+    pub fn repairs(&self, of_pods: Option<&[&Object]>) -> Vec<ClaimRepair> {
         let Some(plugin) = self.plugin else { return Vec::new() };
         let Input { cluster, time, .. } = self.input;
+        let mounted: Option<HashSet<(&str, String)>> = of_pods.map(|pods| {
+            let pods = pods.iter().filter_map(|pod| pod.as_typed::<Pod>());
+            pods.flat_map(|pod| pod.claims().map(|claim| (&*pod.metadata.namespace, claim.name))).collect()
+        });
+        let is_asked_for = |claim: &&Metadata| match &mounted {
+            Some(mounted) => mounted.contains(&(claim.namespace.as_str(), claim.name.clone())),
+            None => self.input.covers(claim),
+        };
         let (settings, memory) = (Settings::default(), Memory::new(*time));
         let unbound = cluster.all::<Claim>().filter(|claim| claim.spec.volume_name.is_empty());
-        let repairs = unbound.map(|claim| &claim.metadata).filter(|claim| self.input.covers(claim)).map(|claim| {
+        let repairs = unbound.map(|claim| &claim.metadata).filter(is_asked_for).map(|claim| {
             let subject = Subject::claim(&claim.namespace, &claim.name);
             let controller = berth_repair::decide(cluster, plugin, &settings, &memory, *time, &subject).summary;
             ClaimRepair { namespace: claim.namespace.clone(), name: claim.name.clone(), controller }
         });
-        let is_asked_for =
-            |repair: &_| of_pods.is_none_or(|pods| pods.iter().any(|pod| claims::is_mounted_by(pod, repair)));
-        repairs.filter(|repair| !repair.controller.is_empty() && is_asked_for(repair)).collect()
+        repairs.filter(|repair| !repair.controller.is_empty()).collect()
     }
 
     fn try_to_judge(&self, object: &Object) -> Result<PodReport> {
@@ -53,9 +62,8 @@ impl<'a> Judge<'a> {
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
         let evidence = self.evidence(object)?;
         let mut report = if pod.is_pending() { self.schedule(object)? } else { pinned::judge(cluster, pod, &evidence) };
-        report.claims = pod.claims().map(|claim| claim.name).collect();
         report.evidence = evidence;
-        report.notes = claims::notes(cluster, pod, self.plugin.is_some());
+        report.notes = claims::notes(cluster, &self.harness, pod, self.plugin.is_some());
         let selected: Vec<_> = claims::delayed(cluster, pod)
             .filter_map(|claim| Some((&*claim.metadata.name, claim.selected_node()?)))
             .collect();

@@ -2,6 +2,7 @@
 
 mod advice;
 mod claims;
+mod data;
 mod input;
 mod judge;
 mod pinned;
@@ -13,13 +14,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use berth_cluster::Object;
+use berth_model::printable;
 
 use crate::guest::GuestArgs;
 use crate::output::{self, Format, Progress};
 use crate::{EXIT_ERROR, EXIT_UNMET};
 use input::Input;
 use judge::Judge;
-use report::{Report, Verdict};
+use report::{PodReport, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,41 +62,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let input = Input::read(&args, &plugin)?;
     let pods = input.pods(args.pod.as_deref())?;
     let judge = Judge::new(&input, Some(&plugin).filter(|_| !args.stock));
-    let is_text = matches!(args.output, None | Some(Format::Wide));
+    let repairs = judge.repairs(args.pod.is_some().then_some(&pods));
 
-    let mut report = Report { pods: Vec::new(), claims: judge.repairs(args.pod.is_some().then_some(&pods)) };
-    let (mut verdicts, mut complaints) = (Vec::new(), BTreeSet::new());
-    let progress = Progress::new("Judging pods");
-    for pod in &pods {
-        let judged = judge.judge(pod);
-        verdicts.push(judged.verdict);
-        progress.suspend(|| {
-            for warning in judged.warnings.iter().filter(|&warning| complaints.insert(warning.clone())) {
-                output::warning(warning);
-            }
-            if judged.verdict == Verdict::Unknown {
-                output::error(&format!("{pod}: {}", judged.message));
-            }
-            // Text is printed as it comes, since a report holds every node once for each pod.
-            if is_text {
-                return output::print(&text::pod(&judged, &report.claims, args.output == Some(Format::Wide)));
-            }
-            report.pods.push(judged);
-            Ok(())
-        })?;
-        progress.set(verdicts.len() as u64, pods.len() as u64);
-    }
-    drop(progress);
-
-    match args.output {
-        Some(Format::Json) => output::print_json(&report)?,
-        Some(Format::Yaml) => output::print_yaml(&report)?,
-        _ => {
-            report.claims.retain(|repair| !pods.iter().any(|pod| claims::is_mounted_by(pod, repair)));
-            output::print(&text::closing(&verdicts, &report.claims, input.namespace.as_deref()))?;
-        }
-    }
-    // Freeing a large cluster object by object takes a tenth of the run, and the process is ending.
+    let verdicts = if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
+        let mut answer = data::Answer::new(&repairs, format == Format::Json);
+        output::print(answer.opening())?;
+        let verdicts = print_each(&judge, &pods, |report| answer.pod(report))?;
+        output::print(&answer.closing()?)?;
+        verdicts
+    } else {
+        let mut answer = text::Answer::new(&repairs, args.output == Some(Format::Wide));
+        let verdicts = print_each(&judge, &pods, |report| Ok(answer.pod(report)))?;
+        output::print(&answer.closing(&verdicts, input.namespace.as_deref()))?;
+        verdicts
+    };
+    // The process is ending, so there is no point in freeing a large cluster object by object.
     std::mem::forget(input.cluster.clone());
     let code = verdicts.iter().map(|verdict| match verdict {
         Verdict::Placeable | Verdict::Placed => 0,
@@ -101,4 +84,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Verdict::Unknown => EXIT_ERROR,
     });
     Ok(code.max().unwrap_or(0).into())
+}
+
+/// Prints each report as it comes, since together they would hold every node once for each pod.
+fn print_each(
+    judge: &Judge,
+    pods: &[&Object],
+    mut render: impl FnMut(&PodReport) -> Result<String>,
+) -> Result<Vec<Verdict>> {
+    let (mut verdicts, mut warned) = (Vec::new(), BTreeSet::new());
+    let progress = Progress::new("Judging pods");
+    for pod in pods {
+        let report = judge.judge(pod);
+        progress.suspend(|| {
+            for warning in report.warnings.iter().filter(|&warning| warned.insert(warning.clone())) {
+                output::warning(warning);
+            }
+            if report.verdict == Verdict::Unknown {
+                output::error(&printable(&format!("{pod}: {}", report.message)));
+            }
+            output::print(&render(&report)?)
+        })?;
+        verdicts.push(report.verdict);
+        progress.set(verdicts.len() as u64, pods.len() as u64);
+    }
+    Ok(verdicts)
 }

@@ -1,13 +1,9 @@
 //! The answer as data. Its JSON is a public format, described in `docs/explain.md`.
 
+use std::collections::BTreeSet;
+
 use berth_runtime::{Effect, Link};
 use serde::{Serialize, Serializer};
-
-#[derive(Serialize)]
-pub struct Report {
-    pub pods: Vec<PodReport>,
-    pub claims: Vec<ClaimRepair>,
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,7 +36,7 @@ pub struct PodReport {
     pub advice: Vec<String>,
     pub nodes: Vec<NodeReport>,
     #[serde(skip)]
-    pub claims: Vec<String>,
+    pub claims: BTreeSet<String>,
     #[serde(skip)]
     pub warnings: Vec<String>,
     /// No node was looked at, so each has the same reason.

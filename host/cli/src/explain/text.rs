@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anstyle::Style;
-use berth_model::{first_few, printable, qualified_name};
+use berth_model::{first_few, qualified_name};
 use berth_runtime::Effect;
 
 use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict, effect_name};
-use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE};
+use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE, PLAIN, styled};
 
 const NAMES_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 8;
-const PLAIN: Style = Style::new();
 
 /// Every piece of text enters through [`Page::put`], which is what keeps a cluster's text inert.
 #[derive(Default)]
@@ -20,7 +19,7 @@ struct Page(String);
 
 impl Page {
     fn put(&mut self, style: Style, text: &str) -> &mut Self {
-        self.0 += &format!("{style}{}{style:#}", printable(text));
+        self.0 += &styled(style, text);
         self
     }
 
@@ -55,7 +54,37 @@ impl Page {
     }
 }
 
-pub fn pod(report: &PodReport, repairs: &[ClaimRepair], wide: bool) -> String {
+/// Each method returns the next piece of the text.
+pub struct Answer<'a> {
+    wide: bool,
+    /// By the claim's namespace and name, each with whether it has been shown under a pod.
+    repairs: BTreeMap<(String, String), (&'a ClaimRepair, bool)>,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(repairs: &'a [ClaimRepair], wide: bool) -> Self {
+        let entry = |repair: &'a ClaimRepair| ((repair.namespace.clone(), repair.name.clone()), (repair, false));
+        Self { wide, repairs: repairs.iter().map(entry).collect() }
+    }
+
+    pub fn pod(&mut self, report: &PodReport) -> String {
+        let mut own = Vec::new();
+        for claim in &report.claims {
+            if let Some((repair, shown)) = self.repairs.get_mut(&(report.namespace.clone(), claim.clone())) {
+                *shown = true;
+                own.push(describe_repair(repair));
+            }
+        }
+        pod(report, &own, self.wide)
+    }
+
+    pub fn closing(&self, verdicts: &[Verdict], namespace: Option<&str>) -> String {
+        let others = self.repairs.values().filter(|(_, shown)| !shown).map(|(repair, _)| describe_repair(repair));
+        closing(verdicts, &others.collect::<Vec<_>>(), namespace)
+    }
+}
+
+fn pod(report: &PodReport, repairs: &[String], wide: bool) -> String {
     let mut page = Page::default();
     verdict(&mut page, report);
     for (position, chain) in report.evidence.iter().enumerate() {
@@ -72,16 +101,13 @@ pub fn pod(report: &PodReport, repairs: &[ClaimRepair], wide: bool) -> String {
     }
     page.list("Notes", &report.notes);
     page.list("Not modelled, so a real scheduler may choose otherwise", &report.unmodelled);
-    let own =
-        repairs.iter().filter(|repair| repair.namespace == report.namespace && report.claims.contains(&repair.name));
-    page.list("The controller", &own.map(describe_repair).collect::<Vec<_>>());
+    page.list("The controller", repairs);
     page.list("What to do", &report.advice);
     page.end_line();
     page.0
 }
 
-/// Follows the last pod.
-pub fn closing(verdicts: &[Verdict], other_repairs: &[ClaimRepair], namespace: Option<&str>) -> String {
+fn closing(verdicts: &[Verdict], other_repairs: &[String], namespace: Option<&str>) -> String {
     let mut page = Page::default();
     let count = |wanted: &[Verdict]| verdicts.iter().filter(|verdict| wanted.contains(verdict)).count();
     let summary = match (verdicts.len(), namespace) {
@@ -96,7 +122,7 @@ pub fn closing(verdicts: &[Verdict], other_repairs: &[ClaimRepair], namespace: O
     if !summary.is_empty() {
         page.put(HEADING, &summary).end_line();
     }
-    page.list("The controller, on other claims", &other_repairs.iter().map(describe_repair).collect::<Vec<_>>());
+    page.list("The controller, on other claims", other_repairs);
     page.0
 }
 

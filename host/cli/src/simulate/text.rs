@@ -1,13 +1,13 @@
 //! Outcomes for a person: the timeline, or two outcomes side by side.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anstyle::Style;
 use berth_model::{printable, qualified_name};
 use berth_simulate::{Actor, Check, Entry, Outcome, PodOutcome, Tone};
 
 use super::{Args, Played};
-use crate::output::{BAD, FAINT, Format, GOOD, HEADING, NOTICE};
+use crate::output::{BAD, FAINT, Format, GOOD, HEADING, NOTICE, PLAIN, styled};
 
 /// How often a line is shown between two steps before further ones are only counted.
 const MAX_SHOWN: u32 = 2;
@@ -16,7 +16,6 @@ const MIN_FOLDED: usize = 7;
 /// One long cell should not push its whole column aside.
 const MAX_PADDED: usize = 40;
 const LINE_WIDTH: usize = 120;
-const PLAIN: Style = Style::new();
 
 type Cell = (Style, String);
 
@@ -114,16 +113,15 @@ fn attempts(count: u64) -> String {
 
 fn comparison(stock: &Outcome, berth: &Outcome, wide: bool) -> String {
     let mut rows = vec![["stock", "Berth", ""].map(|title| (HEADING, title.to_owned()))];
-    let mut names: Vec<_> = stock.pods.iter().chain(&berth.pods).map(|pod| (&pod.namespace, &pod.name)).collect();
-    names.sort();
-    names.dedup();
-    for (namespace, name) in names {
-        let end = |outcome: &Outcome| {
-            let pod = outcome.pods.iter().find(|pod| (&pod.namespace, &pod.name) == (namespace, name));
-            (PLAIN, pod.map(ending).unwrap_or_default())
-        };
+    let mut endings = BTreeMap::<_, [String; 2]>::new();
+    for (column, outcome) in [stock, berth].into_iter().enumerate() {
+        for pod in &outcome.pods {
+            endings.entry((&pod.namespace, &pod.name)).or_default()[column] = ending(pod);
+        }
+    }
+    for ((namespace, name), [stock, berth]) in endings {
         let pod = format!("pod/{}", qualified_name(if namespace == "default" { "" } else { namespace }, name));
-        rows.push([end(stock), end(berth), (PLAIN, pod)]);
+        rows.push([stock, berth, pod].map(|text| (PLAIN, text)));
     }
     for (stock, berth) in stock.expectations.iter().zip(&berth.expectations) {
         rows.push([verdict(stock), verdict(berth), (PLAIN, berth.expected.clone())]);
@@ -171,8 +169,4 @@ fn wrapped(text: &str, room: usize) -> Vec<String> {
 
 fn paragraph(lines: String) -> String {
     if lines.is_empty() { lines } else { lines + "\n" }
-}
-
-fn styled(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", printable(text))
 }

@@ -1,0 +1,56 @@
+//! The answer for programs, as JSON or YAML that is written a pod at a time.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::report::{ClaimRepair, PodReport};
+use crate::output;
+
+/// A mapping of two lists, `pods` and `claims`. Each method returns the next piece of its text.
+pub struct Answer<'a> {
+    is_json: bool,
+    repairs: &'a [ClaimRepair],
+    /// In the list that is being written.
+    items: usize,
+}
+
+impl<'a> Answer<'a> {
+    pub fn new(repairs: &'a [ClaimRepair], is_json: bool) -> Self {
+        Self { is_json, repairs, items: 0 }
+    }
+
+    pub fn opening(&self) -> &'static str {
+        if self.is_json { "{\n  \"pods\": [" } else { "pods:" }
+    }
+
+    pub fn pod(&mut self, report: &PodReport) -> Result<String> {
+        self.item(report)
+    }
+
+    pub fn closing(&mut self) -> Result<String> {
+        let mut text = self.end_list().to_owned();
+        text += if self.is_json { ",\n  \"claims\": [" } else { "\nclaims:" };
+        for repair in self.repairs {
+            text += &self.item(repair)?;
+        }
+        Ok(text + self.end_list() + if self.is_json { "\n}\n" } else { "\n" })
+    }
+
+    fn item(&mut self, value: &impl Serialize) -> Result<String> {
+        self.items += 1;
+        let (start, text, new_line) = match self.is_json {
+            true => (if self.items == 1 { "\n    " } else { ",\n    " }, output::json(value)?, "\n    "),
+            false => ("\n- ", output::yaml(value)?, "\n  "),
+        };
+        Ok(start.to_owned() + &text.strip_suffix('\n').unwrap_or(&text).replace('\n', new_line))
+    }
+
+    fn end_list(&mut self) -> &'static str {
+        match (self.is_json, std::mem::take(&mut self.items)) {
+            (true, 0) => "]",
+            (true, _) => "\n  ]",
+            (false, 0) => " []",
+            (false, _) => "",
+        }
+    }
+}
