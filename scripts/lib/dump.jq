@@ -97,15 +97,23 @@ def content:
 def class:
   object("storage.k8s.io/v1"; "StorageClass"; "local"; {}) + {provisioner: driver, volumeBindingMode: "WaitForFirstConsumer"};
 
-def restoring_claim:
-  object("v1"; "PersistentVolumeClaim"; "restored"; {namespace: "shop"})
+def restoring_claim($name):
+  object("v1"; "PersistentVolumeClaim"; $name; {namespace: "shop"})
   + {spec: (storage + {resources: {requests: {storage: "10Gi"}},
        dataSource: {apiGroup: "snapshot.storage.k8s.io", kind: "VolumeSnapshot", name: "snapshot-0"}}),
      status: {phase: "Pending"}};
 
-def pending_pod:
-  pod + object("v1"; "Pod"; "restore"; {namespace: "shop"}) + {status: {phase: "Pending"}}
-  | del(.spec.nodeName) | mounting("restored");
+def pending_pod($name):
+  pod + object("v1"; "Pod"; $name; {namespace: "shop"}) + {status: {phase: "Pending"}} | del(.spec.nodeName);
+
+def waiting_pod: pending_pod("waiting-@I@") | mounting("copy-@I@") | mounting("disk-@I@") | .spec.volumes[-1].name = "disk";
+def selected_claim: restoring_claim("copy-@I@") | .metadata.annotations["volume.kubernetes.io/selected-node"] = "node-0";
+def disk_claim: restoring_claim("disk-@I@") | del(.spec.dataSource) | .spec.storageClassName = "disks";
+def disk_class: class + object("storage.k8s.io/v1"; "StorageClass"; "disks"; {}) + {provisioner: "kubernetes.io/no-provisioner"};
+
+def disk:
+  volume + object("v1"; "PersistentVolume"; "disk-@I@"; {}) + {status: {phase: "Available"}}
+  | del(.spec.claimRef, .spec.csi) | .spec += {storageClassName: "disks", local: {path: "/mnt/disk-@I@"}};
 
 def is_nested: (type == "object" or type == "array") and length > 0;
 def scalar: if type == "string" and test("^[A-Za-z/][-\\w./:@]*$") and (test("^(true|false|yes)$"; "i") | not) then . else tojson end;
@@ -128,7 +136,9 @@ def json:
   end;
 
 {node: node, pod: pod, mountingPod: (pod | mounting("data-@I@")), claim: claim, volume: volume, snapshot: snapshot,
- content: content, class: class, restoringClaim: restoring_claim, pendingPod: pending_pod}
+ content: content, class: class, restoringClaim: restoring_claim("restored"),
+ pendingPod: (pending_pod("restore") | mounting("restored")), waitingPod: waiting_pod, selectedClaim: selected_claim,
+ diskClaim: disk_claim, disk: disk, diskClass: disk_class}
 | to_entries[]
 | "=\(.key)",
   (.value | if $format == "json" then "        " + json elif $format == "yaml" then [yaml] | item else "---", yaml end)
