@@ -23,7 +23,7 @@ pub struct Agenda {
     queues: [BTreeSet<(Timestamp, Subject)>; 2],
     due: HashMap<Subject, Timestamp>,
     probes: HashMap<Subject, Vec<Attempt>>,
-    warned: HashMap<Subject, Vec<(Notice, Timestamp)>>,
+    warned: HashMap<Subject, HashMap<Notice, Timestamp>>,
 }
 
 impl Agenda {
@@ -111,29 +111,26 @@ impl Agenda {
         if let Some(time) = decision.look_again {
             self.schedule(subject.clone(), time);
         }
-        keep(&mut self.probes, &subject, std::mem::take(&mut decision.probes));
+        self.probes.remove(&subject);
+        if !decision.probes.is_empty() {
+            self.probes.insert(subject.clone(), std::mem::take(&mut decision.probes));
+        }
 
         let mut given = self.warned.remove(&subject).unwrap_or_default();
         // A warning that comes and goes with each attempt is not repeated either, while the claim stays stuck.
         let is_stuck = decision.look_again.is_some() || !decision.warnings.is_empty();
-        given.retain(|(_, at)| is_stuck && now < time::after(*at, REPEAT_WARNINGS));
-        decision.warnings.retain(|warning| given.iter().all(|(other, _)| other != warning));
+        given.retain(|_, at| is_stuck && now < time::after(*at, REPEAT_WARNINGS));
+        decision.warnings.retain(|warning| !given.contains_key(warning));
         given.extend(decision.warnings.iter().map(|warning| (warning.clone(), now)));
-        keep(&mut self.warned, &subject, given);
+        if !given.is_empty() {
+            self.warned.insert(subject.clone(), given);
+        }
         Some((subject, decision))
     }
 
     /// What [`decide`] takes, to ask about one object out of turn.
     pub fn memory(&self) -> &Memory {
         &self.memory
-    }
-}
-
-fn keep<T>(map: &mut HashMap<Subject, Vec<T>>, subject: &Subject, items: Vec<T>) {
-    if items.is_empty() {
-        map.remove(subject);
-    } else {
-        map.insert(subject.clone(), items);
     }
 }
 

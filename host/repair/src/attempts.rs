@@ -1,6 +1,7 @@
 //! What a claim's Events tell of the provisioner's attempts.
 
-use berth_model::{Event, Metadata};
+use berth_cluster::Typed;
+use berth_model::{Claim, Event, Metadata};
 use jiff::Timestamp;
 
 use crate::case::Case;
@@ -31,7 +32,7 @@ const FINAL_CODES: [&str; 11] = [
 
 /// Whether a repair can depend on this Event.
 pub fn is_provisioning_event(event: &Event) -> bool {
-    event.involved_object.kind == "PersistentVolumeClaim" && [STARTED, FAILED, SUCCEEDED].contains(&&*event.reason)
+    event.involved_object.kind == Claim::KIND.name && [STARTED, FAILED, SUCCEEDED].contains(&&*event.reason)
 }
 
 /// From least to most reason to leave the claim alone.
@@ -84,13 +85,11 @@ pub(crate) struct Attempts<'a>(Vec<Report<'a>>);
 
 impl<'a> Attempts<'a> {
     pub(crate) fn of(case: &Case<'a>) -> Self {
-        let events = case.cluster.events_about("PersistentVolumeClaim", &case.claim.metadata);
+        let events = case.cluster.events_about(&Claim::KIND.name, &case.claim.metadata);
         let report = |event| Report::new(event, case.seen.quiet_since);
         let mut reports: Vec<_> = events.filter(|event| is_provisioning_event(event)).map(report).collect();
         // An attempt often starts and fails within one second, which is all that the times resolve.
-        reports.sort_by_key(|report| {
-            (report.last.as_second(), report.event.metadata.resource_version.parse::<u128>().ok(), report.outcome)
-        });
+        reports.sort_by_key(|report| (report.last.as_second(), report.arrival(), report.outcome));
         Self(reports)
     }
 
@@ -123,8 +122,7 @@ impl<'a> Attempts<'a> {
     /// An open attempt that was reported last, though by a clock that is behind.
     fn overtaken(&self) -> Option<&Report<'a>> {
         let latest = self.0.last().filter(|latest| latest.outcome < Outcome::Unsettled)?;
-        let arrival = |report: &Report| report.event.metadata.resource_version.parse::<u128>().ok();
-        self.0.iter().rfind(|report| report.outcome >= Outcome::Unsettled && arrival(report) > arrival(latest))
+        self.0.iter().rfind(|report| report.outcome >= Outcome::Unsettled && report.arrival() > latest.arrival())
     }
 
     /// A start in the same second as the latest result, if fewer attempts have ended than started.
@@ -143,11 +141,10 @@ impl<'a> Attempts<'a> {
         let others = self.0.iter().filter(|report| !is_final(report) && report.outcome != Outcome::Started);
         // Equal errors are merged into one Event, whichever node they came from.
         let selected_at = case.seen.selection.as_ref().and_then(|selection| {
-            let is_old =
-                |report: &Report| selection.earlier_events.iter().any(|(name, _)| *name == report.event.metadata.name);
+            let is_old = |report: &Report| selection.earlier_events.contains_key(&report.event.metadata.name);
             current().any(is_old).then_some(selection.at)
         });
-        let created = |report: &Report| report.event.metadata.creation_timestamp.as_deref().and_then(time::parse);
+        let created = |report: &Report| time::created(&report.event.metadata);
         let stored_at =
             written_at(&case.claim.metadata).filter(|at| current().filter_map(created).any(|old| old < *at));
         others
@@ -165,9 +162,14 @@ impl<'a> Report<'a> {
         let repeated = event.series.as_ref().map_or("", |series| &series.last_observed_time);
         let times = [&event.first_timestamp, &event.event_time, &event.last_timestamp, repeated].map(time::parse);
         let times = || times.into_iter().flatten();
-        let created = event.metadata.creation_timestamp.as_deref().and_then(time::parse).unwrap_or(fallback);
+        let created = time::created(&event.metadata).unwrap_or(fallback);
         let (first, last) = (times().min().unwrap_or(created), times().max().unwrap_or(created));
         Self { event, outcome: outcome(event), first, last }
+    }
+
+    /// Orders reports as the API server stored them, whatever the provisioner's clock says.
+    fn arrival(&self) -> Option<u128> {
+        self.event.metadata.resource_version.parse().ok()
     }
 
     fn count(&self) -> i64 {
@@ -176,10 +178,10 @@ impl<'a> Report<'a> {
 
     fn predates_selection(&self, case: &Case) -> bool {
         let event = &self.event.metadata;
-        let mut earlier = case.seen.selection.iter().flat_map(|selection| &selection.earlier_events);
+        let earlier = case.seen.selection.as_ref().and_then(|selection| selection.earlier_events.get(&event.name));
         Some(self.last) <= case.history.freed_at
             || written_at(event).is_some_and(|reported| Some(reported) < written_at(&case.claim.metadata))
-            || earlier.any(|(name, version)| *name == event.name && *version == event.resource_version)
+            || earlier == Some(&event.resource_version)
     }
 }
 

@@ -3,15 +3,17 @@
 use std::fmt;
 
 use berth_cluster::{Kind, Typed};
-use berth_model::{Metadata, excerpt, printable};
+use berth_model::{Metadata, printable};
 use berth_runtime::Attempt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::Repair;
 
-/// Keeps an Event within the API server's 1 KiB for all but the oddest text.
-const MAX_MESSAGE: usize = 900;
+/// The bytes that Kubernetes allows an Event's note.
+pub(crate) const MAX_MESSAGE: usize = 1024;
+/// The longest name of a node. `selected-node` itself may hold any text.
+pub const MAX_NAME: usize = 253;
 
 /// An object that may need a repair.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,6 +68,8 @@ pub struct Write {
     /// The precondition. `patch` holds it too, unless it is empty.
     pub resource_version: String,
     pub patch: Value,
+    /// The node that a pin ties the claim to, or that a release frees it from.
+    pub node: Option<String>,
     /// The Normal Event to leave once the patch is in.
     pub event: Notice,
 }
@@ -78,14 +82,14 @@ pub struct Notice {
     pub name: String,
     pub uid: String,
     pub reason: &'static str,
-    /// Printable.
+    /// Printable, and at most 1 KiB.
     pub message: String,
 }
 
 impl Notice {
     pub(crate) fn about<T: Typed>(object: &Metadata, reason: &'static str, message: &str) -> Self {
         let (namespace, name, uid) = (object.namespace.clone(), object.name.clone(), object.uid.clone());
-        Self { kind: T::KIND, namespace, name, uid, reason, message: excerpt(message, MAX_MESSAGE) }
+        Self { kind: T::KIND, namespace, name, uid, reason, message: clip(message, MAX_MESSAGE) }
     }
 }
 
@@ -97,7 +101,11 @@ impl Write {
         if !resource_version.is_empty() {
             patch["metadata"]["resourceVersion"] = resource_version.as_str().into();
         }
-        Self { repair, kind: T::KIND, namespace, name, resource_version, patch, event }
+        Self { repair, kind: T::KIND, namespace, name, resource_version, patch, node: None, event }
+    }
+
+    pub(crate) fn concerning(self, node: &str) -> Self {
+        Self { node: Some(node.into()), ..self }
     }
 }
 
@@ -116,4 +124,13 @@ impl Decision {
     pub(crate) fn wake_at(&mut self, time: Timestamp) {
         self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
     }
+}
+
+/// Printable text of at most `limit` bytes, which ends in `...` if it was cut.
+pub(crate) fn clip(text: &str, limit: usize) -> String {
+    let text = printable(text);
+    if text.len() <= limit {
+        return text.into_owned();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
 }

@@ -1,6 +1,7 @@
 //! What the controller writes down on a claim, so that a restart or a new leader loses nothing.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use berth_model::Claim;
 use jiff::Timestamp;
@@ -35,11 +36,21 @@ pub(crate) struct History {
     pub(crate) nodes: BTreeMap<String, Failures>,
 }
 
+/// Each kind has its own count: hand-backs add up in minutes, and must not keep a pod off a node for hours.
+#[derive(Clone, Copy)]
+pub(crate) enum Failure {
+    HandedBack,
+    GivenUp,
+}
+
 /// How often a node failed the claim, and how things stood the last time.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Failures {
-    pub(crate) count: u32,
+    #[serde(rename = "count")]
+    handed_back: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    given_up: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) class: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,17 +69,29 @@ impl History {
         })
     }
 
-    pub(crate) fn failures_on(&self, node: &str) -> u32 {
-        self.nodes.get(node).map_or(0, |failures| failures.count)
+    /// How long to keep off the node after one more such failure. It doubles with each.
+    pub(crate) fn backoff(&self, node: &str, failure: Failure) -> Duration {
+        let earlier = self.nodes.get(node);
+        let (first, most, count) = match failure {
+            Failure::HandedBack => (30, 600, earlier.map_or(0, |earlier| earlier.handed_back)),
+            // It outlasts `PATIENCE`, or two broken nodes would take turns and a third would never be tried.
+            Failure::GivenUp => (900, 7200, earlier.map_or(0, |earlier| earlier.given_up)),
+        };
+        Duration::from_secs(2_u64.saturating_pow(count).saturating_mul(first).min(most))
     }
 
-    pub(crate) fn count_failure(&mut self, node: &str) -> &mut Failures {
+    pub(crate) fn count_failure(&mut self, node: &str, failure: Failure) -> &mut Failures {
         if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(node) {
-            let least = self.nodes.iter().min_by_key(|(_, failures)| failures.count).map(|(name, _)| name.clone());
+            let least = self.nodes.iter().min_by_key(|(_, failures)| (failures.given_up, failures.handed_back));
+            let least = least.map(|(name, _)| name.clone());
             self.nodes.retain(|name, _| Some(name) != least.as_ref());
         }
         let failures = self.nodes.entry(node.into()).or_default();
-        failures.count = failures.count.saturating_add(1);
+        let count = match failure {
+            Failure::HandedBack => &mut failures.handed_back,
+            Failure::GivenUp => &mut failures.given_up,
+        };
+        *count = count.saturating_add(1);
         failures
     }
 

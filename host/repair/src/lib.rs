@@ -7,6 +7,7 @@ mod agenda;
 mod attempts;
 mod case;
 mod decision;
+mod helper;
 mod history;
 mod memory;
 mod pin;
@@ -26,9 +27,9 @@ pub use jiff::Timestamp;
 
 pub use agenda::Agenda;
 pub use attempts::{WRITTEN_AT, is_provisioning_event};
-pub use decision::{Decision, Notice, Subject, Write};
+pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
+pub use helper::helper_claim_names;
 pub use memory::Memory;
-pub use release::helper_claim_names;
 pub use settings::{Repair, Settings};
 
 /// What the controller does about one object at the time `now`, or why it does nothing.

@@ -2,18 +2,21 @@
 
 use std::collections::HashMap;
 
-use berth_cluster::{Cluster, Object};
+use berth_cluster::{Cluster, Object, Typed};
 use berth_model::{Claim, Node, StorageClass};
 use jiff::Timestamp;
 
+use crate::helper::Helpers;
 use crate::history::History;
 use crate::{Subject, reject};
 
-/// Holds only claims that have no volume yet.
+/// It belongs to one cluster, and must be told of each change to that.
 #[derive(Clone, Debug)]
 pub struct Memory {
     started: Timestamp,
+    /// Only those that have no volume yet.
     claims: HashMap<Subject, Seen>,
+    pub(crate) helpers: Helpers,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,14 +34,14 @@ pub(crate) struct Seen {
 #[derive(Clone, Debug)]
 pub(crate) struct Selection {
     pub(crate) at: Timestamp,
-    /// The name and resourceVersion of each Event from before. Order of arrival needs no agreement of clocks.
-    pub(crate) earlier_events: Vec<(String, String)>,
+    /// The resourceVersion of each Event from before, by name. Order of arrival needs no agreement of clocks.
+    pub(crate) earlier_events: HashMap<String, String>,
 }
 
 impl Memory {
     /// The memory of a controller that first saw the cluster at `started`.
     pub fn new(started: Timestamp) -> Self {
-        Self { started, claims: HashMap::new() }
+        Self { started, claims: HashMap::new(), helpers: Helpers::default() }
     }
 
     pub(crate) fn recall(&self, claim: &Claim) -> Seen {
@@ -81,6 +84,7 @@ impl Memory {
     }
 
     fn observe_claim(&mut self, cluster: &Cluster, before: Option<&Claim>, after: Option<&Claim>, now: Timestamp) {
+        self.helpers.observe(before, after);
         let after = after.filter(|claim| claim.spec.volume_name.is_empty());
         let same_claim = before.filter(|old| after.is_some_and(|new| new.metadata.uid == old.metadata.uid));
         if let (Some(old), None) = (before, same_claim) {
@@ -92,7 +96,7 @@ impl Memory {
         seen.node = claim.selected_node().map(Into::into);
 
         if let Some(old) = same_claim.filter(|old| old.selected_node() != claim.selected_node()) {
-            let events = cluster.events_about("PersistentVolumeClaim", &claim.metadata).map(|event| &event.metadata);
+            let events = cluster.events_about(&Claim::KIND.name, &claim.metadata).map(|event| &event.metadata);
             let earlier_events = events.map(|event| (event.name.clone(), event.resource_version.clone())).collect();
             seen.selection = Some(Selection { at: now, earlier_events });
 

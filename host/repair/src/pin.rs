@@ -5,9 +5,10 @@ use berth_model::{Claim, Pod, Snapshot, SourceKind, Volume, topology_allows};
 use serde_json::json;
 
 use crate::case::Case;
+use crate::decision::{MAX_NAME, clip};
+use crate::history::Failure;
 use crate::reach::{self, Reach};
-use crate::time::{self, Backoff};
-use crate::{Decision, Notice, Repair, Write, reject};
+use crate::{Decision, Notice, Repair, Write, reject, time};
 
 /// With it, Kubernetes frees the volume again should the claim end up with another.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
@@ -110,10 +111,11 @@ fn is_filled_from_own_pod(case: &Case) -> bool {
 fn step<'a>(case: &Case<'a>, node: &str, taken: &[&str], decision: &mut Decision) -> Step<'a> {
     let reserved = case.cluster.volumes_reserved_for(case.claim).next();
     let is_open = reserved.is_none() && case.claim.selected_node().is_none();
-    if is_open && pinned_pods(case).any(|pod| pod.spec.node_name != node) {
-        let pods: Vec<_> =
-            pinned_pods(case).map(|pod| format!("{} on {}", pod.metadata.name, pod.spec.node_name)).collect();
-        return Step::Refuse(format!("its pods are pinned to different nodes: {}", berth_model::first_few(&pods, 4)));
+    if is_open && let Some(elsewhere) = pinned_pods(case).find(|pod| pod.spec.node_name != node) {
+        // Listing or counting them would change the text, and so warn every pod again, whenever one came or went.
+        let two = pinned_pods(case).find(|pod| pod.spec.node_name == node).into_iter().chain([elsewhere]);
+        let two: Vec<_> = two.map(|pod| format!("{} on {}", pod.metadata.name, pod.spec.node_name)).collect();
+        return Step::Refuse(format!("its pods are pinned to different nodes, such as {}", two.join(" and ")));
     }
     match (reserved, case.claim.selected_node()) {
         (Some(volume), _) if case.node(node).is_some_and(|node| !volume.is_reachable_from(&node.metadata.labels)) => {
@@ -121,7 +123,9 @@ fn step<'a>(case: &Case<'a>, node: &str, taken: &[&str], decision: &mut Decision
         }
         (Some(_), _) => Step::Nothing,
         (None, Some(selected)) if pinned_pods(case).all(|pod| pod.spec.node_name == selected) => Step::Nothing,
-        (None, Some(selected)) => Step::Refuse(format!("the node {selected:?} is already selected for it")),
+        (None, Some(selected)) => {
+            Step::Refuse(format!("the node \"{}\" is already selected for it", clip(selected, MAX_NAME)))
+        }
         (None, None) => placement(case, node, taken, decision),
     }
 }
@@ -165,19 +169,19 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
     }
     if let Some((_, at)) = reject::unrecorded_hand_back(case).filter(|(other, _)| other == node) {
         // This is the whole backoff when rejections are switched off.
-        let until = time::after(at, Backoff::HANDED_BACK.after(history.failures_on(node)));
+        let until = time::after(at, history.backoff(node, Failure::HandedBack));
         if case.now < until || case.settings.allows(Repair::Reject) {
             decision.wake_at(if case.now < until { until } else { time::after(case.now, time::POLL) });
             return decision.say(&back_off);
         }
-        history.count_failure(node);
+        history.count_failure(node, Failure::HandedBack);
         history.note_freed(at);
     }
     history.pinned = Some(node.clone());
     let what = format!("the node {node}: the pod {} is pinned to it, so no scheduler will", pod.metadata.name);
     let event = case.notice("NodeSelected", &format!("Selected {what}"));
     let write = case.write(Repair::Pin, json!({SELECTED_NODE: node}), &history, event);
-    decision.propose(write, &format!("would select {what}"));
+    decision.propose(write.concerning(node), &format!("would select {what}"));
 }
 
 fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
@@ -193,5 +197,5 @@ fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
         "apiVersion": "v1", "kind": "PersistentVolumeClaim",
         "namespace": claim.namespace, "name": claim.name, "uid": claim.uid,
     }});
-    decision.propose(write, &format!("would reserve {what}"));
+    decision.propose(write.concerning(&pod.spec.node_name), &format!("would reserve {what}"));
 }

@@ -2,15 +2,14 @@
 
 use berth_cluster::Typed;
 use berth_model::annotations::{REJECTED_NODES, RejectedNode, parse_rejected_nodes};
-use berth_model::{Claim, Event, StorageCapacity, first_few};
+use berth_model::{Claim, Event, StorageCapacity, excerpt, first_few};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::attempts::{Attempts, HandBack};
 use crate::case::Case;
-use crate::history::History;
-use crate::time::{self, Backoff};
-use crate::{Decision, Repair, retry};
+use crate::history::{Failure, History};
+use crate::{Decision, Repair, retry, time};
 
 pub(crate) fn listed(claim: &Claim) -> Result<Vec<RejectedNode>, serde_json::Error> {
     claim.metadata.annotations.get(REJECTED_NODES).map_or(Ok(Vec::new()), parse_rejected_nodes)
@@ -24,6 +23,7 @@ pub(crate) fn expiry(entry: &RejectedNode) -> Option<Timestamp> {
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let entries = listed(case.claim).unwrap_or_else(|error| {
         if case.is_pending() {
+            let error = excerpt(&error.to_string(), 200);
             let message = format!("{REJECTED_NODES} is malformed and so has no effect: {error}. Correct or delete it.");
             decision.warnings.push(case.notice("InvalidAnnotation", &message));
         }
@@ -34,7 +34,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if let Some((node, at)) = handed_back.filter(|(node, _)| entries.iter().all(|entry| entry.node != *node)) {
         let mut history = case.history.clone();
         history.note_freed(at);
-        let (list, until) = add(case, &node, Backoff::HANDED_BACK, &mut history);
+        let (list, until) = add(case, &node, Failure::HandedBack, &mut history);
         let what =
             format!("the node {node} for {}: the provisioner handed the claim back", time::remaining(case.now, until));
         let event = case.notice("NodeRejected", &format!("Rejected {what}"));
@@ -61,9 +61,9 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 }
 
 /// The list with `node` in it, and when that entry expires.
-pub(crate) fn add(case: &Case, node: &str, backoff: Backoff, history: &mut History) -> (Value, Timestamp) {
-    let until = time::whole_seconds(time::after(case.now, backoff.after(history.failures_on(node))));
-    let failures = history.count_failure(node);
+pub(crate) fn add(case: &Case, node: &str, failure: Failure, history: &mut History) -> (Value, Timestamp) {
+    let until = time::whole_seconds(time::after(case.now, history.backoff(node, failure)));
+    let failures = history.count_failure(node, failure);
     (failures.class, failures.capacity) = (case.class().map(retry::revision), capacity(case, node));
 
     let mut entries = listed(case.claim).unwrap_or_default();

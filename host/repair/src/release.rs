@@ -2,20 +2,17 @@
 
 use berth_cluster::Typed;
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Claim, Event, Node, Pod, Volume, qualified_name};
+use berth_model::{Event, Node, Pod, Volume, qualified_name};
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
+use crate::decision::{MAX_MESSAGE, MAX_NAME, clip};
+use crate::history::Failure;
 use crate::reach::{self, Reach};
-use crate::time::{self, Backoff, PATIENCE};
-use crate::{Decision, Repair, reject};
-
-/// The claims through which volume populators and CDI fill the claim with this UID. They may be in any namespace.
-pub fn helper_claim_names(uid: &str) -> [String; 2] {
-    [format!("prime-{uid}"), format!("tmp-pvc-{uid}")]
-}
+use crate::time::{self, PATIENCE};
+use crate::{Decision, Notice, Repair, helper, pin, reject};
 
 /// A row of the table that allows a release.
 struct Grounds {
@@ -29,17 +26,14 @@ type Refusal = String;
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
-    let shown = if node.is_empty() { "\"\" (the annotation is empty)" } else { node };
+    let shown = show(node);
     if !case.settings.allows(Repair::Release) {
         return decision.say(&format!("would keep the node {shown}: releases are switched off"));
     }
     if let Err(reason) = case.require::<Event>().and(case.require::<Pod>()).and(case.require::<Volume>()) {
         return case.cannot_tell(&reason, decision);
     }
-    let grounds = check_unused(case, node)
-        .and_then(|()| consult_table(case, node, decision))
-        .and_then(|grounds| check_no_helper(case).map(|()| grounds));
-    match grounds {
+    match check_unused(case, node).and_then(|()| consult_table(case, node, decision)) {
         Err(why) => {
             decision.say(&format!("would keep the node {shown}: {why}"));
             case.poll(decision);
@@ -49,34 +43,30 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             decision.say(&format!("would release the node {shown} in {wait}, if nothing changes: {why}"));
             decision.wake_at(not_before);
         }
-        Ok(grounds) => release(case, shown, &grounds, decision),
+        Ok(grounds) => release(case, node, &grounds, decision),
     }
 }
 
+fn show(node: &str) -> String {
+    if node.is_empty() { "\"\" (the annotation is empty)".into() } else { clip(node, MAX_NAME) }
+}
+
+/// What forbids a release whatever the table says, and so also the advice to make one by hand.
 fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
     if let Some(volume) = case.cluster.volumes_reserved_for(case.claim).next() {
         return Err(format!("the volume {} already names the claim", volume.metadata.name));
     }
     // A pod that is being deleted still counts: its kubelet may not have stopped it yet.
     let is_there = |pod: &&Pod| !node.is_empty() && pod.spec.node_name == node && !pod.is_finished();
-    match case.cluster.pods_using(case.claim).find(is_there) {
-        Some(pod) => Err(format!("the pod {} on that node uses the claim", pod.metadata.name)),
-        None => Ok(()),
+    if let Some(pod) = case.cluster.pods_using(case.claim).find(is_there) {
+        return Err(format!("the pod {} on that node uses the claim", pod.metadata.name));
     }
-}
-
-/// Goes through every claim, so it is left until all else allows a release.
-fn check_no_helper(case: &Case) -> Result<(), Refusal> {
-    let own = &case.claim.metadata;
-    let helpers = helper_claim_names(&own.uid);
-    let helped = helper_claim_names("").into_iter().find_map(|prefix| own.name.strip_prefix(&prefix));
-    for other in case.cluster.all::<Claim>().map(|claim| &claim.metadata) {
-        let name = || qualified_name(&other.namespace, &other.name);
-        if helpers.contains(&other.name) {
-            return Err(format!("the helper claim {} exists", name()));
-        } else if helped == Some(&other.uid) {
-            return Err(format!("it is a helper of the claim {}, whose populator chose the node", name()));
-        }
+    if let Some(helper) = case.helper() {
+        return Err(format!("the helper claim {helper} exists"));
+    }
+    if let Some(helped) = helper::helped_by(case.cluster, case.claim) {
+        let name = qualified_name(&helped.metadata.namespace, &helped.metadata.name);
+        return Err(format!("it is a helper of the claim {name}, whose populator chose the node"));
     }
     Ok(())
 }
@@ -93,6 +83,12 @@ fn consult_table(case: &Case, name: &str, decision: &mut Decision) -> Result<Gro
             grounds(format!("the node is gone, and provisioning failed with {code}"), after_grace)
         }
         (None, Progress::Started { last } | Progress::Unsettled { last }) => {
+            // Each new attempt puts the release off, and the provisioner may never stop.
+            if after_grace < last && case.now < after_patience(last) {
+                let why = "it is gone, but attempts go on and may be left running. It is released after 10 minutes \
+                           without one";
+                decision.warnings.push(warning(case, name, why));
+            }
             let why = "the node is gone, and its last attempt had 10 minutes to finish; it may have left a disk behind";
             grounds(why.into(), after_patience(last))
         }
@@ -146,7 +142,7 @@ fn other_node(case: &Case, current: &str) -> Result<String, Refusal> {
             if let Some(node) = feasible_without(case, pod, current)? {
                 return Ok(node);
             }
-        } else if rejected.iter().all(|entry| entry.node != *pinned) && crate::pin::could_use(case, pinned) {
+        } else if rejected.iter().all(|entry| entry.node != *pinned) && pin::could_use(case, pinned) {
             return Ok(pinned.clone());
         }
     }
@@ -158,7 +154,7 @@ fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Option<Stri
     let is_stuck_too = |sibling: &Case| {
         sibling.claim.selected_node() == Some(current)
             && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
-            && check_unused(sibling, current).and_then(|()| check_no_helper(sibling)).is_ok()
+            && check_unused(sibling, current).is_ok()
     };
     let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
     let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
@@ -186,19 +182,28 @@ fn leave_to_a_person(case: &Case, node: &Node, progress: Progress, decision: &mu
     if let Progress::Started { last } = progress {
         warn_at = warn_at.max(time::after(last, allowance));
     }
-    let claim = &case.claim.metadata;
-    let advice = format!(
-        "Check the provisioner's log, and that the storage system holds no volume for the claim. Then release it with: \
-         kubectl annotate pvc -n {} {} {SELECTED_NODE}-",
-        claim.namespace, claim.name
-    );
     if case.now < warn_at {
         decision.wake_at(warn_at);
     } else {
-        let message = format!("Keeping the node {}: {}. {advice}", node.metadata.name, berth_model::excerpt(&why, 350));
-        decision.warnings.push(case.notice("ReleaseRefused", &message));
+        decision.warnings.push(warning(case, &node.metadata.name, &why));
     }
-    format!("{why}. {advice} (a release during an attempt can leak a volume)")
+    format!("{why}. {} (a release during an attempt can leak a volume)", advice(case))
+}
+
+/// If it is too long, the reason is cut, and never the command.
+fn warning(case: &Case, node: &str, why: &str) -> Notice {
+    let advice = format!(". {}", advice(case));
+    let reason = clip(&format!("Keeping the node {}: {why}", show(node)), MAX_MESSAGE.saturating_sub(advice.len()));
+    case.notice("ReleaseRefused", &(reason + &advice))
+}
+
+fn advice(case: &Case) -> String {
+    let claim = &case.claim.metadata;
+    format!(
+        "Check the provisioner's log, and that the storage system holds no volume for the claim. Then release it with: \
+         kubectl annotate pvc -n {} {} {SELECTED_NODE}-",
+        claim.namespace, claim.name
+    )
 }
 
 fn release(case: &Case, node: &str, grounds: &Grounds, decision: &mut Decision) {
@@ -206,12 +211,13 @@ fn release(case: &Case, node: &str, grounds: &Grounds, decision: &mut Decision) 
     history.releases = history.releases.wrapping_add(1);
     history.note_freed(Attempts::of(case).latest_time().map_or(case.now, |latest| latest.max(case.now)));
     let mut annotations = json!({SELECTED_NODE: null});
-    let mut what = format!("the node {node}: {}", grounds.why);
+    let mut what = format!("the node {}: {}", show(node), grounds.why);
     if grounds.rejects_node && case.settings.allows(Repair::Reject) {
-        let (list, until) = reject::add(case, node, Backoff::GIVEN_UP, &mut history);
+        let (list, until) = reject::add(case, node, Failure::GivenUp, &mut history);
         annotations[REJECTED_NODES] = list;
         what += &format!("; {node} stays rejected for {}", time::remaining(case.now, until));
     }
     let event = case.notice("NodeReleased", &format!("Released {what}"));
-    decision.propose(case.write(Repair::Release, annotations, &history, event), &format!("would release {what}"));
+    let write = case.write(Repair::Release, annotations, &history, event);
+    decision.propose(write.concerning(node), &format!("would release {what}"));
 }

@@ -1,6 +1,6 @@
 //! A fixed class: any update of a claim makes the provisioner retry, but a change of its class does not.
 
-use berth_model::{Metadata, StorageClass};
+use berth_model::StorageClass;
 use serde_json::json;
 
 use crate::case::Case;
@@ -15,9 +15,8 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(class) = case.class().filter(|class| class.can_provision() && case.settings.allows(Repair::Retry)) else {
         return;
     };
-    let created = |object: &Metadata| object.creation_timestamp.as_deref().and_then(time::parse);
-    let is_newer =
-        created(&class.metadata).zip(created(&case.claim.metadata)).is_some_and(|(class, claim)| class > claim);
+    let created = time::created(&class.metadata).zip(time::created(&case.claim.metadata));
+    let is_newer = created.is_some_and(|(class, claim)| class > claim);
     let revision = revision(class);
     let is_due = match &case.history.retried_for {
         Some(earlier) => *earlier != revision,

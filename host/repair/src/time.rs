@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use berth_model::Metadata;
 use jiff::{SignedDuration, Timestamp};
 
 /// How long provisioning must have failed, or been silent, before it is given up.
@@ -11,6 +12,10 @@ pub(crate) const POLL: Duration = Duration::from_secs(30);
 
 pub(crate) fn parse(text: &str) -> Option<Timestamp> {
     text.parse().ok()
+}
+
+pub(crate) fn created(object: &Metadata) -> Option<Timestamp> {
+    object.creation_timestamp.as_deref().and_then(parse)
 }
 
 pub(crate) fn after(start: Timestamp, wait: Duration) -> Timestamp {
@@ -26,21 +31,4 @@ pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
 pub(crate) fn remaining(now: Timestamp, until: Timestamp) -> String {
     let left = until.duration_since(now);
     format!("{:#}", SignedDuration::from_secs(left.as_secs().saturating_add(i64::from(left.subsec_nanos() > 0))))
-}
-
-/// A wait that doubles with each failure.
-#[derive(Clone, Copy)]
-pub(crate) struct Backoff {
-    first: Duration,
-    most: Duration,
-}
-
-impl Backoff {
-    pub(crate) const HANDED_BACK: Self = Self { first: Duration::from_secs(30), most: Duration::from_secs(600) };
-    /// Outlasts [`PATIENCE`], or two broken nodes would take turns and a third would never be tried.
-    pub(crate) const GIVEN_UP: Self = Self { first: Duration::from_secs(900), most: Duration::from_secs(7200) };
-
-    pub(crate) fn after(self, earlier_failures: u32) -> Duration {
-        self.first.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(self.most)
-    }
 }

@@ -74,6 +74,7 @@ steps:
 - {at: 10s, delete: node/n1}
 expect:
 - {claim: data, annotations: {volume.kubernetes.io/selected-node: n1}, until: 30m}
+- {claim: data, event: {reason: ReleaseRefused, message: "it is gone, but attempts go on"}, by: 2m}
 ---
 name: a failing node is kept if no other is feasible
 files: [../manifests/three-nodes.yaml]

@@ -143,3 +143,13 @@ fn the_backoff_grows_whether_or_not_rejections_are_on_or_the_hand_back_is_seen()
         }
     }
 }
+
+#[test]
+fn one_more_pod_that_disagrees_costs_one_more_warning() {
+    let mut world = pinned();
+    for index in 1..10 {
+        world.pod(&format!("other{index}"), "n2", &["data"]);
+        world.run(0);
+        assert_eq!(world.warnings.len(), index + 1);
+    }
+}

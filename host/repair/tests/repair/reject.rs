@@ -2,7 +2,7 @@ use berth_model::annotations::{REJECTED_NODES, parse_rejected_nodes};
 use berth_model::{Node, StorageCapacity};
 use serde_json::json;
 
-use crate::world::{KEY, STARTED, World};
+use crate::world::{HISTORY, KEY, STARTED, World};
 
 fn selected() -> World {
     let mut world = World::new();
@@ -102,7 +102,7 @@ fn a_persons_entries_stay() {
 fn malformed_annotations_do_not_stop_a_repair() {
     let mut world = selected();
     world.annotate("data", REJECTED_NODES, Some("n1, n2"));
-    world.annotate("data", "berth.sched/repair-history", Some("{"));
+    world.annotate("data", HISTORY, Some("{"));
     world.run(0);
     assert_eq!(world.warnings, ["InvalidAnnotation"]);
     world.select(None);

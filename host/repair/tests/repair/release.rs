@@ -2,7 +2,7 @@ use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
 use berth_model::{Claim, Event, Node, Pod};
 use serde_json::json;
 
-use crate::world::{STARTED, World, from_source};
+use crate::world::{HISTORY, STARTED, World, from_source};
 
 #[derive(Clone, Copy, Debug)]
 enum Place {
@@ -210,4 +210,56 @@ fn an_error_from_before_a_move_during_downtime_does_not_count() {
     world.put::<Claim>("data", written_at("2030-01-01T00:00:01Z"));
     world.restart();
     assert_eq!(world.seconds_to_release(), None);
+}
+
+#[test]
+fn a_person_is_warned_once_if_attempts_go_on_for_a_node_that_is_gone() {
+    for (attempts, expected) in [(1, &[][..]), (5, &["ReleaseRefused"])] {
+        let mut world = stuck(Gone);
+        for _ in 0..attempts {
+            world.report("data", STARTED);
+            world.run(10);
+            world.report("data", "DeadlineExceeded");
+            world.run(300);
+        }
+        assert_eq!(world.seconds_to_release(), Some(300));
+        assert_eq!(world.warnings, expected, "{attempts} attempts");
+    }
+}
+
+#[test]
+fn nobody_is_advised_to_release_a_helper_or_the_claim_that_it_fills() {
+    for restart in [false, true] {
+        let mut world = stuck(InReach);
+        world.run(0);
+        world.claim("prime-uid-data", json!({"metadata": {"annotations": {SELECTED_NODE: "n1"}}}));
+        if restart {
+            world.restart();
+        }
+        world.run(1000);
+        assert!(world.warnings.is_empty(), "{:?}", world.warnings);
+        assert!(world.ask("data").summary.ends_with("the helper claim default/prime-uid-data exists."));
+        assert!(world.ask("prime-uid-data").summary.contains("it is a helper of the claim default/data"));
+
+        world.delete::<Claim>("prime-uid-data");
+        world.run(30);
+        assert_eq!(world.warnings, ["ReleaseRefused"]);
+    }
+}
+
+#[test]
+fn hand_backs_do_not_lengthen_the_rejection_after_a_release() {
+    for (stored, wait) in [(json!({"count": 5}), "15m"), (json!({"count": 0, "givenUp": 1}), "30m")] {
+        let mut world = stuck(InReach);
+        let history = json!({"version": 1, "uid": "uid-data", "nodes": {"n1": stored}});
+        world.annotate("data", HISTORY, Some(&history.to_string()));
+        world.report("data", "Internal");
+        assert_eq!(world.seconds_to_release(), Some(600));
+        let message = &world.writes[0].event.message;
+        assert!(message.ends_with(&format!("n1 stays rejected for {wait}")), "{message}");
+
+        let history: serde_json::Value = serde_json::from_str(world.annotation("data", HISTORY).unwrap()).unwrap();
+        assert_eq!(history["nodes"]["n1"]["count"], stored["count"]);
+        assert_eq!(history["nodes"]["n1"]["givenUp"], stored["givenUp"].as_u64().unwrap_or(0) + 1);
+    }
 }

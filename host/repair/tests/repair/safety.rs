@@ -1,5 +1,6 @@
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
+use berth_repair::Notice;
 use serde_json::json;
 
 use crate::world::{STARTED, World, from_source};
@@ -73,5 +74,26 @@ fn extreme_times_and_hostile_text_do_no_harm() {
         world.put::<Event>("data.started", json!({"lastTimestamp": time, "count": i32::MAX}));
         let summary = world.ask("data").summary;
         assert!(summary.contains(r"would release the node gone\u{1b}[2J in "), "{summary}");
+    }
+}
+
+#[test]
+fn an_event_keeps_its_reason_and_its_command_whatever_the_names() {
+    let (mut world, claim) = (World::new(), "c".repeat(253));
+    world.claim(&claim, json!({}));
+    world.annotate(&claim, SELECTED_NODE, Some(&"ü\u{1b}\n".repeat(50_000)));
+    world.pod("app", "n1", &[&claim]);
+    world.run(10);
+    world.now += std::time::Duration::from_secs(60);
+    world.report(&claim, "Aborted");
+    let warnings = world.ask(&claim).warnings;
+    world.run(600);
+
+    let notices: Vec<_> = warnings.iter().chain([&world.writes[0].event]).collect();
+    let endings = [format!("{claim} {SELECTED_NODE}-"), "is already selected for it".into(), "a disk behind".into()];
+    assert_eq!(notices.len(), endings.len());
+    for (Notice { message, .. }, ending) in notices.into_iter().zip(endings) {
+        assert!(message.len() <= 1024 && !message.contains(char::is_control), "{message:?}");
+        assert!(message.ends_with(&ending), "{message}");
     }
 }

@@ -11,6 +11,7 @@ use berth_runtime::{EMBEDDED, Options, Plugin};
 use serde_json::{Value, json};
 
 pub const DRIVER: &str = "hostpath.csi.k8s.io";
+pub const HISTORY: &str = "berth.sched/repair-history";
 pub const KEY: &str = "topology.hostpath.csi/node";
 pub const STARTED: &str = "started";
 
