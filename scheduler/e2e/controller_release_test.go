@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,17 @@ var releaseCases = map[string]func(*repairSite){
 	},
 	"gone, timed out just now: kept": func(s *repairSite) {
 		s.expectKept(s.stranded("DeadlineExceeded", 0))
+	},
+	"gone, and attempts go on timing out: warned": func(s *repairSite) {
+		claim := s.stranded("DeadlineExceeded", 0)
+		// A time after the grace, however long the controller takes to see the node go.
+		s.report(claim, "DeadlineExceeded", -testenv.Timeout)
+		s.awaitEvent(claim, "Warning ReleaseRefused", "it is gone", "kubectl annotate pvc -n "+s.name+" data")
+		s.expectKept(claim)
+	},
+	"not a node's name at all: released": func(s *repairSite) {
+		claim := s.claim(testenv.Node(strings.Repeat("\x1b[2J", 30_000)))
+		s.awaitEvent(claim, "Normal NodeReleased", `\u{1b}[2J`, "the node is gone")
 	},
 	"gone, started long ago: released": func(s *repairSite) {
 		s.awaitReleased(s.stranded(attemptStarted, longAgo), "gone", "left a disk")

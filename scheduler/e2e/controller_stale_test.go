@@ -21,7 +21,7 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
-func TestControllerNeverReleasesOnAStaleCache(t *testing.T) {
+func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	proxy := startLaggingProxy(f)
 	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)
@@ -55,6 +55,35 @@ func TestControllerNeverReleasesOnAStaleCache(t *testing.T) {
 		controller.awaitLog(s.Fixture, s.name+"/data: not released")
 		s.expectKept(claim)
 	})
+	t.Run("no volume is reserved for a claim that is gone", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		volume, claim := s.freeVolume("free", s.a, "1Gi"), s.claim(nil)
+		s.settle()
+		catchUp := proxy.hold(t, "persistentvolumeclaims")
+		s.Patch(claim, testenv.Fields{"metadata": testenv.Fields{"finalizers": nil}})
+		s.Delete(claim)
+		s.Create(s.pod("app", s.a))
+		controller.awaitLog(s.Fixture, s.name+"/data: not pinned")
+		catchUp()
+		s.settle()
+		expectNoWrite(s.Fixture, volume)
+	})
+	t.Run("a claim does not get the node of a pod that was replaced", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		first := s.pod("app", s.a)
+		s.Create(first)
+		s.settle()
+		catchUp := proxy.hold(t, "pods")
+		s.Delete(first)
+		s.Create(s.pod("app", s.b))
+		claim := s.claim(nil)
+		controller.awaitLog(s.Fixture, s.name+"/data: not pinned")
+		catchUp()
+		s.awaitPinned(claim, s.b)
+		if controller.metric(s.Fixture, "pins_withheld_total") == 0 {
+			t.Error("no withheld pin was counted")
+		}
+	})
 	t.Run("a write from a stale claim is refused", func(t *testing.T) {
 		s := newRepairSite(f.For(t))
 		claim := s.claim(nil)
@@ -62,7 +91,8 @@ func TestControllerNeverReleasesOnAStaleCache(t *testing.T) {
 		catchUp := proxy.hold(t, "persistentvolumeclaims")
 		s.Annotate(claim, testenv.SelectedNode, s.a.Name)
 		conflicts := controller.metric(s.Fixture, "writes_total", `result="conflict"`)
-		s.Create(s.pod("app", s.b))
+		// The touch that follows has no fresh read before it, so only its precondition can stop it.
+		s.Annotate(s.class, "example.com/fixed", "yes")
 		s.Eventually("a conflict", func(context.Context) error {
 			if controller.metric(s.Fixture, "writes_total", `result="conflict"`) == conflicts {
 				return errors.New("there is none")

@@ -14,6 +14,7 @@ pub(crate) struct Metrics {
     pub(crate) leader: Gauge,
     pub(crate) pending: Gauge,
     pub(crate) decisions: Counter,
+    pub(crate) pins_withheld: Counter,
     pub(crate) releases_withheld: Counter,
     pub(crate) events_lost: Counter,
     readable: Family<Labels<1>, Gauge>,
@@ -33,6 +34,7 @@ impl Metrics {
         registry.register("decisions", "Times that an object was looked at", metrics.decisions.clone());
         registry.register("writes", "Writes, by repair and result", metrics.writes.clone());
         registry.register("warnings", "Warnings, by the reason of their Event", metrics.warnings.clone());
+        registry.register("pins_withheld", "Pins that a fresh read did not confirm", metrics.pins_withheld.clone());
         registry.register(
             "releases_withheld",
             "Releases that a fresh read did not confirm",

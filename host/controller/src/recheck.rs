@@ -1,74 +1,96 @@
-//! Asks the API server, just before a release, whether the cache is right about all that makes it safe.
+//! Asks the API server, just before a pin or a release, whether the cache is right about what makes it safe.
+//! A write's precondition covers only the object that is written.
 
 use berth_cluster::{Cluster, Kind, Typed};
 use berth_live::{Api, Error, Scope};
 use berth_model::{Claim, Event, Labels, Node, Pod, Volume};
-use berth_repair::{helper_claim_names, is_provisioning_event};
+use berth_repair::{MAX_NAME, Repair, Subject, helper_claim_names, is_provisioning_event};
 
 use crate::trim::trim;
 
-/// What the safety of a release rests on.
+/// What the safety of a pin or a release rests on.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Premises {
+    pub(crate) repair: Repair,
     namespace: String,
     name: String,
+    /// Kubernetes reclaims a volume that is reserved for a claim that is gone, which may delete its data.
     uid: String,
     version: String,
     node_name: String,
+    /// The unfinished pods on that node that use the claim: their UIDs, and whether they are being deleted.
+    pods: Vec<(String, bool)>,
+    /// Absent for a pin, which takes volumes and nodes from the cache as the scheduler does.
+    provisioning: Option<Provisioning>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Provisioning {
     /// Its UID and labels.
     node: Option<(String, Labels)>,
     /// Their names and resourceVersions.
     events: Vec<(String, String)>,
-    is_used_on_node: bool,
     has_volume: bool,
 }
 
 impl Premises {
-    /// Absent if the claim is gone or has no node.
-    pub(crate) fn of(cluster: &Cluster, namespace: &str, name: &str) -> Option<Self> {
+    /// Absent if the claim is gone.
+    pub(crate) fn of(cluster: &Cluster, subject: &Subject, repair: Repair, node_name: &str) -> Option<Self> {
+        let Subject::Claim { namespace, name } = subject else { return None };
         let claim: &Claim = cluster.get(namespace, name)?;
-        let node_name = claim.selected_node()?;
-        let node = cluster.get::<Node>("", node_name).map(|node| &node.metadata);
-        let events =
-            cluster.events_about(&Claim::KIND.name, &claim.metadata).filter(|event| is_provisioning_event(event));
-        let is_on_node = |pod: &Pod| !node_name.is_empty() && pod.spec.node_name == node_name && !pod.is_finished();
+        let is_on_node = |pod: &&Pod| !node_name.is_empty() && pod.spec.node_name == node_name && !pod.is_finished();
+        let pods = cluster.pods_using(claim).filter(is_on_node).map(|pod| &pod.metadata);
         Some(Self {
-            namespace: namespace.into(),
-            name: name.into(),
+            repair,
+            namespace: namespace.clone(),
+            name: name.clone(),
             uid: claim.metadata.uid.clone(),
             version: claim.metadata.resource_version.clone(),
             node_name: node_name.into(),
-            node: node.map(|node| (node.uid.clone(), node.labels.clone())),
-            events: events
-                .map(|event| (event.metadata.name.clone(), event.metadata.resource_version.clone()))
-                .collect(),
-            is_used_on_node: cluster.pods_using(claim).any(is_on_node),
-            has_volume: cluster.volumes_reserved_for(claim).next().is_some(),
+            pods: pods.map(|pod| (pod.uid.clone(), pod.is_being_deleted())).collect(),
+            provisioning: (repair == Repair::Release).then(|| Provisioning::of(cluster, claim, node_name)),
         })
     }
 
-    /// Whether consistent reads show the same, and no helper claim.
+    /// Whether consistent reads show the same, and for a release no helper claim.
     pub(crate) async fn hold(&self, api: &Api) -> Result<bool, Error> {
-        let Self { namespace, name, uid, node_name, .. } = self;
+        let Self { repair, namespace, name, uid, node_name, .. } = self;
+        let is_release = self.provisioning.is_some();
         let mut fresh = Fresh { api, cluster: Cluster::new(&[]) };
-        // No field selector finds a volume by its claim, so this is the slow read and goes first.
-        fresh.read(Volume::KIND, "", String::new(), name).await?;
-        for helper in helper_claim_names(uid) {
-            fresh.read(Claim::KIND, "", selector("metadata.name", &helper), "").await?;
+        if is_release {
+            // No field selector finds a volume by its claim, so this is the slow read and goes first.
+            fresh.read(Volume::KIND, "", String::new(), name).await?;
+            for helper in helper_claim_names(uid) {
+                fresh.read(Claim::KIND, "", selector("metadata.name", &helper), "").await?;
+            }
+            if fresh.cluster.all::<Claim>().next().is_some() {
+                return Ok(false);
+            }
         }
-        if fresh.cluster.all::<Claim>().next().is_some() {
-            return Ok(false);
-        }
-        if !node_name.is_empty() {
+        if could_be_a_name(node_name) {
             fresh.read(Pod::KIND, namespace, selector("spec.nodeName", node_name), "").await?;
-        }
-        // The API server refuses to look for what cannot be a name, and no node has such a one.
-        if !node_name.contains(['/', '%']) && !matches!(node_name.as_str(), "" | "." | "..") {
-            fresh.read(Node::KIND, "", selector("metadata.name", node_name), "").await?;
+            if is_release {
+                fresh.read(Node::KIND, "", selector("metadata.name", node_name), "").await?;
+            }
         }
         fresh.read(Claim::KIND, namespace, selector("metadata.name", name), "").await?;
-        fresh.read(Event::KIND, namespace, selector("involvedObject.name", name), "").await?;
-        Ok(Self::of(&fresh.cluster, namespace, name).as_ref() == Some(self))
+        if is_release {
+            fresh.read(Event::KIND, namespace, selector("involvedObject.name", name), "").await?;
+        }
+        Ok(Self::of(&fresh.cluster, &Subject::claim(namespace, name), *repair, node_name).as_ref() == Some(self))
+    }
+}
+
+impl Provisioning {
+    fn of(cluster: &Cluster, claim: &Claim, node_name: &str) -> Self {
+        let node = cluster.get::<Node>("", node_name).map(|node| &node.metadata);
+        let events = cluster.events_about(&Claim::KIND.name, &claim.metadata);
+        let events = events.filter(|event| is_provisioning_event(event)).map(|event| &event.metadata);
+        Self {
+            node: node.map(|node| (node.uid.clone(), node.labels.clone())),
+            events: events.map(|event| (event.name.clone(), event.resource_version.clone())).collect(),
+            has_volume: cluster.volumes_reserved_for(claim).next().is_some(),
+        }
     }
 }
 
@@ -90,6 +112,11 @@ impl Fresh<'_> {
         }
         Ok(())
     }
+}
+
+/// A request for anything else may be refused, and no node has such a name.
+fn could_be_a_name(text: &str) -> bool {
+    text.len() <= MAX_NAME && !text.contains(['/', '%']) && !matches!(text, "" | "." | "..")
 }
 
 fn selector(field: &str, value: &str) -> String {

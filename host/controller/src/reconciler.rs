@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Cluster, Kind};
-use berth_repair::{Decision, Repair, Settings, Subject, Timestamp, Write, decide};
+use berth_repair::{Decision, Settings, Subject, Timestamp, Write, decide};
 use berth_runtime::Plugin;
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use tokio::sync::{mpsc, oneshot};
@@ -173,8 +173,8 @@ impl Reconciler {
                 }
             }
             Some(_) if self.unseen.iter().any(|(other, _)| *other == subject) => self.postpone(subject, RETRY_FIRST),
-            Some(write) if write.repair == Repair::Release => {
-                if let Some(premises) = Premises::of(&self.cache.cluster, &write.namespace, &write.name) {
+            Some(Write { repair, node: Some(node), .. }) => {
+                if let Some(premises) = Premises::of(&self.cache.cluster, &subject, repair, &node) {
                     self.start(Job::Recheck(subject, premises));
                 }
             }
@@ -190,7 +190,7 @@ impl Reconciler {
     fn conclude(&mut self, outcome: Outcome) {
         self.job = None;
         match outcome {
-            Outcome::Confirmed(subject, premises) => match self.release_if_unchanged(&subject, &premises) {
+            Outcome::Confirmed(subject, premises) => match self.write_if_unchanged(&subject, &premises) {
                 Some(write) => self.start(Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),
             },
@@ -216,11 +216,11 @@ impl Reconciler {
     }
 
     /// The watches went on during the recheck, and may have brought news that it missed.
-    fn release_if_unchanged(&self, subject: &Subject, confirmed: &Premises) -> Option<Write> {
+    fn write_if_unchanged(&self, subject: &Subject, confirmed: &Premises) -> Option<Write> {
         let (cluster, memory) = (&self.cache.cluster, self.cache.agenda.as_ref()?.memory());
         let write = decide(cluster, &self.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
-        let premises = Premises::of(cluster, &write.namespace, &write.name)?;
-        (write.repair == Repair::Release && premises == *confirmed).then_some(write)
+        let premises = Premises::of(cluster, subject, write.repair, write.node.as_ref()?)?;
+        (premises == *confirmed).then_some(write)
     }
 
     fn postpone(&mut self, subject: Subject, wait: Duration) {

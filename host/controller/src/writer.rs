@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_live::Api;
-use berth_repair::{Subject, Write};
+use berth_repair::{Repair, Subject, Write};
 
 use crate::events::Letter;
 use crate::lease::Leadership;
@@ -54,12 +54,16 @@ impl Writer {
     }
 
     async fn recheck(&self, subject: Subject, premises: Premises) -> Outcome {
+        let (done, withheld) = match premises.repair {
+            Repair::Release => ("released", &self.metrics.releases_withheld),
+            _ => ("pinned", &self.metrics.pins_withheld),
+        };
         match premises.hold(&self.reads).await {
             Ok(true) => return Outcome::Confirmed(subject, premises),
-            Ok(false) => tracing::info!("{subject}: not released, since the API server knows more than the cache"),
-            Err(error) => tracing::warn!("{subject}: not released, since it cannot be checked: {error}"),
+            Ok(false) => tracing::info!("{subject}: not {done}, since the API server knows more than the cache"),
+            Err(error) => tracing::warn!("{subject}: not {done}, since it cannot be checked: {error}"),
         }
-        self.metrics.releases_withheld.inc();
+        withheld.inc();
         Outcome::Failed(subject)
     }
 
