@@ -91,8 +91,7 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 
 	f := testenv.New(t, testenv.Options{})
-	// The scheduler may retry a woken pod before its own cache of claims has the release, and then parks it again.
-	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{"--pod-max-in-unschedulable-pods-duration=10s"}})
+	f.StartScheduler(testenv.SchedulerOptions{})
 	var outcomes sync.Map
 	f.StartProvisioner(func(_ *corev1.PersistentVolumeClaim, node string) testenv.Outcome {
 		if outcome, ok := outcomes.Load(node); ok {
@@ -117,6 +116,9 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 		for s, name := range sites {
 			f.Eventually(fmt.Sprintf("the case %q in %s", name, s.name), func(ctx context.Context) error {
 				state, err := s.state(ctx)
+				if strings.HasPrefix(state, "selected -") && strings.Contains(state, noVolumeToBind) {
+					err = errors.Join(err, s.wakeVolumeBinding(ctx))
+				}
 				return errors.Join(err, testenv.ContainsAll(state, chaosCases[name].want))
 			})
 		}
@@ -164,6 +166,15 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 			t.Errorf("a replica ended with the status %d", status)
 		}
 	}
+}
+
+// noVolumeToBind is how the stock VolumeBinding plugin refuses the nodes other than a claim's selected one.
+const noVolumeToBind = "didn't find available persistent volumes to bind"
+
+// wakeVolumeBinding updates the claim. The scheduler's queue and VolumeBinding's cache hear of a release separately, so
+// the pod can be retried too early and parked again. It is only for that: a pod that Berth leaves parked must fail.
+func (s *repairSite) wakeVolumeBinding(ctx context.Context) error {
+	return s.Env.Annotate(ctx, testenv.Claim(s.name, "data"), "example.com/touched", time.Now().Format(time.RFC3339))
 }
 
 func (s *repairSite) awaitAttempt() {
