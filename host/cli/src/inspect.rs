@@ -6,12 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use berth_model::printable;
 use berth_runtime::{EMBEDDED, Plugin};
-use berth_source::{Fetched, is_registry_reference, redact};
+use berth_source::{Fetched, is_registry_reference, redact, registry_by_default};
 use serde::Serialize;
 
 use crate::guest::{self, RegistryArgs};
 use crate::output::{self, Format, HEADING};
-use crate::pull;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,8 +36,17 @@ struct Report<'a> {
     digest: &'a str,
     size: usize,
     interface_version: &'a str,
+    /// `None` means all.
+    pods: Option<Pods<'a>>,
     resources: Vec<Resource<'a>>,
     events: Vec<Event<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Pods<'a> {
+    claims: bool,
+    annotation_prefixes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -58,7 +66,7 @@ struct Event<'a> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let reference = args.reference.map(|reference| {
         let in_registry = is_registry_reference(&reference) && !Path::new(&reference).exists();
-        if in_registry { pull::with_scheme(&reference) } else { reference }
+        if in_registry { registry_by_default(&reference) } else { reference }
     });
     let fetched = match &reference {
         Some(reference) => berth_source::resolve(reference, &args.registry.options())?,
@@ -77,6 +85,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 impl<'a> Report<'a> {
     fn new(source: String, fetched: Fetched, plugin: &'a Plugin) -> Self {
+        let pods = plugin
+            .concerns()
+            .map(|concerns| Pods { claims: concerns.claims, annotation_prefixes: &concerns.annotation_prefixes });
         let resources = plugin.resources().iter().map(|declared| Resource {
             name: &declared.name,
             version: &declared.version,
@@ -93,6 +104,7 @@ impl<'a> Report<'a> {
             digest: plugin.digest(),
             size: fetched.component.len(),
             interface_version: plugin.interface_version(),
+            pods,
             resources: resources.collect(),
             events: events.collect(),
         }
@@ -105,8 +117,18 @@ impl<'a> Report<'a> {
         text += &field("Digest:", self.digest);
         text += &field("Size:", &format!("{} bytes", self.size));
         text += &field("Interface:", &format!("berth:scheduler@{}", self.interface_version));
+        text += &field("Pods:", &self.pods.as_ref().map_or_else(|| "all".into(), Pods::text));
         text += &table("Resources read:", self.resources.iter().map(|it| (it.name, it.version.into())).collect());
         text + &table("Events:", self.events.iter().map(|it| (it.resource, it.actions.join(", "))).collect())
+    }
+}
+
+impl Pods<'_> {
+    fn text(&self) -> String {
+        let claims = self.claims.then(|| "a claim".to_owned());
+        let annotations = self.annotation_prefixes.iter().map(|prefix| format!("an annotation {prefix}*"));
+        let marks: Vec<_> = claims.into_iter().chain(annotations).collect();
+        if marks.is_empty() { "none".into() } else { format!("those with {}", marks.join(" or ")) }
     }
 }
 

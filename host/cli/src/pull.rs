@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use berth_source::registry_by_default;
 
 use crate::guest::RegistryArgs;
 use crate::output;
@@ -24,16 +25,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let fetched = berth_source::resolve(&with_scheme(&args.reference), &args.registry.options())?;
+    let fetched = berth_source::resolve(&registry_by_default(&args.reference), &args.registry.options())?;
     save(&args.output, &fetched.component).with_context(|| format!("cannot write {}", args.output.display()))?;
+    // A device may be standard output itself, where the line would spoil the component.
     if let Some(pinned) = fetched.pinned.filter(|_| args.output.is_file()) {
         output::print(&format!("{pinned}\n"))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-pub fn with_scheme(reference: &str) -> String {
-    if reference.contains("://") { reference.to_owned() } else { format!("oci://{reference}") }
 }
 
 /// A scheduler may be watching the file, perhaps as another user, and must never see half of it.
@@ -44,8 +42,12 @@ fn save(path: &Path, component: &[u8]) -> io::Result<()> {
     if existing.as_ref().is_some_and(|found| !found.is_file()) {
         return fs::write(path, component);
     }
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |found| found.permissions());
-    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+    let folder = path.parent().unwrap_or(&path);
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    // The umask narrows the mode that a file is created with, but not one that is set afterwards.
+    if let Some(found) = existing {
+        file.as_file().set_permissions(found.permissions())?;
+    }
     file.write_all(component)?;
     file.as_file().sync_all()?;
     file.persist(&path)?;

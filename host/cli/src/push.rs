@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use berth_source::registry_by_default;
 
 use crate::guest::{self, RegistryArgs};
-use crate::{output, pull};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +27,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.registry.options();
     let component = berth_source::fetch(&args.file, &options)?;
     let plugin = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
-    let pinned = berth_source::push(&pull::with_scheme(&args.reference), &component, &plugin, &options)?;
+    let pinned = berth_source::push(&registry_by_default(&args.reference), &component, &plugin, &options)?;
     output::print(&format!("{pinned}\n"))?;
     Ok(ExitCode::SUCCESS)
 }

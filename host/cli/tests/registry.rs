@@ -3,9 +3,10 @@
 mod server;
 mod user;
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use berth_runtime::{EMBEDDED, digest};
 use serde_json::{Value, json};
@@ -30,6 +31,20 @@ fn inspect_shows_the_embedded_plugin_and_files_alike() {
 }
 
 #[test]
+fn inspect_shows_which_pods_a_plugin_is_asked_about() {
+    let user = User::new();
+    test_guest("idle", &user.path("."));
+    let berths = json!({"claims": true, "annotationPrefixes": ["berth.sched/"]});
+    for (file, text, pods) in [
+        ("plugin.wasm", "those with a claim or an annotation berth.sched/*", berths),
+        ("idle.wasm", "all", Value::Null),
+    ] {
+        user.berth(&format!("inspect {file}")).exits(0).says(&format!("Pods:      {text}\n"));
+        assert_eq!(user.berth(&format!("inspect {file} -o json")).exits(0).json().get("pods"), Some(&pods));
+    }
+}
+
+#[test]
 fn bad_references_and_files_are_refused_before_any_request() {
     let user = User::new();
     fs::write(user.path("notes.txt"), "hello").unwrap();
@@ -49,6 +64,21 @@ fn bad_references_and_files_are_refused_before_any_request() {
         ("inspect dist/berth", "No such file"),
     ] {
         user.berth(line).exits(2).complains(complaint);
+    }
+}
+
+#[test]
+fn pull_replaces_the_file_behind_a_link_and_keeps_its_mode() {
+    let user = User::new();
+    let served = user.path("served.wasm");
+    symlink(&served, user.path("pulled.wasm")).unwrap();
+    // The second has bits that every usual umask takes away.
+    for mode in [0o600, 0o666] {
+        fs::write(&served, "old").unwrap();
+        fs::set_permissions(&served, Permissions::from_mode(mode)).unwrap();
+        user.pull(&format!("file://{}", user.path("plugin.wasm").display())).exits(0);
+        assert_eq!(digest(&fs::read(&served).unwrap()), digest(EMBEDDED));
+        assert_eq!(served.metadata().unwrap().permissions().mode() & 0o777, mode);
     }
 }
 

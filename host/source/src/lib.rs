@@ -26,7 +26,7 @@ use crate::error::Cause;
 use crate::reference::{Artifact, Reference};
 
 pub use error::Error;
-pub use reference::{is_registry_reference, redact};
+pub use reference::{is_registry_reference, redact, registry_by_default};
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -72,6 +72,11 @@ pub fn is_registry_reference(text: &str) -> bool {
     !text.contains("://") && !text.ends_with(".wasm") && (names_a_host(text) || has_credentials(text))
 }
 
+/// Takes text with no scheme for `HOST/REPOSITORY`.
+pub fn registry_by_default(text: &str) -> String {
+    if text.contains("://") { text.to_owned() } else { format!("{OCI}{text}") }
+}
+
 fn names_a_host(name: &str) -> bool {
     let Some((first, _)) = name.split_once('/') else { return false };
     first == "localhost" || (first.contains(['.', ':']) && !first.starts_with('.'))
