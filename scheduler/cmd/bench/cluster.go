@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"runtime"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,8 +18,12 @@ const (
 	tierKey = "example.com/tier"
 	// There are this many volumes to clone, each with a snapshot.
 	sourceCount = 50
-	// Claims and volumes with this label outlive a turn.
+	// Claims and volumes with this label outlive a workload.
 	keepLabel = "example.com/keep"
+	// Pods and claims have their workload's name under this label.
+	workloadLabel = "example.com/workload"
+	// A claim with this label never gets its volume.
+	unprovisionedLabel = "example.com/unprovisioned"
 )
 
 // The schedulers.
@@ -30,17 +33,40 @@ const (
 	berth = "berth"
 )
 
-type bench struct {
+// A cluster is a control plane with the nodes and sources, for one scheduler at a time.
+type cluster struct {
 	settings
-	env    *testenv.Env
-	report *report
+	env *testenv.Env
 }
 
-func (b *bench) furnish(ctx context.Context) error {
-	b.report.note("%d nodes, on %d cores (%s/%s)", b.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
-	log.Printf("creating %d nodes", b.nodes)
-	err := testenv.InParallel(ctx, b.nodes, func(ctx context.Context, i int) error {
-		_, err := b.env.Client.CoreV1().Nodes().Create(ctx, node(i), metav1.CreateOptions{})
+// withCluster gives work a new cluster, and then removes it.
+func withCluster(ctx context.Context, s settings, work func(*cluster) error) error {
+	env, err := testenv.Start(ctx, testenv.Options{})
+	if err != nil {
+		return err
+	}
+	defer env.Stop()
+	c := &cluster{s, env}
+	if err := c.furnish(ctx); err != nil {
+		return err
+	}
+	provisioner, err := env.StartProvisioner(ctx, func(claim *corev1.PersistentVolumeClaim, _ string) testenv.Outcome {
+		if metav1.HasLabel(claim.ObjectMeta, unprovisionedLabel) {
+			return testenv.Hang
+		}
+		return testenv.Succeed
+	})
+	if err != nil {
+		return err
+	}
+	defer provisioner.Stop()
+	return work(c)
+}
+
+func (c *cluster) furnish(ctx context.Context) error {
+	log.Printf("creating %d nodes", c.nodes)
+	err := testenv.InParallel(ctx, c.nodes, func(ctx context.Context, i int) error {
+		_, err := c.env.Client.CoreV1().Nodes().Create(ctx, node(i), metav1.CreateOptions{})
 		return err
 	})
 	if err != nil {
@@ -48,12 +74,12 @@ func (b *bench) furnish(ctx context.Context) error {
 	}
 	objects := []testenv.Object{testenv.Class()}
 	for i := range sourceCount {
-		volume, claim := testenv.BoundClaim(namespace, sourceName(i), b.sourceNode(i))
+		volume, claim := testenv.BoundClaim(namespace, sourceName(i), c.sourceNode(i))
 		volume.Labels, claim.Labels = map[string]string{keepLabel: ""}, map[string]string{keepLabel: ""}
 		content, snapshot := testenv.Snapshot(namespace, sourceName(i), volume)
 		objects = append(objects, volume, claim, content, snapshot)
 	}
-	return b.env.Create(ctx, objects...)
+	return c.env.Create(ctx, objects...)
 }
 
 func nodeName(i int) string {
@@ -99,11 +125,11 @@ func sourceName(i int) string {
 	return fmt.Sprintf("source-%d", i%sourceCount)
 }
 
-func (b *bench) sourceNode(i int) string {
-	return nodeName(i % sourceCount * b.nodes / sourceCount)
+func (s settings) sourceNode(i int) string {
+	return nodeName(i % sourceCount * s.nodes / sourceCount)
 }
 
-// copyOf is a clone or a restore, by turns, of a source on b.sourceNode(i).
+// copyOf is a clone or a restore, by turns, of a source on sourceNode(i).
 func copyOf(name string, i int) *corev1.PersistentVolumeClaim {
 	if i%2 == 0 {
 		return testenv.Clone(namespace, name, sourceName(i))
@@ -111,21 +137,30 @@ func copyOf(name string, i int) *corev1.PersistentVolumeClaim {
 	return testenv.Restore(namespace, name, sourceName(i))
 }
 
-// withScheduler gives work a scheduler of its own, and then removes the pods, claims and volumes that it made.
-func (b *bench) withScheduler(ctx context.Context, name string, work func(*testenv.Scheduler) error) error {
-	scheduler, err := b.env.StartScheduler(ctx, testenv.SchedulerOptions{
+func (c *cluster) startScheduler(ctx context.Context, name string) (*testenv.Scheduler, error) {
+	return c.env.StartScheduler(ctx, testenv.SchedulerOptions{
 		Stock: name == stock, PluginOff: name == off, Flags: []string{testenv.NoFlush},
 	})
+}
+
+// withBerth gives work a scheduler of its own, and then clears the cluster.
+func (c *cluster) withBerth(ctx context.Context, work func(*testenv.Scheduler) error) error {
+	scheduler, err := c.startScheduler(ctx, berth)
 	if err != nil {
 		return err
 	}
 	err = work(scheduler)
 	scheduler.Kill()
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return err
 	}
-	core, made := b.env.Client.CoreV1(), metav1.ListOptions{LabelSelector: "!" + keepLabel}
-	if err := b.env.DeletePods(ctx, namespace); err != nil {
+	return c.clear(ctx)
+}
+
+// clear removes the pods, claims and volumes that a workload made.
+func (c *cluster) clear(ctx context.Context) error {
+	core, made := c.env.Client.CoreV1(), metav1.ListOptions{LabelSelector: "!" + keepLabel}
+	if err := c.env.DeletePods(ctx, namespace); err != nil {
 		return err
 	}
 	if err := core.PersistentVolumeClaims(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, made); err != nil {
@@ -134,16 +169,16 @@ func (b *bench) withScheduler(ctx context.Context, name string, work func(*teste
 	return core.PersistentVolumes().DeleteCollection(ctx, metav1.DeleteOptions{}, made)
 }
 
-func (b *bench) createPods(ctx context.Context, pods []*corev1.Pod) error {
+func (c *cluster) createPods(ctx context.Context, pods []*corev1.Pod) error {
 	return testenv.InParallel(ctx, len(pods), func(ctx context.Context, i int) error {
-		_, err := b.env.Client.CoreV1().Pods(namespace).Create(ctx, pods[i], metav1.CreateOptions{})
+		_, err := c.env.Client.CoreV1().Pods(namespace).Create(ctx, pods[i], metav1.CreateOptions{})
 		return err
 	})
 }
 
-func (b *bench) createClaims(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
+func (c *cluster) createClaims(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
 	return testenv.InParallel(ctx, len(claims), func(ctx context.Context, i int) error {
-		_, err := b.env.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, claims[i], metav1.CreateOptions{})
+		_, err := c.env.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, claims[i], metav1.CreateOptions{})
 		return err
 	})
 }

@@ -15,84 +15,121 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
-// A turn is one fresh scheduler's run through the workloads.
-type turn struct {
-	samples map[string]sample
-	usage   testenv.Usage
+// A comparison measures the rows that set Berth against the baselines.
+type comparison struct {
+	settings
+	report    *report
+	workloads []workload
+	// names are the schedulers'. There are as many clusters.
+	names    []string
+	clusters []*cluster
+	// samples has one for each round, by workload and then by scheduler. usage is read as a round ends.
+	samples map[string]map[string][]sample
+	usage   map[string][]testenv.Usage
 }
 
-// compare measures the rows that set Berth against the baselines.
-func (b *bench) compare(ctx context.Context) error {
-	workloads := slices.DeleteFunc(b.workloads(), func(w workload) bool { return !b.wants(w.name) })
+// compare leaves the cluster as it found it.
+func compare(ctx context.Context, first *cluster, report *report) error {
+	s := first.settings
+	workloads := slices.DeleteFunc(s.workloads(), func(w workload) bool { return !s.wants(w.name) })
 	if len(workloads) == 0 {
-		if !b.wants("memory") {
+		if !s.wants("memory") {
 			return nil
 		}
-		workloads = b.workloads()[:1]
+		workloads = s.workloads()[:1]
 	}
-	// Berth runs between the baselines and the order flips each round, so that a drift in speed favours no one.
-	order := slices.Insert(slices.Clone(b.baselines), 1, berth)
-	turns := map[string][]turn{}
-	for round := range b.rounds {
-		for _, name := range order {
-			result := turn{samples: map[string]sample{}}
-			err := b.takeTurn(ctx, name, round == 0, workloads, func(scheduler *testenv.Scheduler, w workload) error {
-				taken, err := b.play(ctx, scheduler, w, name == berth)
-				if err != nil {
-					return err
-				}
-				log.Printf("round %d of %d, %-5s %-11s %6.2f ms a pod, %4.0f pods/s",
-					round+1, b.rounds, name, w.name, taken.perPod(w), taken.rate(w))
-				result.samples[w.name] = taken
-				result.usage, err = scheduler.Usage()
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			turns[name] = append(turns[name], result)
+	c := &comparison{
+		settings: s, report: report, workloads: workloads, names: append(slices.Clone(s.baselines), berth),
+		samples: map[string]map[string][]sample{}, usage: map[string][]testenv.Usage{},
+	}
+	for _, w := range workloads {
+		c.samples[w.name] = map[string][]sample{}
+	}
+	var runWith func(*cluster) error
+	runWith = func(another *cluster) error {
+		if c.clusters = append(c.clusters, another); len(c.clusters) < len(c.names) {
+			return withCluster(ctx, s, runWith)
 		}
-		slices.Reverse(order)
+		return c.run(ctx)
 	}
-	b.reportTurns(workloads, turns)
-	if b.profileDir == "" {
-		return nil
-	}
-	for _, name := range order {
-		err := b.takeTurn(ctx, name, false, workloads, func(scheduler *testenv.Scheduler, w workload) error {
-			return b.profile(ctx, scheduler, name, w, turns[name][b.rounds-1].samples[w.name].elapsed)
-		})
+	return runWith(first)
+}
+
+func (c *comparison) run(ctx context.Context) error {
+	for round := range c.rounds {
+		err := c.withRunners(ctx, round, func(runners []runner) error { return c.measure(ctx, round, runners) })
 		if err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (b *bench) takeTurn(
-	ctx context.Context, name string, introduce bool, workloads []workload,
-	each func(*testenv.Scheduler, workload) error,
-) error {
-	return b.withScheduler(ctx, name, func(scheduler *testenv.Scheduler) error {
-		if introduce {
-			metrics, err := scheduler.Metrics(ctx)
-			if err != nil {
-				return err
-			}
-			b.report.note("%-5s is %s %s, built by %s", name, scheduler.Name,
-				buildLabel(metrics, "git_version"), buildLabel(metrics, "go_version"))
-		}
-		// The first cycle copies every node.
-		if _, err := b.play(ctx, scheduler, plain("warm-up", 20), false); err != nil {
-			return err
-		}
-		for _, w := range workloads {
-			if err := each(scheduler, w); err != nil {
-				return err
+	c.summarise()
+	if c.profileDir == "" {
+		return nil
+	}
+	return c.withRunners(ctx, 0, func(runners []runner) error {
+		for _, w := range c.workloads {
+			for _, r := range runners {
+				if err := c.profile(ctx, r, w); err != nil {
+					return err
+				}
 			}
 		}
 		return nil
 	})
+}
+
+// withRunners starts the schedulers afresh, each on the next cluster and the next place in the order for each round.
+func (c *comparison) withRunners(ctx context.Context, round int, work func([]runner) error) error {
+	runners := make([]runner, len(c.clusters))
+	for i, cluster := range c.clusters {
+		name := c.names[(i+round)%len(c.names)]
+		scheduler, err := cluster.startScheduler(ctx, name)
+		if err != nil {
+			return err
+		}
+		defer scheduler.Kill()
+		runners[i] = runner{name, cluster, scheduler}
+	}
+	// Some work is done only once, such as copying every node in the first cycle.
+	for _, w := range c.workloads {
+		w.name, w.count = "warm-up-"+w.name, 10
+		if _, err := race(ctx, runners, w, c.turn); err != nil {
+			return err
+		}
+	}
+	return work(runners)
+}
+
+func (c *comparison) measure(ctx context.Context, round int, runners []runner) error {
+	for _, w := range c.workloads {
+		samples, err := race(ctx, runners, w, c.turn)
+		if err != nil {
+			return err
+		}
+		var shown []string
+		for _, name := range c.names {
+			c.samples[w.name][name] = append(c.samples[w.name][name], samples[name])
+			shown = append(shown, fmt.Sprintf("%s %.2f", name, samples[name].perPod(w)))
+		}
+		log.Printf("round %d of %d, %s, ms a pod: %s", round+1, c.rounds, w.name, strings.Join(shown, ", "))
+	}
+	for _, r := range runners {
+		usage, err := r.scheduler.Usage()
+		if err != nil {
+			return err
+		}
+		c.usage[r.name] = append(c.usage[r.name], usage)
+		if round > 0 {
+			continue
+		}
+		metrics, err := r.scheduler.Metrics(ctx)
+		if err != nil {
+			return err
+		}
+		c.report.note("%-5s is %s %s, built by %s", r.name, r.scheduler.Name,
+			buildLabel(metrics, "git_version"), buildLabel(metrics, "go_version"))
+	}
+	return nil
 }
 
 func buildLabel(metrics testenv.Metrics, label string) string {
@@ -106,21 +143,21 @@ func buildLabel(metrics testenv.Metrics, label string) string {
 	return "unknown"
 }
 
-func (b *bench) profile(
-	ctx context.Context, scheduler *testenv.Scheduler, name string, w workload, takes time.Duration,
-) error {
-	path := filepath.Join(b.profileDir, fmt.Sprintf("%s-%s.pprof", w.name, name))
+// profile runs a scheduler alone, for about as long as the last round took it.
+func (c *comparison) profile(ctx context.Context, r runner, w workload) error {
+	path := filepath.Join(c.profileDir, fmt.Sprintf("%s-%s.pprof", w.name, r.name))
+	takes := c.samples[w.name][r.name][c.rounds-1].elapsed + time.Second
 	saved := make(chan error, 1)
 	go func() {
-		url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", scheduler.URL, math.Ceil(takes.Seconds())+1)
-		profile, err := b.env.Fetch(ctx, url)
+		url := fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", r.scheduler.URL, math.Ceil(takes.Seconds()))
+		profile, err := r.cluster.env.Fetch(ctx, url)
 		if err == nil {
 			err = os.WriteFile(path, profile, 0o644)
 		}
 		saved <- err
 	}()
 	log.Printf("saving %s", path)
-	_, err := b.play(ctx, scheduler, w, name == berth)
+	_, err := race(ctx, []runner{r}, w, c.turn)
 	return errors.Join(err, <-saved)
 }
 
@@ -128,47 +165,51 @@ func (s sample) perPod(w workload) float64 {
 	return 1000 * s.cpu.Seconds() / float64(w.count)
 }
 
-func (s sample) rate(w workload) float64 {
-	return float64(w.count) / s.elapsed.Seconds()
+// series holds one figure for each round, by scheduler.
+type series map[string][]float64
+
+func seriesOf[T any](rounds map[string][]T, read func(T) float64) series {
+	values := series{}
+	for name, each := range rounds {
+		for _, round := range each {
+			values[name] = append(values[name], read(round))
+		}
+	}
+	return values
 }
 
-func (b *bench) reportTurns(workloads []workload, turns map[string][]turn) {
-	series := func(name string, read func(turn) float64) []float64 {
-		var values []float64
-		for _, each := range turns[name] {
-			values = append(values, read(each))
-		}
-		return values
-	}
-	show := func(label string, read func(turn) float64) {
-		for _, name := range append(slices.Clone(b.baselines), berth) {
-			b.report.show(label+", "+name, mean(series(name, read)))
+func (c *comparison) summarise() {
+	show := func(label string, values series) {
+		for _, name := range c.names {
+			c.report.show(label+", "+name, mean(values[name]))
 		}
 	}
-	b.report.note("rounds: %d; ± is the 95%% confidence interval of the mean", b.rounds)
-	for _, w := range workloads {
-		perPod := func(t turn) float64 { return t.samples[w.name].perPod(w) }
-		b.report.section("%s, %d pods a round", w.name, w.count)
+	for _, w := range c.workloads {
+		perPod := seriesOf(c.samples[w.name], func(s sample) float64 { return s.perPod(w) })
+		c.report.section("%s, %d pods a round", w.name, w.count)
 		show("CPU a pod, ms", perPod)
-		show("pods a second", func(t turn) float64 { return t.samples[w.name].rate(w) })
-		for _, name := range b.baselines {
-			label, share := "CPU, berth / "+name, paired(series(berth, perPod), series(name, perPod), ratio)
+		show("pods a second", seriesOf(c.samples[w.name], func(s sample) float64 {
+			return float64(w.count) / s.elapsed.Seconds()
+		}))
+		for _, name := range c.baselines {
+			label, share := "CPU, berth / "+name, paired(perPod[berth], perPod[name], ratio)
 			if w.target == 0 {
-				b.report.show(label, share)
+				c.report.show(label, share)
 			} else {
-				b.report.judge(label, share, w.target)
+				c.report.judge(label, share, w.target)
 			}
 		}
 	}
-	if !b.wants("memory") {
+	if !c.wants("memory") {
 		return
 	}
-	peak := func(t turn) float64 { return float64(t.usage.PeakResident) / megabyte }
-	b.report.section("memory")
+	peak := seriesOf(c.usage, func(u testenv.Usage) float64 { return float64(u.PeakResident) / megabyte })
+	c.report.section("memory")
 	show("peak resident MB", peak)
-	show("anonymous MB at the end of a turn", func(t turn) float64 { return float64(t.usage.Anonymous) / megabyte })
-	for _, name := range b.baselines {
-		extra := paired(series(berth, peak), series(name, peak), difference)
-		b.report.judge("peak resident MB, berth - "+name, extra, 64)
+	show("anonymous MB at the end of a round", seriesOf(c.usage, func(u testenv.Usage) float64 {
+		return float64(u.Anonymous) / megabyte
+	}))
+	for _, name := range c.baselines {
+		c.report.judge("peak resident MB, berth - "+name, paired(peak[berth], peak[name], difference), 64)
 	}
 }
