@@ -81,8 +81,8 @@ func (p *Plugin) podChanged(pod *v1.Pod) bool {
 }
 
 // Changed wakes the pods that a change to an object can help.
-func (l *loaded) Changed(change guest.Change) {
-	if !l.Registers(change.Event) {
+func (l *loaded) Changed(event guest.Event, describe func() guest.Change) {
+	if !l.Registers(event) {
 		return
 	}
 	waiters := l.waiters()
@@ -90,9 +90,9 @@ func (l *loaded) Changed(change guest.Change) {
 		return
 	}
 	p := l.plugin
-	prepared, err := change.Prepare()
+	prepared, err := describe().Prepare()
 	if err != nil {
-		p.logger.Error(err, "Cannot describe a change to the guest; waking its pods", "event", change.Event)
+		p.logger.Error(err, "Cannot describe a change to the guest; waking its pods", "event", event)
 		p.wake(waiters)
 		return
 	}

@@ -64,7 +64,8 @@ func NewAPI(config *rest.Config, factory informers.SharedInformerFactory) (*API,
 
 // Listener hears of changes after look-ups show them. Each resource calls it from its own goroutine.
 type Listener interface {
-	Changed(guest.Change)
+	// Changed may call describe until it returns. Most changes concern no one, and need no description.
+	Changed(event guest.Event, describe func() guest.Change)
 	// Reset says that any object may have changed: a resource appeared, vanished or became readable.
 	Reset()
 }

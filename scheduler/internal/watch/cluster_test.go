@@ -50,8 +50,12 @@ type heard struct {
 	lines []string
 }
 
-func (h *heard) Changed(c guest.Change) { h.note(fmt.Sprint(c.Action, " ", c.Name, " ", c.Keys)) }
-func (h *heard) Reset()                 { h.note("reset") }
+func (h *heard) Changed(event guest.Event, describe func() guest.Change) {
+	c := describe()
+	h.note(fmt.Sprint(event.Action, " ", c.Name, " ", c.Keys))
+}
+
+func (h *heard) Reset() { h.note("reset") }
 
 func (h *heard) note(line string) {
 	h.mutex.Lock()

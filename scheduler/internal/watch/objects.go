@@ -64,13 +64,15 @@ func (r *resource) handler(informer cache.SharedIndexInformer) cache.ResourceEve
 			return
 		}
 		event := guest.Event{Resource: r.Name, Action: action}
-		change := guest.Change{Event: event, Namespace: object.GetNamespace(), Name: object.GetName()}
-		for _, index := range r.indexes {
-			for _, side := range sides {
-				change.Keys = append(change.Keys, guest.IndexKey{Index: index.Name, Key: index.key(side)})
+		r.listener.Changed(event, func() guest.Change {
+			change := guest.Change{Event: event, Namespace: object.GetNamespace(), Name: object.GetName()}
+			for _, index := range r.indexes {
+				for _, side := range sides {
+					change.Keys = append(change.Keys, guest.IndexKey{Index: index.Name, Key: index.key(side)})
+				}
 			}
-		}
-		r.listener.Changed(change)
+			return change
+		})
 	}
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { report(guest.Add, object) },
