@@ -89,6 +89,9 @@ func TestSoak(t *testing.T) {
 	if traps == 0 || changes == 0 {
 		t.Error("the soak was too gentle to show anything")
 	}
+	if others := traps - metrics.Sum("scheduler_berth_guest_failures_total", `kind="trap"`); others != 0 {
+		t.Errorf("%v failures were no traps, such as a healthy guest's running past its deadline", others)
+	}
 	checkMemoryLevelsOff(t, memory)
 }
 

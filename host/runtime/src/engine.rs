@@ -9,7 +9,7 @@ use wasmtime::{Config, Engine};
 use crate::LoadError;
 
 /// Coarse, because every tick wakes a thread, whether or not a guest runs.
-pub(crate) const TICK: Duration = Duration::from_millis(100);
+const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) fn engine() -> Result<&'static Engine, LoadError> {
     static ENGINE: LazyLock<wasmtime::Result<Engine>> = LazyLock::new(start);

@@ -1,9 +1,11 @@
 //! One instance of the guest, and the limits on it.
 
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
 
 use crate::bindings::{self, PluginPre, hooks};
-use crate::engine::TICK;
 use crate::lookup::Session;
 use crate::{Fault, Limits};
 
@@ -16,7 +18,8 @@ pub(crate) struct Host {
     limits: Limits,
     /// Bytes in all memories and tables together; wasmtime's own cap is for each.
     memory: usize,
-    ticks: u32,
+    /// The thread's CPU time when this call first saw a tick.
+    first_tick: Option<Duration>,
 }
 
 pub(crate) struct Instance {
@@ -26,7 +29,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub(crate) fn start(linked: &PluginPre<Host>, limits: Limits) -> Result<Self, Fault> {
-        let host = Host { session: Session::default(), limits, memory: 0, ticks: 0 };
+        let host = Host { session: Session::default(), limits, memory: 0, first_tick: None };
         let mut store = Store::new(linked.engine(), host);
         store.limiter(|host| host);
         // Bounds what the host allocates for one answer, whose lists may all point at the same bytes.
@@ -46,7 +49,7 @@ impl Instance {
         session: &mut Session,
         call: impl FnOnce(&hooks::Guest, &mut Store<Host>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        self.store.data_mut().ticks = 0;
+        self.store.data_mut().first_tick = None;
         self.store.set_epoch_deadline(1);
         std::mem::swap(session, &mut self.store.data_mut().session);
         let answer = call(self.guest.berth_scheduler_hooks(), &mut self.store);
@@ -71,13 +74,13 @@ fn fault_of(error: wasmtime::Error) -> Fault {
 }
 
 impl Host {
-    /// Counts only the ticks that the guest lives to see. A thread that waited a second for a core
-    /// sees one, so a busy machine cannot use up the deadline.
+    /// The deadline is in the thread's CPU time, so waiting for a core cannot use it up. Reading that is a system
+    /// call, so the count starts at the first tick, which hardly any call lives to see.
     fn tick(&mut self) -> wasmtime::Result<UpdateDeadline> {
-        if TICK.saturating_mul(self.ticks) >= self.limits.deadline {
+        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime))?;
+        if now.saturating_sub(*self.first_tick.get_or_insert(now)) >= self.limits.deadline {
             return Err(Fault::Deadline(self.limits.deadline).into());
         }
-        self.ticks += 1;
         Ok(UpdateDeadline::Continue(1))
     }
 

@@ -102,7 +102,7 @@ fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
 
     impl Lookup for Stalled {
         fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-            std::thread::sleep(LIMITS.deadline * 5);
+            std::thread::sleep(LIMITS.deadline);
             Ok(None)
         }
 
@@ -117,6 +117,8 @@ fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
 
     let cache_dir = Some(std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     let plugin = Plugin::load(berth_runtime::EMBEDDED, Options { limits: LIMITS, cache_dir, ..Options::default() });
-    let pod = br#"{"metadata": {"name": "app"}, "spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "a"}}]}}"#;
-    assert_eq!(plugin.unwrap().pre_filter(pod, Arc::new(Stalled)).map(drop), Ok(()));
+    // On a busy machine a call loses its core again and again. Here it does so once for each claim.
+    let volumes = [1, 2, 3, 4, 5, 6].map(|n| format!(r#"{{"persistentVolumeClaim": {{"claimName": "c{n}"}}}}"#));
+    let pod = format!(r#"{{"metadata": {{"name": "app"}}, "spec": {{"volumes": [{}]}}}}"#, volumes.join(","));
+    assert_eq!(plugin.unwrap().pre_filter(pod.as_bytes(), Arc::new(Stalled)).map(drop), Ok(()));
 }
