@@ -99,7 +99,7 @@ fields! {
 }
 
 /// A claim that a pod mounts.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MountedClaim {
     pub name: String,
     /// Such a claim counts only if the pod controls it.
@@ -130,6 +130,11 @@ impl Pod {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether it takes up room on a node.
+    pub fn is_on_a_node(&self) -> bool {
+        !self.spec.node_name.is_empty() && !self.is_finished()
     }
 
     /// Whether a scheduler still has to place it.

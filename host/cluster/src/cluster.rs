@@ -103,6 +103,11 @@ impl Cluster {
         self.query(&Query::PodsOnNode(node))
     }
 
+    /// The pods on nodes that have required anti-affinity.
+    pub fn averse_pods(&self) -> impl Iterator<Item = &Object> {
+        self.indexes.find(&Query::AversePods).map(AsRef::as_ref)
+    }
+
     /// Finished pods included.
     pub fn pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
         let claim = &claim.metadata;
@@ -133,6 +138,15 @@ impl Cluster {
         handle: &str,
     ) -> impl Iterator<Item = &'a SnapshotContent> + use<'a> {
         self.query(&Query::ContentsTakenFrom { driver, handle })
+    }
+
+    /// In any namespace.
+    pub fn claims_named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
+        self.query(&Query::ClaimsNamed(name))
+    }
+
+    pub fn claim_with_uid(&self, uid: &str) -> Option<&Claim> {
+        self.query(&Query::ClaimWithUid(uid)).next()
     }
 
     /// The claims of a class that have no `volumeName`.

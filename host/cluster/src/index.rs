@@ -14,11 +14,14 @@ use crate::Object;
 #[derive(Hash)]
 pub(crate) enum Query<'a> {
     PodsOnNode(&'a str),
+    AversePods,
     PodsUsingClaim { namespace: &'a str, name: &'a str },
     VolumesNamingClaim { namespace: &'a str, name: &'a str },
     FreeVolumesOfClass(&'a str),
     VolumesWithHandle { driver: &'a str, handle: &'a str },
     ContentsTakenFrom { driver: &'a str, handle: &'a str },
+    ClaimsNamed(&'a str),
+    ClaimWithUid(&'a str),
     UnboundClaimsOfClass(&'a str),
     CapacitiesOfClass(&'a str),
     EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
@@ -69,6 +72,10 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         if !pod.spec.node_name.is_empty() {
             visit(Query::PodsOnNode(&pod.spec.node_name));
         }
+        if pod.is_on_a_node() && pod.spec.affinity.as_ref().is_some_and(|to| !to.pod_anti_affinity.required.is_empty())
+        {
+            visit(Query::AversePods);
+        }
         for claim in pod.claims() {
             visit(Query::PodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });
         }
@@ -82,8 +89,12 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         }
     } else if let Some(SnapshotContent { spec, .. }) = object.as_typed() {
         visit(Query::ContentsTakenFrom { driver: &spec.driver, handle: &spec.source.volume_handle });
-    } else if let Some(claim) = object.as_typed::<Claim>().filter(|claim| claim.spec.volume_name.is_empty()) {
-        visit(Query::UnboundClaimsOfClass(claim.class_name()));
+    } else if let Some(claim) = object.as_typed::<Claim>() {
+        visit(Query::ClaimsNamed(&claim.metadata.name));
+        visit(Query::ClaimWithUid(&claim.metadata.uid));
+        if claim.spec.volume_name.is_empty() {
+            visit(Query::UnboundClaimsOfClass(claim.class_name()));
+        }
     } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {
         visit(Query::CapacitiesOfClass(&capacity.storage_class_name));
     } else if let Some(Event { involved_object: about, .. }) = object.as_typed() {

@@ -12,7 +12,7 @@ use crate::cycle::{histogram, unavailable};
 use crate::matching::Offers;
 use crate::stock::{NodeInfo, SCHEDULING_GATES, Stock, affinity};
 use crate::unmodelled::Unmodelled;
-use crate::{Cycle, GUEST, Hold, NodeResult};
+use crate::{Cycle, GUEST, Hold, NodeResult, Usage};
 
 const GUEST_WEIGHT: i64 = 5;
 
@@ -46,7 +46,12 @@ type Narrowing<'a> = BTreeMap<&'static str, BTreeSet<&'a str>>;
 
 impl<'a> Harness<'a> {
     pub fn new(cluster: &'a Arc<Cluster>, plugin: Option<&'a Plugin>) -> Self {
-        let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(cluster, node)).collect();
+        Self::with_usage(cluster, plugin, None)
+    }
+
+    /// With `usage`, the nodes hold what it says, which may include pods that are still being bound.
+    pub fn with_usage(cluster: &'a Arc<Cluster>, plugin: Option<&'a Plugin>, usage: Option<&'a Usage>) -> Self {
+        let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(cluster, node, usage)).collect();
         Self {
             cluster,
             plugin,
@@ -54,13 +59,6 @@ impl<'a> Harness<'a> {
             offers: Offers::new(cluster),
             released: &[],
             unmodelled: Unmodelled::new(cluster),
-        }
-    }
-
-    /// Counts a pod that is still being bound against its node's resources.
-    pub fn assume(&mut self, pod: &'a Pod, node: &str) {
-        if let Ok(position) = self.nodes.binary_search_by_key(&node, |info| &info.node.metadata.name) {
-            self.nodes[position].assume(pod);
         }
     }
 

@@ -15,6 +15,7 @@ pub use harness::{Harness, evaluate, evaluate_released};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
 pub use stock::resources::pod_requests;
+pub use stock::usage::Usage;
 
 /// The guest's name among the scheduler's plugins.
 pub const GUEST: &str = "Berth";

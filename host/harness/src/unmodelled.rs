@@ -62,9 +62,7 @@ impl<'a> Unmodelled<'a> {
     }
 
     fn repelled(&self, pod: &Pod) -> Option<String> {
-        let averse = self.averse.get_or_init(|| {
-            self.cluster.objects(&Pod::KIND.resource).filter_map(|object| anti_affinity(object)).collect()
-        });
+        let averse = self.averse.get_or_init(|| self.cluster.averse_pods().filter_map(anti_affinity).collect());
         let repelling = averse.iter().filter(|(owner, terms)| terms.iter().any(|term| term.may_repel(owner, pod)));
         let names: Vec<String> = repelling.map(|(owner, _)| name_of(owner)).collect();
         (!names.is_empty()).then(|| format!("the anti-affinity of other pods ({})", first_few(&names, 3)))
@@ -74,7 +72,7 @@ impl<'a> Unmodelled<'a> {
         let claims = pod.claims().filter_map(|each| self.cluster.get::<Claim>(&pod.metadata.namespace, &each.name));
         let exclusive = claims.filter(|claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"));
         exclusive.filter_map(|claim| {
-            let user = name_of(self.cluster.pods_using(claim).find(|user| is_on_a_node(user))?);
+            let user = name_of(self.cluster.pods_using(claim).find(|user| user.is_on_a_node())?);
             Some(format!("the ReadWriteOncePod claim {}, which pod {user} is using", claim.metadata.name))
         })
     }
@@ -90,10 +88,8 @@ impl<'a> Unmodelled<'a> {
 }
 
 fn anti_affinity(object: &Object) -> Option<(&Pod, Vec<AntiAffinityTerm>)> {
-    let pod = object.as_typed::<Pod>().filter(|pod| is_on_a_node(pod))?;
-    pod.spec.affinity.as_ref()?.pod_anti_affinity.required.first()?;
     let path = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-    Some((pod, Vec::deserialize(object.to_value().pointer(path)?).ok()?))
+    Some((object.as_typed()?, Vec::deserialize(object.to_value().pointer(path)?).ok()?))
 }
 
 /// Whether the pod fits nowhere, yet evicting lesser pods might make room.
@@ -109,12 +105,8 @@ fn could_preempt(object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) 
     spec["preemptionPolicy"] != "Never"
         && full.any(|(info, _)| {
             requests.fits_when_empty(info.node)
-                && info.pods().any(|other| unknown || other.spec.priority < pod.spec.priority)
+                && info.load().lowest_priority().is_some_and(|lowest| unknown || lowest < pod.spec.priority)
         })
-}
-
-fn is_on_a_node(pod: &Pod) -> bool {
-    !pod.spec.node_name.is_empty() && !pod.is_finished()
 }
 
 fn name_of(pod: &Pod) -> String {

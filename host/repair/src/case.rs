@@ -77,11 +77,6 @@ impl<'a> Case<'a> {
         pod.claims().filter_map(own).map(case).filter(Self::is_pending)
     }
 
-    /// The qualified name of a claim through which this one is being filled.
-    pub(crate) fn helper(&self) -> Option<&'a str> {
-        self.memory.helpers.of(self.cluster, self.claim)
-    }
-
     pub(crate) fn require<T: Typed>(&self) -> Result<(), Unreadable> {
         self.cluster.check_readable(&T::KIND.resource)
     }

@@ -6,7 +6,6 @@ use berth_cluster::{Cluster, Object, Typed};
 use berth_model::{Claim, Node, StorageClass};
 use jiff::Timestamp;
 
-use crate::helper::Helpers;
 use crate::history::History;
 use crate::{Subject, reject};
 
@@ -16,7 +15,6 @@ pub struct Memory {
     started: Timestamp,
     /// Only those that have no volume yet.
     claims: HashMap<Subject, Seen>,
-    pub(crate) helpers: Helpers,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -41,7 +39,7 @@ pub(crate) struct Selection {
 impl Memory {
     /// The memory of a controller that first saw the cluster at `started`.
     pub fn new(started: Timestamp) -> Self {
-        Self { started, claims: HashMap::new(), helpers: Helpers::default() }
+        Self { started, claims: HashMap::new() }
     }
 
     pub(crate) fn recall(&self, claim: &Claim) -> Seen {
@@ -84,7 +82,6 @@ impl Memory {
     }
 
     fn observe_claim(&mut self, cluster: &Cluster, before: Option<&Claim>, after: Option<&Claim>, now: Timestamp) {
-        self.helpers.observe(before, after);
         let after = after.filter(|claim| claim.spec.volume_name.is_empty());
         let same_claim = before.filter(|old| after.is_some_and(|new| new.metadata.uid == old.metadata.uid));
         if let (Some(old), None) = (before, same_claim) {

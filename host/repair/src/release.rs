@@ -61,8 +61,9 @@ fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
     if let Some(pod) = case.cluster.pods_using(case.claim).find(is_there) {
         return Err(format!("the pod {} on that node uses the claim", pod.metadata.name));
     }
-    if let Some(helper) = case.helper() {
-        return Err(format!("the helper claim {helper} exists"));
+    if let Some(helper) = helper::helper_of(case.cluster, case.claim) {
+        let name = qualified_name(&helper.metadata.namespace, &helper.metadata.name);
+        return Err(format!("the helper claim {name} exists"));
     }
     if let Some(helped) = helper::helped_by(case.cluster, case.claim) {
         let name = qualified_name(&helped.metadata.namespace, &helped.metadata.name);

@@ -9,6 +9,7 @@ mod outcome;
 mod play;
 mod scenario;
 mod timers;
+mod watchers;
 mod world;
 
 pub use error::Error;

@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
                 return Err(Stop::Other(format!("stopped at {now}, since too much happens; {advice}")));
             }
             self.world.now = next;
-            self.world.work += WORK_PER_ACT + self.cast.scheduler.queued();
+            self.world.work += WORK_PER_ACT;
             self.cast.all().nth(position).map(|actor| actor.act(&mut self.world)).transpose()?;
             self.tell_changes();
         }

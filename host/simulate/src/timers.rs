@@ -32,6 +32,14 @@ impl<K: Clone + Ord> Timers<K> {
         self.by_time.first().map(|(time, _)| *time)
     }
 
+    pub(crate) fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.by_key.keys()
+    }
+
     /// Of keys that are due together, the least comes first.
     pub(crate) fn pop(&mut self) -> Option<K> {
         let (_, key) = self.by_time.pop_first()?;

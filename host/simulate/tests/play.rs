@@ -294,6 +294,15 @@ fn a_misspelt_field_in_a_patch_gets_a_warning() {
 }
 
 #[test]
+fn the_work_for_a_crowd_of_pods_grows_no_faster_than_they_do() {
+    // Going through the other pods for each of them would pass the limit on a run's work.
+    let crowd = Scenario::parse(&folder().join("../crowd.yaml"), include_str!("../../../testdata/crowd.yaml")).unwrap();
+    let outcome = play(&crowd[0], Some(&PLUGIN), PLUGIN.resources()).unwrap();
+    assert!(outcome.passed, "{:?}", outcome.expectations);
+    assert_eq!(outcome.pods.iter().filter(|pod| pod.node.as_deref() == Some("n2")).count(), 3000);
+}
+
+#[test]
 fn a_run_that_would_go_on_too_long_is_stopped() {
     let crowd =
         "duration: 24h\nsteps: [{at: 0s, repeat: 10000, apply: {apiVersion: v1, kind: Pod, metadata: {name: p$i}}}]";

@@ -11,7 +11,7 @@ const RUN_THE_CONTROLLER: &str = "Run `berth controller`, or replace the pod's n
 const MOVE_THE_POD: &str = "Recreate the pod without nodeName, or with that of a node where its claims can be made.";
 
 pub fn is_waiting(cluster: &Cluster, pod: &Pod) -> bool {
-    let is_live = !pod.spec.node_name.is_empty() && !pod.is_finished() && !pod.metadata.is_being_deleted();
+    let is_live = pod.is_on_a_node() && !pod.metadata.is_being_deleted();
     // A running pod has its volumes, whatever the input leaves out.
     let may_wait = || {
         let lacks_class = |claim: &Claim| claim.spec.volume_name.is_empty() && cluster.class_of(claim).is_none();

@@ -4,6 +4,7 @@ pub(crate) mod affinity;
 pub(crate) mod binding;
 pub(crate) mod resources;
 pub(crate) mod taints;
+pub(crate) mod usage;
 pub(crate) mod zone;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use std::collections::BTreeSet;
 use berth_cluster::Cluster;
 use berth_model::{Node, Pod};
 
-pub(crate) use self::resources::NodeInfo;
+pub(crate) use self::usage::NodeInfo;
 use crate::matching::Offers;
 use crate::{Binding, Hold};
 
@@ -53,7 +54,7 @@ impl<'a> Stock<'a> {
         unless(taints::passes_cordon(pod, node), taints::CORDON_NAME, taints::CORDON_REASON)
             .or_else(|| unless(taints::tolerates(pod, node), taints::NAME, taints::REASON))
             .or_else(|| unless(affinity::allows(pod, node), affinity::NAME, affinity::REASON))
-            .or_else(|| with(resources::NAME, self.requests.shortages(node, info.usage())))
+            .or_else(|| with(resources::NAME, self.requests.shortages(node, info.load())))
             .or_else(|| with(binding::NAME, self.claims.place(node).err().unwrap_or_default()))
             .or_else(|| unless(self.zones.allow(node), zone::NAME, zone::REASON))
     }

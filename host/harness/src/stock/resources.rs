@@ -1,12 +1,12 @@
 //! NodeResourcesFit, with its default scoring strategy, LeastAllocated.
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use berth_cluster::Cluster;
 use berth_model::{Container, Node, Pod, PodSpec, Quantity};
 
 use super::MAX_SCORE;
+use super::usage::{Load, NO_LOAD, NodeInfo};
 
 pub(crate) const NAME: &str = "NodeResourcesFit";
 
@@ -22,41 +22,12 @@ pub fn pod_requests(pod: &Pod) -> BTreeMap<&str, i64> {
     Requests::of(pod).amounts
 }
 
-/// A node, and what its pods take of it.
-pub(crate) struct NodeInfo<'a> {
-    pub(crate) node: &'a Node,
-    cluster: &'a Cluster,
-    assumed: Vec<&'a Pod>,
-    usage: OnceLock<Requests<'a>>,
-}
-
-impl<'a> NodeInfo<'a> {
-    pub(crate) fn new(cluster: &'a Cluster, node: &'a Node) -> Self {
-        Self { node, cluster, assumed: Vec::new(), usage: OnceLock::new() }
-    }
-
-    pub(crate) fn assume(&mut self, pod: &'a Pod) {
-        self.assumed.push(pod);
-        self.usage.take();
-    }
-
-    pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Pod> {
-        let running = self.cluster.pods_on(&self.node.metadata.name).filter(|pod| !pod.is_finished());
-        running.chain(self.assumed.iter().copied())
-    }
-
-    pub(crate) fn usage(&self) -> &Requests<'a> {
-        self.usage.get_or_init(|| self.pods().map(Requests::of).fold(Requests::default(), Requests::plus))
-    }
-}
-
-/// What one pod or several ask for. CPU is in thousandths.
-#[derive(Debug, Default)]
+/// What a pod asks for. CPU is in thousandths.
+#[derive(Debug)]
 pub(crate) struct Requests<'a> {
-    pods: i64,
-    amounts: BTreeMap<&'a str, i64>,
+    pub(super) amounts: BTreeMap<&'a str, i64>,
     /// In the order of [`SCORED`].
-    scored: [i64; 2],
+    pub(super) scored: [i64; 2],
 }
 
 impl<'a> Requests<'a> {
@@ -68,17 +39,7 @@ impl<'a> Requests<'a> {
         for (name, _) in lists.chain([&spec.overhead]).flat_map(|list| list.entries()) {
             amounts.entry(name).or_insert_with(|| pod_request(spec, name, None));
         }
-        Self { pods: 1, amounts, scored: SCORED.map(|(name, unstated)| pod_request(spec, name, unstated)) }
-    }
-
-    fn plus(mut self, other: Self) -> Self {
-        self.pods += other.pods;
-        for (name, amount) in other.amounts {
-            let total = self.amounts.entry(name).or_default();
-            *total = total.saturating_add(amount);
-        }
-        self.scored = [0, 1].map(|position| self.scored[position].saturating_add(other.scored[position]));
-        self
+        Self { amounts, scored: SCORED.map(|(name, unstated)| pod_request(spec, name, unstated)) }
     }
 
     pub(crate) fn amount(&self, name: &str) -> i64 {
@@ -92,14 +53,14 @@ impl<'a> Requests<'a> {
     }
 
     /// Why this does not fit on the node beside `used`. Empty if it does.
-    pub(crate) fn shortages(&self, node: &Node, used: &Requests) -> Vec<String> {
-        let crowded = (used.pods + self.pods > allocatable(node, "pods")).then(|| "Too many pods".to_owned());
-        let short = |name: &&str| self.amount(name) > allocatable(node, name).saturating_sub(used.amount(name));
+    pub(crate) fn shortages(&self, node: &Node, used: &Load) -> Vec<String> {
+        let crowded = (used.pods >= allocatable(node, "pods").into()).then(|| "Too many pods".to_owned());
+        let short = |name: &&str| used.amount(name) + i128::from(self.amount(name)) > allocatable(node, name).into();
         crowded.into_iter().chain(self.names().filter(short).map(|name| format!("Insufficient {name}"))).collect()
     }
 
     pub(crate) fn fits_when_empty(&self, node: &Node) -> bool {
-        self.shortages(node, &Requests::default()).is_empty()
+        self.shortages(node, &NO_LOAD).is_empty()
     }
 
     /// The mean share of CPU and memory that would stay free.
@@ -108,7 +69,7 @@ impl<'a> Requests<'a> {
         for (position, (name, _)) in SCORED.iter().enumerate() {
             let total = i128::from(allocatable(info.node, name));
             if total > 0 {
-                let taken = i128::from(info.usage().scored[position]) + i128::from(self.scored[position]);
+                let taken = info.load().scored[position] + i128::from(self.scored[position]);
                 sum += (total - taken).max(0) * i128::from(MAX_SCORE) / total;
                 count += 1;
             }

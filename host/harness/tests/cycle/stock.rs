@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_harness::{Cycle, Harness, evaluate, evaluate_released, matching_volume, pod_requests, stock_hint};
+use berth_harness::{Cycle, Harness, Usage, evaluate, evaluate_released, matching_volume, pod_requests, stock_hint};
 use berth_model::{Claim, Node, Volume};
 use serde_json::{Value, json};
 
@@ -90,10 +90,16 @@ fn running_and_assumed_pods_take_room_and_finished_ones_do_not() {
     );
 
     let (cluster, pod) = (cluster(&[host]), object(&pod(gpu)));
-    let mut harness = Harness::new(&cluster, None);
-    assert_eq!(feasible(&harness.evaluate(&pod).unwrap()), "n1");
-    harness.assume(pod.as_typed().unwrap(), "n1");
-    assert_eq!(feasible(&harness.evaluate(&pod).unwrap()), "");
+    let fits = |usage: &Usage| feasible(&Harness::with_usage(&cluster, None, Some(usage)).evaluate(&pod).unwrap());
+    let mut usage = Usage::default();
+    assert_eq!(fits(&usage), "n1");
+    usage.count(pod.as_typed().unwrap(), "n1");
+    assert_eq!(fits(&usage), "");
+    usage.count(pod.as_typed().unwrap(), "n2");
+    assert_eq!(fits(&usage), "n1");
+    usage.count(pod.as_typed().unwrap(), "n1");
+    usage.forget(&pod.metadata().namespace, &pod.metadata().name);
+    assert_eq!(fits(&usage), "n1");
 }
 
 #[test]

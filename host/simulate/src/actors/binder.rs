@@ -15,7 +15,7 @@ use crate::{Actor, Time, Tone};
 #[derive(Default)]
 pub(crate) struct Binder {
     unbound: BTreeSet<Key>,
-    /// The claims that may have a volume now.
+    /// Those of them that may have a volume now.
     stale: BTreeSet<Key>,
     /// The volumes whose claim was deleted.
     orphaned: BTreeSet<Key>,
@@ -34,6 +34,7 @@ impl Acts for Binder {
             self.stale.insert(change.key.clone());
         } else if change.is::<Claim>() {
             self.unbound.remove(&change.key);
+            self.stale.remove(&change.key);
             let deleted = change.before.as_ref().filter(|_| change.after.is_none());
             if let Some(claim) = deleted.and_then(|object| object.as_typed::<Claim>()) {
                 let volumes = world.cluster.volumes_reserved_for(claim);
@@ -42,7 +43,7 @@ impl Acts for Binder {
         } else if let Some(volume) = change.result::<Volume>() {
             if let Some(named) = &volume.spec.claim_ref {
                 self.stale.extend(self.unbound.get(&Key::new(Claim::KIND, &named.namespace, &named.name)).cloned());
-            } else {
+            } else if self.stale.len() < self.unbound.len() {
                 world.work += self.unbound.len();
                 self.stale.extend(self.unbound.iter().cloned());
             }

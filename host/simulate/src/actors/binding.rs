@@ -7,7 +7,7 @@ use berth_model::{Claim, Node, Volume, first_few};
 
 use super::binder;
 use crate::Time;
-use crate::world::{Change, Key, World};
+use crate::world::{Key, World};
 
 pub(crate) struct Assumed {
     pub node: String,
@@ -42,10 +42,10 @@ impl Assumed {
         Ok(())
     }
 
-    pub(crate) fn depends_on(&self, change: &Change) -> bool {
-        let key = &change.key;
-        change.is::<Node>() && key.name == self.node
-            || self.claims.iter().any(|(claim, volume)| claim == key || volume.as_ref() == Some(key))
+    /// The objects that [`Self::is_done`] waits on.
+    pub(crate) fn watched(&self) -> Vec<Key> {
+        let storage = self.claims.iter().flat_map(|(claim, volume)| [claim].into_iter().chain(volume)).cloned();
+        storage.chain([Key::named(Node::KIND, &self.node)]).collect()
     }
 
     /// Whether all its claims are bound.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_cluster::Cluster;
-use berth_model::{Claim, Event, Node, Pod, Volume};
+use berth_cluster::{Cluster, Typed};
+use berth_model::{Claim, Node, Pod, Volume};
 use serde_json::json;
 
 use super::Acts;
 use crate::error::Stop;
+use crate::watchers::Watchers;
 use crate::world::{Change, Key, World};
 use crate::{Actor, Time, Tone};
 
@@ -17,6 +18,7 @@ pub(crate) const RUNNING: &str = "Running";
 pub(crate) struct Kubelet {
     /// The pods that have a node and do not run, with the reason that was last shown.
     waiting: BTreeMap<Key, String>,
+    watchers: Watchers,
     stale: BTreeSet<Key>,
     pub(crate) started: BTreeMap<Key, Time>,
 }
@@ -35,21 +37,34 @@ pub(crate) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
     })
 }
 
+/// The objects that [`obstacle`] reads.
+fn watched(cluster: &Cluster, pod: &Pod) -> Vec<Key> {
+    let mut keys = vec![Key::named(Node::KIND, &pod.spec.node_name)];
+    for mounted in pod.claims() {
+        let claim = cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name);
+        keys.extend(claim.map(|claim| Key::named(Volume::KIND, &claim.spec.volume_name)));
+        keys.push(Key::new(Claim::KIND, &pod.metadata.namespace, &mounted.name));
+    }
+    keys
+}
+
 impl Acts for Kubelet {
     fn observe(&mut self, world: &mut World, change: &Change) {
-        let waits = |pod: &Pod| !pod.spec.node_name.is_empty() && !pod.is_finished() && pod.status.phase != RUNNING;
+        let waits = |pod: &Pod| pod.is_on_a_node() && pod.status.phase != RUNNING;
         if change.result().is_some_and(waits) {
             self.waiting.entry(change.key.clone()).or_default();
             self.stale.insert(change.key.clone());
         } else if change.is::<Pod>() {
             self.waiting.remove(&change.key);
+            self.watchers.remove(&change.key);
             self.stale.remove(&change.key);
             if change.after.is_none() {
                 self.started.remove(&change.key);
             }
-        } else if !change.is::<Event>() && self.stale.len() < self.waiting.len() {
-            world.work += self.waiting.len();
-            self.stale.extend(self.waiting.keys().cloned());
+        }
+        for key in self.watchers.of(&change.key) {
+            world.work += 1;
+            self.stale.insert(key.clone());
         }
     }
 
@@ -62,6 +77,7 @@ impl Acts for Kubelet {
         let Some(pod) = world.get::<Pod>(&key) else { return Ok(()) };
         let node = pod.spec.node_name.clone();
         if let Some(reason) = obstacle(&world.cluster, pod) {
+            self.watchers.set(&key, watched(&world.cluster, pod));
             if self.waiting.insert(key.clone(), reason.clone()).as_ref() != Some(&reason) {
                 world.note(Actor::Kubelet, Tone::Plain, &key, reason);
             }

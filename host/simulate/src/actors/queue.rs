@@ -8,6 +8,7 @@ use berth_harness::{GUEST, stock_hint};
 use berth_model::{Node, Pod};
 use berth_runtime::{Action, Attempt, CallError, Fault, Hint, Plugin};
 
+use crate::timers::Timers;
 use crate::world::{Change, Key, World};
 use crate::{Actor, Time, Tone};
 
@@ -15,31 +16,31 @@ const MAX_BACKOFF: Time = Time::seconds(10);
 const MAX_PARKED: Time = Time::seconds(300);
 const FLUSH_PERIOD: Time = Time::seconds(30);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    /// Active once its backoff is over.
-    Queued,
-    Parked,
-    /// Being scheduled or bound.
-    Out,
-}
+/// Orders the pods that may be tried: by priority, then by when they arrived or last failed, then by a serial number.
+type Turn = (Reverse<i32>, Time, u64, Key);
 
 struct Waiting {
-    place: Place,
-    priority: i32,
-    /// When it arrived or last failed, and a serial number that orders equal times.
-    since: (Time, u64),
+    turn: Turn,
     backoff_until: Time,
     rejections: u32,
-    /// Errors since the last rejection. After one, nothing cuts the backoff short.
+    /// Errors since the last rejection.
     errors: u32,
     rejectors: BTreeSet<&'static str>,
     attempt: Option<Attempt>,
 }
 
+/// A pod is in at most one of the queues, and in none while it is being scheduled or bound.
+#[derive(Default)]
 pub(crate) struct Queue<'a> {
     plugin: Option<&'a Plugin>,
     pods: BTreeMap<Key, Waiting>,
+    active: BTreeSet<Turn>,
+    /// An idle scheduler cuts these pods' backoff short.
+    backing_off: BTreeSet<(Time, Turn)>,
+    /// It never does after an error.
+    after_error: BTreeSet<(Time, Turn)>,
+    /// With the time of the flush that would wake each.
+    parked: Timers<Key>,
     serial: u64,
     /// How often the guest has run past its deadline.
     pub(crate) overruns: u32,
@@ -47,44 +48,43 @@ pub(crate) struct Queue<'a> {
 
 impl<'a> Queue<'a> {
     pub(crate) fn new(plugin: Option<&'a Plugin>) -> Self {
-        Self { plugin, pods: BTreeMap::new(), serial: 0, overruns: 0 }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.pods.len()
+        Self { plugin, ..Self::default() }
     }
 
     /// Does nothing if the pod is there already.
     pub(crate) fn add(&mut self, key: &Key, pod: &Pod, now: Time) {
+        if self.pods.contains_key(key) {
+            return;
+        }
         self.serial += 1;
-        self.pods.entry(key.clone()).or_insert(Waiting {
-            place: Place::Queued,
-            priority: pod.spec.priority,
-            since: (now, self.serial),
-            backoff_until: now,
-            rejections: 0,
-            errors: 0,
-            rejectors: BTreeSet::new(),
-            attempt: None,
-        });
+        let turn = (Reverse(pod.spec.priority), now, self.serial, key.clone());
+        self.active.insert(turn.clone());
+        let (rejections, errors, rejectors, attempt) = Default::default();
+        self.pods.insert(key.clone(), Waiting { turn, backoff_until: now, rejections, errors, rejectors, attempt });
     }
 
     pub(crate) fn remove(&mut self, key: &Key) {
-        self.pods.remove(key);
+        let Some(pod) = self.pods.remove(key) else { return };
+        self.active.remove(&pod.turn);
+        self.backing_off.remove(&pod.in_backoff());
+        self.after_error.remove(&pod.in_backoff());
+        self.parked.cancel(key);
     }
 
     /// When an idle scheduler next gets a pod.
     pub(crate) fn next_pop(&self) -> Option<Time> {
-        self.in_place(Place::Queued).map(|(_, pod)| pod.available()).min()
+        let at_once = !self.active.is_empty() || !self.backing_off.is_empty();
+        if at_once { Some(Time::ZERO) } else { self.after_error.first().map(|(until, _)| *until) }
     }
 
-    /// Active pods go by priority, then by time. With none of those, the pod whose backoff ends first.
+    /// The first active pod, or else the one whose backoff ends first.
     pub(crate) fn pop(&mut self, now: Time) -> Option<Key> {
-        let available = self.in_place(Place::Queued).filter(|(_, pod)| pod.available() <= now);
-        let (key, _) =
-            available.min_by_key(|(_, pod)| (pod.backoff_until.max(now), Reverse(pod.priority), pod.since))?;
-        let key = key.clone();
-        self.pods.get_mut(&key)?.place = Place::Out;
+        for queue in [&mut self.backing_off, &mut self.after_error] {
+            while queue.first().is_some_and(|(until, _)| *until <= now) {
+                self.active.extend(queue.pop_first().map(|(_, turn)| turn));
+            }
+        }
+        let (.., key) = self.active.pop_first().or_else(|| Some(self.backing_off.pop_first()?.1))?;
         Some(key)
     }
 
@@ -98,31 +98,35 @@ impl<'a> Queue<'a> {
     ) -> Option<Time> {
         let pod = self.pods.get_mut(key)?;
         let is_error = rejectors.is_empty();
-        (pod.place, pod.errors) = if is_error { (Place::Queued, pod.errors + 1) } else { (Place::Parked, 0) };
+        pod.errors = if is_error { pod.errors + 1 } else { 0 };
         pod.rejections += u32::from(!is_error);
         let backoff = Time::backoff(if is_error { pod.errors } else { pod.rejections }, MAX_BACKOFF);
         self.serial += 1;
-        (pod.since, pod.backoff_until) = ((now, self.serial), now + backoff);
+        (pod.turn, pod.backoff_until) = ((pod.turn.0, now, self.serial, key.clone()), now + backoff);
         (pod.rejectors, pod.attempt) = (rejectors, attempt);
+        if is_error {
+            self.after_error.insert(pod.in_backoff());
+        } else {
+            self.parked.set(key.clone(), (now + MAX_PARKED).next_tick(FLUSH_PERIOD));
+        }
         is_error.then_some(backoff)
     }
 
     pub(crate) fn next_flush(&self) -> Option<Time> {
-        self.in_place(Place::Parked).map(|(_, pod)| pod.flush_time()).min()
+        self.parked.next()
     }
 
     pub(crate) fn flush(&mut self, world: &mut World) {
-        for (key, pod) in &mut self.pods {
-            if pod.place == Place::Parked && pod.flush_time() <= world.now {
-                pod.place = Place::Queued;
-                world.note(Actor::Queue, Tone::Plain, key, format!("woken by the flush, after {MAX_PARKED} parked"));
-            }
+        while self.parked.next().is_some_and(|time| time <= world.now)
+            && let Some(key) = self.parked.pop()
+        {
+            self.wake(world, &key, format!("the flush, after {MAX_PARKED} parked"));
         }
     }
 
     /// Offers a change to every parked pod.
     pub(crate) fn announce(&mut self, world: &mut World, change: &Change, what: &str) {
-        let parked: Vec<Key> = self.in_place(Place::Parked).map(|(key, _)| key.clone()).collect();
+        let parked: Vec<Key> = self.parked.keys().cloned().collect();
         for key in parked {
             self.offer(world, &key, change, what);
         }
@@ -130,7 +134,7 @@ impl<'a> Queue<'a> {
 
     /// Asks the plugins that rejected a parked pod whether the change helps. `what` says what happened.
     pub(crate) fn offer(&mut self, world: &mut World, key: &Key, change: &Change, what: &str) {
-        let Some(waiting) = self.pods.get_mut(key).filter(|pod| pod.place == Place::Parked) else { return };
+        let Some(waiting) = self.pods.get(key).filter(|_| self.parked.contains(key)) else { return };
         let Some(object) = world.object(key).cloned() else { return };
         let Some(pod) = object.as_typed::<Pod>() else { return };
         world.work += 10;
@@ -147,24 +151,20 @@ impl<'a> Queue<'a> {
                     format!(", and {error}")
                 }
             };
-            waiting.place = Place::Queued;
-            world.note(Actor::Queue, Tone::Plain, key, format!("woken by {rejector}: {} {what}{doubt}", change.key));
-            return;
+            return self.wake(world, key, format!("{rejector}: {} {what}{doubt}", change.key));
         }
     }
 
-    fn in_place(&self, place: Place) -> impl Iterator<Item = (&Key, &Waiting)> {
-        self.pods.iter().filter(move |(_, pod)| pod.place == place)
+    fn wake(&mut self, world: &mut World, key: &Key, by: String) {
+        self.parked.cancel(key);
+        self.backing_off.extend(self.pods.get(key).map(Waiting::in_backoff));
+        world.note(Actor::Queue, Tone::Plain, key, format!("woken by {by}"));
     }
 }
 
 impl Waiting {
-    fn available(&self) -> Time {
-        if self.errors > 0 { self.backoff_until } else { Time::ZERO }
-    }
-
-    fn flush_time(&self) -> Time {
-        (self.since.0 + MAX_PARKED).next_tick(FLUSH_PERIOD)
+    fn in_backoff(&self) -> (Time, Turn) {
+        (self.backoff_until, self.turn.clone())
     }
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_cluster::Object;
-use berth_harness::{Cycle, Harness};
-use berth_model::{Event, Pod};
+use berth_cluster::{Cluster, Object};
+use berth_harness::{Cycle, Harness, Usage};
+use berth_model::{Claim, Node, Pod};
 use berth_runtime::{Attempt, CallError, Plugin};
 use serde_json::json;
 
@@ -15,6 +15,7 @@ use super::queue::{Queue, is_overrun};
 use crate::error::Stop;
 use crate::scenario::format::SchedulerSettings;
 use crate::timers::Timers;
+use crate::watchers::Watchers;
 use crate::world::{Change, Key, World};
 use crate::{Actor, Time, Tone};
 
@@ -27,6 +28,10 @@ pub(crate) struct Scheduler<'a> {
     queue: Queue<'a>,
     in_flight: Option<InFlight>,
     assumed: BTreeMap<Key, Assumed>,
+    /// What the assumed pods wait on.
+    watchers: Watchers,
+    /// What the pods on nodes take of them, the assumed ones too.
+    usage: Usage,
     /// When to look at each assumed pod's claims.
     checks: Timers<Key>,
     records: BTreeMap<Key, Record>,
@@ -50,16 +55,12 @@ pub(crate) struct Record {
 
 impl<'a> Scheduler<'a> {
     pub(crate) fn new(settings: &'a SchedulerSettings, plugin: Option<&'a Plugin>) -> Self {
-        let (assumed, checks, records) = Default::default();
-        Self { settings, plugin, queue: Queue::new(plugin), in_flight: None, assumed, checks, records }
+        let (assumed, watchers, usage, checks, records) = Default::default();
+        Self { settings, plugin, queue: Queue::new(plugin), in_flight: None, assumed, watchers, usage, checks, records }
     }
 
     pub(crate) fn record(&self, pod: &Key) -> Option<&Record> {
         self.records.get(pod)
-    }
-
-    pub(crate) fn queued(&self) -> usize {
-        self.queue.len()
     }
 
     fn observe_pod(&mut self, world: &mut World, change: &Change) {
@@ -71,7 +72,7 @@ impl<'a> Scheduler<'a> {
             self.queue.remove(key);
             self.in_flight.take_if(|attempt| attempt.pod == *key);
             let is_placed = change.result::<Pod>().is_some_and(|pod| !pod.spec.node_name.is_empty());
-            return if is_placed { self.unassume(key) } else { self.release(world, key, change.before.clone()) };
+            return if is_placed { self.unassume(world, key) } else { self.release(world, key, change.before.clone()) };
         };
         let record = self.records.entry(key.clone()).or_default();
         if pod.spec.scheduling_gates.is_empty() {
@@ -82,9 +83,19 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    fn unassume(&mut self, key: &Key) {
+    fn unassume(&mut self, world: &World, key: &Key) {
         self.assumed.remove(key);
+        self.watchers.remove(key);
         self.checks.cancel(key);
+        self.recount(world, key);
+    }
+
+    fn recount(&mut self, world: &World, key: &Key) {
+        match (world.get::<Pod>(key), self.assumed.get(key)) {
+            (Some(pod), _) if pod.is_on_a_node() => self.usage.count(pod, &pod.spec.node_name),
+            (Some(pod), Some(assumed)) => self.usage.count(pod, &assumed.node),
+            _ => self.usage.forget(&key.namespace, &key.name),
+        }
     }
 
     /// Gives up an assumed pod's node. To the other pods, that is the deletion of a pod that ran there.
@@ -92,7 +103,7 @@ impl<'a> Scheduler<'a> {
         let Some((Assumed { node, .. }, pod)) = self.assumed.get(key).zip(pod) else { return };
         let placed = pod.edited(|value| json_patch::merge(value, &json!({"spec": {"nodeName": node}})));
         let change = Change { key: key.clone(), before: placed.ok().map(Arc::new), after: None };
-        self.unassume(key);
+        self.unassume(world, key);
         self.announce(world, &change, "gave up its node");
     }
 
@@ -106,14 +117,8 @@ impl<'a> Scheduler<'a> {
     fn begin(&mut self, world: &mut World) {
         let Some(key) = self.queue.pop(world.now) else { return };
         let Some(pod) = world.object(&key) else { return };
-        let mut harness = Harness::new(&world.cluster, self.plugin);
-        for (other, Assumed { node, .. }) in &self.assumed {
-            if let Some(other) = world.get(other) {
-                harness.assume(other, node);
-            }
-        }
-        let result = harness.evaluate(pod);
-        world.work += world.known.len() + 500;
+        let result = Harness::with_usage(&world.cluster, self.plugin, Some(&self.usage)).evaluate(pod);
+        world.work += work_of_attempt(&world.cluster, pod);
         self.records.entry(key.clone()).or_default().attempts += 1;
         let ends = world.now + self.settings.attempt_time;
         self.in_flight = Some(InFlight { pod: key, ends, result, missed: Vec::new() });
@@ -147,7 +152,9 @@ impl<'a> Scheduler<'a> {
         world.note(Actor::Scheduler, Tone::Plain, &pod, text).attempt = number;
         assumed.start(world)?;
         self.checks.set(pod.clone(), world.now);
-        self.assumed.insert(pod, assumed);
+        self.watchers.set(&pod, assumed.watched());
+        self.assumed.insert(pod.clone(), assumed);
+        self.recount(world, &pod);
         Ok(())
     }
 
@@ -187,11 +194,11 @@ impl Acts for Scheduler<'_> {
     fn observe(&mut self, world: &mut World, change: &Change) {
         if change.is::<Pod>() {
             self.observe_pod(world, change);
-        } else if !change.is::<Event>() {
-            world.work += self.assumed.len();
-            for (key, _) in self.assumed.iter().filter(|(_, assumed)| assumed.depends_on(change)) {
-                self.checks.set(key.clone(), world.now);
-            }
+            self.recount(world, &change.key);
+        }
+        for key in self.watchers.of(&change.key) {
+            world.work += 1;
+            self.checks.set(key.clone(), world.now);
         }
         self.announce(world, change, verb(change));
     }
@@ -217,6 +224,15 @@ impl Acts for Scheduler<'_> {
         }
         Ok(())
     }
+}
+
+/// Counts what an attempt goes through.
+fn work_of_attempt(cluster: &Cluster, pod: &Object) -> usize {
+    let mounted = pod.as_typed().into_iter().flat_map(Pod::claims);
+    let claims = mounted.filter_map(|mounted| cluster.get::<Claim>(&pod.metadata().namespace, &mounted.name));
+    let offered = |class| cluster.free_volumes(class).count() + cluster.capacities(class).count();
+    let storage: usize = claims.map(|claim| 1 + offered(claim.class_name())).sum();
+    500 + 10 * (cluster.all::<Node>().count() + storage) + 100 * cluster.averse_pods().count()
 }
 
 fn verb(change: &Change) -> &'static str {
