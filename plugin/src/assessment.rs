@@ -1,5 +1,7 @@
 //! Everything that the plugin concludes about one pod.
 
+use std::collections::BTreeSet;
+
 use berth_model::{Metadata, MountedClaim, PodVolume, excerpt};
 use serde::Deserialize;
 
@@ -30,10 +32,10 @@ pub struct Assessment {
 pub fn assess(pod: &[u8], cluster: &dyn Cluster, config: &Config) -> Result<Assessment> {
     let Pod { metadata, spec } =
         serde_json::from_slice(pod).map_err(|error| format!("cannot read the pod: {error}"))?;
-    let mut mounted: Vec<MountedClaim> = Vec::new();
-    for volume in spec.and_then(|spec| spec.volumes).unwrap_or_default() {
-        mounted.extend(volume.claim(&metadata.name).filter(|claim| !mounted.contains(claim)));
-    }
+    let volumes = spec.and_then(|spec| spec.volumes).unwrap_or_default();
+    let mut seen = BTreeSet::new();
+    let claims = volumes.iter().filter_map(|volume| volume.claim(&metadata.name));
+    let mounted: Vec<MountedClaim> = claims.filter(|claim| seen.insert(claim.clone())).collect();
 
     let mut reader = Reader::new(cluster);
     let mut findings = annotation::findings(&metadata.annotations);

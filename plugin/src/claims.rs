@@ -89,13 +89,17 @@ fn gets_free_volume(claim: &Claim, of_pod: &[Claim], reader: &Reader) -> Result<
     if claim.selected_node().is_some() {
         return Ok(false);
     }
+    let mut available = reader.find_unsorted::<Volume>(&BY_CLASS, &[claim.class_name(), AVAILABLE, ""])?.peekable();
+    if available.peek().is_none() {
+        return Ok(false);
+    }
     let competes = |other: &&Claim| other.class_name() == claim.class_name() && other.selected_node().is_none();
     let mut ahead: Vec<&Claim> = of_pod.iter().filter(competes).collect();
     ahead.sort_by_key(|other| other.requested_size());
     ahead.truncate(ahead.iter().take_while(|other| other.metadata.name != claim.metadata.name).count());
 
     let mut free = Vec::new();
-    for volume in reader.find_unsorted::<Volume>(&BY_CLASS, &[claim.class_name(), AVAILABLE, ""])? {
+    for volume in available {
         let volume = volume?;
         if ahead.is_empty() && volume.misfit(claim).is_none() {
             return Ok(true);
