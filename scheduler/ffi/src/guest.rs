@@ -67,7 +67,11 @@ unsafe extern "C" fn berth_load(component: Bytes, config: Bytes, cache_dir: Byte
         let events = plugin.events().iter().flat_map(|event| {
             event.actions.iter().map(|action| json!({"resource": event.resource, "action": action.name()}))
         });
-        let declarations = json!({"resources": plugin.resources(), "events": events.collect::<Vec<_>>(), "concerns": plugin.concerns()});
+        let declarations = json!({
+            "resources": plugin.resources(),
+            "events": events.collect::<Vec<_>>(),
+            "concerns": plugin.concerns(),
+        });
         Ok(Answer::data(declarations.to_string()).with_handle::<Guest>(Arc::new(plugin)))
     })
 }
