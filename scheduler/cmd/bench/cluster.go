@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +18,9 @@ const (
 	namespace = "default"
 	// Half of the nodes have the value "fast" for this key, both as a label and as an annotation.
 	tierKey = "example.com/tier"
+	// Every node has another number for this key, in both ways too. Those of the fast nodes are above fastFrom.
+	numberKey = "example.com/number"
+	fastFrom  = 1_000_000
 	// There are this many volumes to clone, each with a snapshot.
 	sourceCount = 50
 	// Claims and volumes with this label outlive a workload.
@@ -39,28 +44,33 @@ type cluster struct {
 	env *testenv.Env
 }
 
-// withCluster gives work a new cluster, and then removes it.
-func withCluster(ctx context.Context, s settings, work func(*cluster) error) error {
-	env, err := testenv.Start(ctx, testenv.Options{})
-	if err != nil {
-		return err
-	}
-	defer env.Stop()
-	c := &cluster{s, env}
-	if err := c.furnish(ctx); err != nil {
-		return err
-	}
-	provisioner, err := env.StartProvisioner(ctx, func(claim *corev1.PersistentVolumeClaim, _ string) testenv.Outcome {
-		if metav1.HasLabel(claim.ObjectMeta, unprovisionedLabel) {
-			return testenv.Hang
+// withClusters gives work new clusters, and then removes them.
+func withClusters(ctx context.Context, s settings, count int, work func([]*cluster) error) error {
+	clusters := make([]*cluster, count)
+	for i := range clusters {
+		env, err := testenv.Start(ctx, testenv.Options{})
+		if err != nil {
+			return err
 		}
-		return testenv.Succeed
-	})
-	if err != nil {
-		return err
+		defer env.Stop()
+		clusters[i] = &cluster{s, env}
+		if err := clusters[i].furnish(ctx); err != nil {
+			return err
+		}
+		provisioner, err := env.StartProvisioner(ctx, provisionUnlessLabelled)
+		if err != nil {
+			return err
+		}
+		defer provisioner.Stop()
 	}
-	defer provisioner.Stop()
-	return work(c)
+	return work(clusters)
+}
+
+func provisionUnlessLabelled(claim *corev1.PersistentVolumeClaim, _ string) testenv.Outcome {
+	if metav1.HasLabel(claim.ObjectMeta, unprovisionedLabel) {
+		return testenv.Hang
+	}
+	return testenv.Succeed
 }
 
 func (c *cluster) furnish(ctx context.Context) error {
@@ -93,7 +103,9 @@ func tier(i int) string {
 // node has about what a kubelet and a cloud would put on one.
 func node(i int) *corev1.Node {
 	node := testenv.Node(nodeName(i))
+	number := strconv.Itoa(1 + i + (1-i%2)*fastFrom)
 	node.Labels[tierKey] = tier(i)
+	node.Labels[numberKey] = number
 	node.Labels[corev1.LabelOSStable] = "linux"
 	node.Labels[corev1.LabelArchStable] = "amd64"
 	node.Labels[corev1.LabelInstanceTypeStable] = "large"
@@ -101,6 +113,7 @@ func node(i int) *corev1.Node {
 	node.Labels[corev1.LabelTopologyZone] = fmt.Sprintf("north-%d", i%3)
 	node.Annotations = map[string]string{
 		tierKey:                           tier(i),
+		numberKey:                         number,
 		"csi.volume.kubernetes.io/nodeid": fmt.Sprintf(`{%q:%q}`, testenv.Driver, node.Name),
 		"node.alpha.kubernetes.io/ttl":    "0",
 		"volumes.kubernetes.io/controller-managed-attach-detach": "true",
@@ -137,24 +150,33 @@ func copyOf(name string, i int) *corev1.PersistentVolumeClaim {
 	return testenv.Restore(namespace, name, sourceName(i))
 }
 
-func (c *cluster) startScheduler(ctx context.Context, name string) (*testenv.Scheduler, error) {
-	return c.env.StartScheduler(ctx, testenv.SchedulerOptions{
-		Stock: name == stock, PluginOff: name == off, Flags: []string{testenv.NoFlush},
+// addSnapshots adds some that nothing restores from, with their volumes if asked.
+func (c *cluster) addSnapshots(ctx context.Context, count int, withVolumes bool) error {
+	log.Printf("creating %d snapshots", count)
+	return testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
+		name := fmt.Sprintf("other-%d", i)
+		volume := testenv.VolumeFor(testenv.Claim(namespace, name), nodeName(i%c.nodes))
+		content, snapshot := testenv.Snapshot(namespace, name, volume)
+		// A status costs a second request.
+		delete(content.Object, "status")
+		delete(snapshot.Object, "status")
+		if withVolumes {
+			return c.env.Create(ctx, volume, content, snapshot)
+		}
+		return c.env.Create(ctx, content, snapshot)
 	})
 }
 
-// withBerth gives work a scheduler of its own, and then clears the cluster.
-func (c *cluster) withBerth(ctx context.Context, work func(*testenv.Scheduler) error) error {
-	scheduler, err := c.startScheduler(ctx, berth)
+// startScheduler gives it an empty cache, as a new pod has, so that compiling the guest counts for its memory.
+func (c *cluster) startScheduler(ctx context.Context, name string) (*testenv.Scheduler, error) {
+	cache, err := os.MkdirTemp(c.env.Dir, "cache")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = work(scheduler)
-	scheduler.Kill()
-	if err != nil {
-		return err
-	}
-	return c.clear(ctx)
+	return c.env.StartScheduler(ctx, testenv.SchedulerOptions{
+		Stock: name == stock, PluginOff: name == off,
+		Flags: []string{testenv.NoFlush}, Env: []string{"BERTH_CACHE_DIR=" + cache},
+	})
 }
 
 // clear removes the pods, claims and volumes that a workload made.

@@ -28,9 +28,7 @@ type comparison struct {
 	usage   map[string][]testenv.Usage
 }
 
-// compare leaves the cluster as it found it.
-func compare(ctx context.Context, first *cluster, report *report) error {
-	s := first.settings
+func compare(ctx context.Context, s settings, report *report) error {
 	workloads := slices.DeleteFunc(s.workloads(), func(w workload) bool { return !s.wants(w.name) })
 	if len(workloads) == 0 {
 		if !s.wants("memory") {
@@ -45,14 +43,16 @@ func compare(ctx context.Context, first *cluster, report *report) error {
 	for _, w := range workloads {
 		c.samples[w.name] = map[string][]sample{}
 	}
-	var runWith func(*cluster) error
-	runWith = func(another *cluster) error {
-		if c.clusters = append(c.clusters, another); len(c.clusters) < len(c.names) {
-			return withCluster(ctx, s, runWith)
+	return withClusters(ctx, s, len(c.names), func(clusters []*cluster) error {
+		c.clusters = clusters
+		for _, cluster := range clusters {
+			// Only Berth watches these. Their volumes would slow every scheduler's VolumeBinding.
+			if err := cluster.addSnapshots(ctx, max(0, s.snapshots-sourceCount), false); err != nil {
+				return err
+			}
 		}
 		return c.run(ctx)
-	}
-	return runWith(first)
+	})
 }
 
 func (c *comparison) run(ctx context.Context) error {
@@ -91,8 +91,15 @@ func (c *comparison) withRunners(ctx context.Context, round int, work func([]run
 		runners[i] = runner{name, cluster, scheduler}
 	}
 	// Some work is done only once, such as copying every node in the first cycle.
-	for _, w := range c.workloads {
-		w.name, w.count = "warm-up-"+w.name, 10
+	warmUps := slices.Clone(c.workloads)
+	for i := range warmUps {
+		warmUps[i].count = 10
+	}
+	// More plain pods for each round keep the garbage collections from falling at the same points in all.
+	shift := c.settings.workloads()[0]
+	shift.count = 1 + c.pods/2*round/c.rounds
+	for i, w := range append(warmUps, shift) {
+		w.name = fmt.Sprintf("warm-up-%d", i)
 		if _, err := race(ctx, runners, w, c.turn); err != nil {
 			return err
 		}
@@ -186,12 +193,12 @@ func (c *comparison) summarise() {
 	}
 	for _, w := range c.workloads {
 		perPod := seriesOf(c.samples[w.name], func(s sample) float64 { return s.perPod(w) })
+		rate := seriesOf(c.samples[w.name], func(s sample) float64 { return float64(w.count) / s.elapsed.Seconds() })
 		c.report.section("%s, %d pods a round", w.name, w.count)
 		show("CPU a pod, ms", perPod)
-		show("pods a second", seriesOf(c.samples[w.name], func(s sample) float64 {
-			return float64(w.count) / s.elapsed.Seconds()
-		}))
+		show("pods a second", rate)
 		for _, name := range c.baselines {
+			c.report.show("pods a second, berth / "+name, paired(rate[berth], rate[name], ratio))
 			label, share := "CPU, berth / "+name, paired(perPod[berth], perPod[name], ratio)
 			if w.target == 0 {
 				c.report.show(label, share)

@@ -29,44 +29,46 @@ func average(metrics testenv.Metrics, histogram string, labels ...string) (float
 // measureHints times a change to a node annotation that no parked pod reads.
 func (c *cluster) measureHints(ctx context.Context, report *report) error {
 	log.Printf("parking %d pods", c.parked)
-	return c.withBerth(ctx, func(scheduler *testenv.Scheduler) error {
-		pods := make([]*corev1.Pod, c.parked)
-		for i := range pods {
-			// No two selectors are alike, so that no answer can be reused.
-			selector := fmt.Sprintf("%s=wanted-%d", tierKey, i)
-			pods[i] = testenv.Pod(namespace, fmt.Sprintf("parked-%d", i))
-			testenv.Annotated(pods[i], testenv.AnnotationSelector, selector)
-		}
-		if err := c.createPods(ctx, pods); err != nil {
-			return err
-		}
-		// Each of these pods is tried on every node.
-		patient, cancel := context.WithTimeout(ctx, 5*testenv.Timeout)
-		defer cancel()
-		first, err := scheduler.WaitParked(patient, c.parked)
+	scheduler, err := c.startScheduler(ctx, berth)
+	if err != nil {
+		return err
+	}
+	pods := make([]*corev1.Pod, c.parked)
+	for i := range pods {
+		// No two selectors are alike, so that no answer can be reused.
+		selector := fmt.Sprintf("%s=wanted-%d", tierKey, i)
+		pods[i] = testenv.Pod(namespace, fmt.Sprintf("parked-%d", i))
+		testenv.Annotated(pods[i], testenv.AnnotationSelector, selector)
+	}
+	if err := c.createPods(ctx, pods); err != nil {
+		return err
+	}
+	// Each of these pods is tried on every node.
+	patient, cancel := context.WithTimeout(ctx, 5*testenv.Timeout)
+	defer cancel()
+	first, err := scheduler.WaitParked(patient, c.parked)
+	if err != nil {
+		return err
+	}
+	// Parking the pods filled the buffer of timings.
+	time.Sleep(2 * hintsPublished)
+	var hints, events []float64
+	for round := range c.rounds {
+		hint, event, err := c.changeAnnotation(ctx, scheduler, round)
 		if err != nil {
 			return err
 		}
-		// Parking the pods filled the buffer of timings.
-		time.Sleep(2 * hintsPublished)
-		var hints, events []float64
-		for round := range c.rounds {
-			hint, event, err := c.changeAnnotation(ctx, scheduler, round)
-			if err != nil {
-				return err
-			}
-			hints, events = append(hints, 1000*hint*float64(c.parked)), append(events, 1000*event)
-		}
-		last, err := scheduler.WaitParked(ctx, c.parked)
-		if err != nil {
-			return err
-		}
-		report.section("hints, for an unrelated node annotation with %d pods parked", c.parked)
-		report.judge("attempts", exactly(float64(last.Since(first).Attempts())), 0)
-		report.judge("Berth's hints in all, ms", mean(hints), 5)
-		report.show("the queue's whole work on the change, ms", mean(events))
-		return nil
-	})
+		hints, events = append(hints, 1000*hint*float64(c.parked)), append(events, 1000*event)
+	}
+	last, err := scheduler.WaitParked(ctx, c.parked)
+	if err != nil {
+		return err
+	}
+	report.section("hints, for an unrelated node annotation with %d pods parked", c.parked)
+	report.judge("attempts", exactly(float64(last.Since(first).Attempts())), 0)
+	report.judge("Berth's hints in all, ms", mean(hints), 5)
+	report.show("the queue's whole work on the change, ms", mean(events))
+	return nil
 }
 
 // changeAnnotation returns the seconds that one hint took on average, and that the whole event took.

@@ -20,13 +20,13 @@ import (
 
 var (
 	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "sources", "size"}
-	allRows     = append(slices.Clone(defaultRows), "by-name", "by-name-bound")
+	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound")
 )
 
 type settings struct {
-	rows, baselines                                    []string
-	nodes, pods, copies, parked, volumes, rounds, turn int
-	profileDir                                         string
+	rows, baselines                                               []string
+	nodes, snapshots, pods, copies, parked, volumes, rounds, turn int
+	profileDir                                                    string
 }
 
 func main() {
@@ -45,22 +45,23 @@ func main() {
 
 func parseFlags() (settings, error) {
 	var s settings
-	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; by-name and by-name-bound can be added")
+	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; distinct, by-name and by-name-bound can be added")
 	baselines := flag.String("baselines", stock,
 		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin; or both")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
-	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows plain and annotations")
-	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies, and sources")
+	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
+	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows plain, annotations and distinct")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
-	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row, with schedulers that start afresh")
+	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row")
 	flag.IntVar(&s.turn, "turn", 100, "pods that a scheduler places before the next has its turn")
 	flag.StringVar(&s.profileDir, "profile", "", "a `folder` for CPU profiles, which are taken in one extra round")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	if min(s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
+	if min(s.snapshots, s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
 		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
 	}
 	var rowsErr, baselinesErr error
@@ -102,21 +103,19 @@ func run(ctx context.Context, s settings) error {
 	}
 	report.note("%d nodes, on %d cores (%s/%s)", s.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 	report.note("%d rounds; ± is the 95%% confidence interval of the mean", s.rounds)
-	return withCluster(ctx, s, func(c *cluster) error {
-		if err := compare(ctx, c, report); err != nil {
+	if err := compare(ctx, s, report); err != nil {
+		return err
+	}
+	if s.wants("hints") {
+		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureHints(ctx, report) })
+		if err != nil {
 			return err
 		}
-		if s.wants("hints") {
-			if err := c.measureHints(ctx, report); err != nil {
-				return err
-			}
-		}
-		// This goes last, because it leaves its volumes behind.
-		if s.wants("sources") {
-			return c.measureSources(ctx, report)
-		}
+	}
+	if !s.wants("sources") {
 		return nil
-	})
+	}
+	return withClusters(ctx, s, sourceClusters, func(c []*cluster) error { return measureSources(ctx, c, report) })
 }
 
 func measureSize(report *report) error {

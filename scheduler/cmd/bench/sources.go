@@ -2,8 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -11,83 +11,67 @@ import (
 	"berth.sched/scheduler/internal/testenv"
 )
 
+const (
+	// sourceClusters is how many measureSources takes.
+	sourceClusters = 3
+	resolvedPods   = 30
+)
+
 // measureSources times the guest's pre-filter, look-ups included, among few and many volumes and snapshots.
 // The scheduler's whole CPU time would not do: its own VolumeBinding scans every volume of a class.
-func (c *cluster) measureSources(ctx context.Context, report *report) error {
-	few := max(c.volumes, sourceCount)
-	steps := []struct {
-		among    string
-		from, to int
-		add      func(ctx context.Context, name, node string) error
-	}{
-		{fmt.Sprintf("among %d volumes and snapshots", few), sourceCount, few, c.addSnapshot},
-		{fmt.Sprintf("among %d volumes and snapshots", 10*few), few, 10 * few, c.addSnapshot},
-		// Whether any of them fits can be told only by reading each.
-		{fmt.Sprintf("with %d Available volumes too", few), 10 * few, 11 * few, c.addMisfit},
+func measureSources(ctx context.Context, clusters []*cluster, report *report) error {
+	few, many, pooled := clusters[0], clusters[1], clusters[2]
+	count := max(few.volumes, sourceCount)
+	err := errors.Join(
+		few.addSnapshots(ctx, count-sourceCount, true),
+		many.addSnapshots(ctx, 10*count-sourceCount, true),
+		pooled.addMisfits(ctx, count),
+	)
+	if err != nil {
+		return err
 	}
-	report.section("sources, resolved in pre-filter")
-	var times [][]float64
-	for _, step := range steps {
-		log.Printf("resolving sources %s", step.among)
-		err := testenv.InParallel(ctx, step.to-step.from, func(ctx context.Context, i int) error {
-			return step.add(ctx, fmt.Sprintf("other-%d", step.from+i), nodeName(i%c.nodes))
-		})
-		if err != nil {
+	schedulers, times := make([]*testenv.Scheduler, len(clusters)), make([][]float64, len(clusters))
+	for i, c := range clusters {
+		if schedulers[i], err = c.startScheduler(ctx, berth); err != nil {
 			return err
 		}
-		rounds, err := c.timeResolving(ctx)
-		if err != nil {
-			return err
-		}
-		report.show("µs a pod, "+step.among, mean(rounds))
-		times = append(times, rounds)
 	}
-	// A scan would give nearly 10.
-	report.judge("growth with volumes and snapshots", paired(times[1], times[0], ratio), 1.25)
-	return nil
-}
-
-func (c *cluster) addSnapshot(ctx context.Context, name, node string) error {
-	volume := testenv.VolumeFor(testenv.Claim(namespace, name), node)
-	volume.Labels = map[string]string{keepLabel: ""}
-	content, snapshot := testenv.Snapshot(namespace, name, volume)
-	// Nothing restores from these, and a status costs a second request.
-	delete(content.Object, "status")
-	delete(snapshot.Object, "status")
-	return c.env.Create(ctx, volume, content, snapshot)
-}
-
-// addMisfit adds an Available volume of the copies' class that is too small for them.
-func (c *cluster) addMisfit(ctx context.Context, name, node string) error {
-	volume := testenv.Volume(name, node)
-	volume.Spec.Capacity = testenv.Storage("1Mi")
-	return c.env.Create(ctx, volume)
-}
-
-// timeResolving returns pre-filter's average microseconds in each round.
-func (c *cluster) timeResolving(ctx context.Context) (rounds []float64, err error) {
-	err = c.withBerth(ctx, func(scheduler *testenv.Scheduler) error {
-		// The first batch warms up.
-		for batch := range c.rounds + 1 {
-			seconds, err := c.resolve(ctx, scheduler, batch)
+	// The first round warms up.
+	for round := range few.rounds + 1 {
+		for i, c := range clusters {
+			seconds, err := c.resolve(ctx, schedulers[i], round)
 			if err != nil {
 				return err
 			}
-			if batch > 0 {
-				rounds = append(rounds, 1e6*seconds)
+			if round > 0 {
+				times[i] = append(times[i], 1e6*seconds)
 			}
 		}
-		return nil
+	}
+	report.section("sources, resolved in pre-filter, %d pods a round", resolvedPods)
+	report.show(fmt.Sprintf("µs a pod, among %d volumes and snapshots", count), mean(times[0]))
+	report.show(fmt.Sprintf("µs a pod, among %d volumes and snapshots", 10*count), mean(times[1]))
+	// A scan would give nearly 10.
+	report.judge("growth", paired(times[1], times[0], ratio), 1.25)
+	report.show(fmt.Sprintf("µs a pod, with %d Available volumes", count), mean(times[2]))
+	return nil
+}
+
+// addMisfits adds Available volumes of the copies' class. They are too small, which only reading each can tell.
+func (c *cluster) addMisfits(ctx context.Context, count int) error {
+	return testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
+		volume := testenv.Volume(fmt.Sprintf("misfit-%d", i), nodeName(i%c.nodes))
+		volume.Spec.Capacity = testenv.Storage("1Mi")
+		return c.env.Create(ctx, volume)
 	})
-	return rounds, err
 }
 
 // resolve returns pre-filter's average seconds for pods with a copy. They go one at a time, so that nothing competes
 // for a core, and are too large for any node, so that no volume is added.
-func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, batch int) (float64, error) {
-	claims := make([]*corev1.PersistentVolumeClaim, (c.copies+c.rounds-1)/c.rounds)
+func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, round int) (float64, error) {
+	claims := make([]*corev1.PersistentVolumeClaim, resolvedPods)
 	for i := range claims {
-		claims[i] = copyOf(fmt.Sprintf("resolved-%d-%d", batch, i), i)
+		claims[i] = copyOf(fmt.Sprintf("resolved-%d-%d", round, i), i)
 	}
 	if err := c.createClaims(ctx, claims); err != nil {
 		return 0, err

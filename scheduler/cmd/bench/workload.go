@@ -1,6 +1,8 @@
 package main
 
 import (
+	"strconv"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,18 +32,23 @@ func (s settings) workloads() []workload {
 	for i := range s.nodes {
 		fast[nodeName(i)] = tier(i) == "fast"
 	}
-	annotations := workload{
-		name: "annotations", count: s.pods, target: 1.15,
-		shape: func(pod *corev1.Pod, _ int, plugin bool) *corev1.PersistentVolumeClaim {
-			if plugin {
-				testenv.Annotated(pod, testenv.AnnotationSelector, tierKey+" in (fast)")
-			} else {
-				require(pod, testenv.LabelIn(tierKey, "fast"))
-			}
-			return nil
-		},
-		fits: func(_ int, node string) bool { return fast[node] },
+	selecting := func(name, selector string, onLabels *corev1.NodeSelector) workload {
+		return workload{
+			name: name, count: s.pods, target: 1.15,
+			shape: func(pod *corev1.Pod, _ int, plugin bool) *corev1.PersistentVolumeClaim {
+				if plugin {
+					testenv.Annotated(pod, testenv.AnnotationSelector, selector)
+				} else {
+					require(pod, onLabels)
+				}
+				return nil
+			},
+			fits: func(_ int, node string) bool { return fast[node] },
+		}
 	}
+	bound := strconv.Itoa(fastFrom)
+	above := testenv.LabelIn(numberKey, bound)
+	above.NodeSelectorTerms[0].MatchExpressions[0].Operator = corev1.NodeSelectorOpGt
 	byLabel := func(node string) *corev1.NodeSelector { return testenv.LabelIn(testenv.TopologyKey, node) }
 	// A baseline narrows these pods to one node in pre-filter, so no plugin can do better.
 	byName := func(node string) *corev1.NodeSelector {
@@ -50,7 +57,9 @@ func (s settings) workloads() []workload {
 	}
 	// Unprovisioned pods go last: the scheduler is still giving up on them after they are deleted.
 	return []workload{
-		plain, annotations,
+		plain,
+		selecting("annotations", tierKey+" in (fast)", testenv.LabelIn(tierKey, "fast")),
+		selecting("distinct", numberKey+">"+bound, above),
 		s.copying("copies-bound", 0.2, byLabel, true), s.copying("by-name-bound", 0, byName, true),
 		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 0, byName, false),
 	}
