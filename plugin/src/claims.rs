@@ -1,13 +1,13 @@
 //! Which of a pod's claims count, and the nodes on which they failed.
 
 use berth_model::annotations::{REJECTED_NODES, parse_rejected_nodes};
-use berth_model::{AVAILABLE, Claim, Metadata, MountedClaim, StorageClass, Volume, first_few, qualified_name};
+use berth_model::{Claim, Metadata, MountedClaim, StorageClass, first_few, qualified_name};
 
 use crate::config::Mode;
-use crate::declarations::{BY_CLAIM, BY_CLASS};
 use crate::plan::Limit;
 use crate::reader::{Reader, Result};
 use crate::source::{self, Request};
+use crate::supply::Supply;
 use crate::{Config, Effect, Finding, Link};
 
 pub fn findings(
@@ -24,10 +24,10 @@ pub fn findings(
             .extend(claim.filter(|claim| mount.belongs_to(pod, &claim.metadata) && claim.spec.volume_name.is_empty()));
     }
 
-    let mut findings = Vec::new();
+    let (mut findings, mut supply) = (Vec::new(), Supply::new(&unbound));
     for claim in unbound.iter().filter(|claim| !claim.class_name().is_empty()) {
         let Some(class) = reader.get::<StorageClass>("", claim.class_name())? else { continue };
-        findings.extend(source_finding(claim, &class, &unbound, reader, config)?);
+        findings.extend(source_finding(claim, &class, &unbound, &mut supply, reader, config)?);
         if claim.is_delayed(&class) {
             findings.extend(rejected_nodes(claim, reader));
         }
@@ -39,6 +39,7 @@ fn source_finding(
     claim: &Claim,
     class: &StorageClass,
     unbound_of_pod: &[Claim],
+    supply: &mut Supply,
     reader: &mut Reader,
     config: &Config,
 ) -> Result<Option<Finding>> {
@@ -57,65 +58,10 @@ fn source_finding(
     if let Some(chosen) = chosen.as_ref().filter(|chosen| chosen.mode == Mode::Ignored) {
         return left_alone(chosen.rule.clone());
     }
-    if let Some(why) = why_not_provisioned(claim, class, unbound_of_pod, reader)? {
+    if let Some(why) = supply.why_not_provisioned(claim, class, reader)? {
         return left_alone(format!("the claim will not be provisioned: {why}"));
     }
     source::finding(&Request { claim, class, source, chosen, unbound_of_pod }, reader, config).map(Some)
-}
-
-fn why_not_provisioned(
-    claim: &Claim,
-    class: &StorageClass,
-    of_pod: &[Claim],
-    reader: &Reader,
-) -> Result<Option<String>> {
-    if !class.can_provision() {
-        return Ok(Some(format!("class {} has no provisioner", class.metadata.name)));
-    }
-    if let Some(volume) = reserved_volume(claim, reader)? {
-        return Ok(Some(format!("volume {} is reserved for it", volume.metadata.name)));
-    }
-    Ok(gets_free_volume(claim, of_pod, reader)?.then(|| "an Available volume fits it".into()))
-}
-
-fn reserved_volume(claim: &Claim, reader: &Reader) -> Result<Option<Volume>> {
-    let naming = reader.find::<Volume>(&BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
-    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim)))
-}
-
-/// The scheduler serves a pod's smallest claim first, each with the smallest volume that is left.
-fn gets_free_volume(claim: &Claim, of_pod: &[Claim], reader: &Reader) -> Result<bool> {
-    // Once a node is selected, it no longer looks for a free volume.
-    if claim.selected_node().is_some() {
-        return Ok(false);
-    }
-    let mut available = reader.find_unsorted::<Volume>(&BY_CLASS, &[claim.class_name(), AVAILABLE, ""])?.peekable();
-    if available.peek().is_none() {
-        return Ok(false);
-    }
-    let competes = |other: &&Claim| other.class_name() == claim.class_name() && other.selected_node().is_none();
-    let mut ahead: Vec<&Claim> = of_pod.iter().filter(competes).collect();
-    ahead.sort_by_key(|other| other.requested_size());
-    ahead.truncate(ahead.iter().take_while(|other| other.metadata.name != claim.metadata.name).count());
-
-    let mut free = Vec::new();
-    for volume in available {
-        let volume = volume?;
-        if ahead.is_empty() && volume.misfit(claim).is_none() {
-            return Ok(true);
-        }
-        free.extend((!ahead.is_empty()).then_some(volume));
-    }
-    for other in ahead {
-        let fitting = free.iter().enumerate().filter(|(_, volume)| volume.misfit(other).is_none());
-        let smallest = fitting.min_by_key(|(_, volume)| (volume.size(), &volume.metadata.name)).map(|(at, _)| at);
-        if let Some(position) = smallest
-            && reserved_volume(other, reader)?.is_none()
-        {
-            free.swap_remove(position);
-        }
-    }
-    Ok(free.iter().any(|volume| volume.misfit(claim).is_none()))
 }
 
 fn rejected_nodes(claim: &Claim, reader: &mut Reader) -> Option<Finding> {

@@ -16,6 +16,7 @@ mod place;
 mod plan;
 mod reader;
 mod source;
+mod supply;
 mod yaml;
 
 pub use assessment::{Assessment, assess};

@@ -1,5 +1,10 @@
 //! Which claims count, and the nodes on which they failed.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use berth_cluster::Cluster;
+use berth_runtime::{Lookup, Unreadable};
 use serde_json::json;
 
 use crate::world::*;
@@ -58,6 +63,32 @@ fn a_free_volume_that_another_claim_of_the_pod_takes_first_is_no_excuse() {
     let world = world.set(POD, mounting(&["data", "scratch"])).gives("n2");
     world.clone().set(("PersistentVolume", "second"), free_volume()).gives("skip");
     world.set(scratch, json!({"spec": {"volumeMode": "Block"}})).gives("skip");
+}
+
+#[test]
+fn the_free_volumes_are_read_once_for_all_of_a_pods_claims() {
+    /// Counts the objects that are found by an index.
+    struct Counting(Arc<Cluster>, AtomicUsize);
+
+    impl Lookup for Counting {
+        fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
+            Lookup::get(&*self.0, resource, namespace, name)
+        }
+
+        fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
+            self.0.find(resource, index, key).inspect(|found| _ = self.1.fetch_add(found.len(), Ordering::Relaxed))
+        }
+
+        fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
+            self.0.nodes_with_label(key, value, limit)
+        }
+    }
+
+    let world = World::cloning(LOCAL).set(FREE, free_volume()).set(POD, mounting(&["data", "more", "most"]));
+    let world = world.copy(CLAIM, (CLAIM.0, "more")).copy(CLAIM, (CLAIM.0, "most")).gives("n2");
+    let counting = Arc::new(Counting(world.cluster.clone(), AtomicUsize::new(0)));
+    world.plugin.pre_filter(world.object(POD).unwrap().json().as_bytes(), counting.clone()).unwrap();
+    assert_eq!(counting.1.load(Ordering::Relaxed), 1);
 }
 
 #[test]
