@@ -128,6 +128,11 @@ impl Pod {
         self.spec.volumes.iter().filter_map(|volume| volume.claim(&self.metadata.name))
     }
 
+    /// Whether it mounts this claim of its namespace.
+    pub fn uses(&self, claim: &Metadata) -> bool {
+        self.claims().any(|mounted| mounted.name == claim.name && mounted.belongs_to(&self.metadata, claim))
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
+use berth_model::{Claim, Event, Metadata, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
 use berth_runtime::{ResourceType, Unreadable};
 
 use crate::index::{Indexes, Query};
@@ -110,10 +110,14 @@ impl Cluster {
 
     /// Finished pods included.
     pub fn pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
-        let claim = &claim.metadata;
-        self.query(&Query::PodsUsingClaim { namespace: &claim.namespace, name: &claim.name }).filter(|pod: &&Pod| {
-            pod.claims().any(|mounted| mounted.name == claim.name && mounted.belongs_to(&pod.metadata, claim))
-        })
+        let Metadata { namespace, name, .. } = &claim.metadata;
+        self.query(&Query::PodsUsingClaim { namespace, name }).filter(|pod: &&Pod| pod.uses(&claim.metadata))
+    }
+
+    /// Those of them that are on a node, and not finished.
+    pub fn placed_pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
+        let Metadata { namespace, name, .. } = &claim.metadata;
+        self.query(&Query::PlacedPodsUsingClaim { namespace, name }).filter(|pod: &&Pod| pod.uses(&claim.metadata))
     }
 
     /// The volumes whose `claimRef` names this claim.
@@ -159,11 +163,7 @@ impl Cluster {
     }
 
     /// The Events about this object, and not about an earlier one of its name.
-    pub fn events_about<'a>(
-        &'a self,
-        kind: &str,
-        about: &'a berth_model::Metadata,
-    ) -> impl Iterator<Item = &'a Event> + use<'a> {
+    pub fn events_about<'a>(&'a self, kind: &str, about: &'a Metadata) -> impl Iterator<Item = &'a Event> + use<'a> {
         self.query(&Query::EventsAbout { kind, namespace: &about.namespace, name: &about.name })
             .filter(|event: &&Event| event.involved_object.names(about))
     }

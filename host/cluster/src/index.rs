@@ -16,6 +16,7 @@ pub(crate) enum Query<'a> {
     PodsOnNode(&'a str),
     AversePods,
     PodsUsingClaim { namespace: &'a str, name: &'a str },
+    PlacedPodsUsingClaim { namespace: &'a str, name: &'a str },
     VolumesNamingClaim { namespace: &'a str, name: &'a str },
     FreeVolumesOfClass(&'a str),
     VolumesWithHandle { driver: &'a str, handle: &'a str },
@@ -78,6 +79,9 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         }
         for claim in pod.claims() {
             visit(Query::PodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });
+            if pod.is_on_a_node() {
+                visit(Query::PlacedPodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });
+            }
         }
     } else if let Some(volume) = object.as_typed::<Volume>() {
         visit(match &volume.spec.claim_ref {

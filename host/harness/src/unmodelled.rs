@@ -72,7 +72,7 @@ impl<'a> Unmodelled<'a> {
         let claims = pod.claims().filter_map(|each| self.cluster.get::<Claim>(&pod.metadata.namespace, &each.name));
         let exclusive = claims.filter(|claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"));
         exclusive.filter_map(|claim| {
-            let user = name_of(self.cluster.pods_using(claim).find(|user| user.is_on_a_node())?);
+            let user = name_of(self.cluster.placed_pods_using(claim).next()?);
             Some(format!("the ReadWriteOncePod claim {}, which pod {user} is using", claim.metadata.name))
         })
     }

@@ -10,6 +10,7 @@ mod play;
 mod scenario;
 mod timers;
 mod watchers;
+mod work;
 mod world;
 
 pub use error::Error;

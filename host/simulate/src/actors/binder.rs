@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Acts;
 use crate::error::Stop;
 use crate::world::{Change, Key, World};
-use crate::{Actor, Time, Tone};
+use crate::{Actor, Time, Tone, work};
 
 #[derive(Default)]
 pub(crate) struct Binder {
@@ -60,8 +60,9 @@ impl Acts for Binder {
             return Ok(world.patch(&volume, &json!({"status": {"phase": "Released"}}))?);
         }
         let Some(key) = self.stale.pop_first() else { return Ok(()) };
-        let Some(claim) = world.get::<Claim>(&key).filter(|claim| !claim.is_bound()) else { return Ok(()) };
-        let Some(volume) = volume_for(&world.cluster, claim) else { return Ok(()) };
+        let claim = world.cluster.get::<Claim>(&key.namespace, &key.name);
+        let Some(claim) = claim.filter(|claim| !claim.is_bound()) else { return Ok(()) };
+        let Some(volume) = volume_for(&world.cluster, claim, &mut world.work) else { return Ok(()) };
         let volume = Key::typed::<Volume>(&volume.metadata);
         let mut reserved = reservation(claim);
         reserved["status"] = json!({"phase": "Bound"});
@@ -77,7 +78,7 @@ impl Acts for Binder {
     }
 }
 
-fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
+fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim, work: &mut usize) -> Option<&'a Volume> {
     if !claim.spec.volume_name.is_empty() {
         // A claim that names a free volume gets it whatever its phase and labels.
         let is_usable = |volume: &&Volume| {
@@ -91,5 +92,6 @@ fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> 
     if reserved.is_some() || cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)) {
         return reserved;
     }
+    *work += work::of_search(cluster, claim);
     cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size())
 }

@@ -10,7 +10,7 @@ use berth_runtime::{Action, Attempt, CallError, Fault, Hint, Plugin};
 
 use crate::timers::Timers;
 use crate::world::{Change, Key, World};
-use crate::{Actor, Time, Tone};
+use crate::{Actor, Time, Tone, work};
 
 const MAX_BACKOFF: Time = Time::seconds(10);
 const MAX_PARKED: Time = Time::seconds(300);
@@ -173,7 +173,7 @@ pub(crate) fn is_overrun(error: &CallError) -> bool {
 }
 
 fn guest_hint(
-    world: &World,
+    world: &mut World,
     plugin: &Plugin,
     attempt: &Attempt,
     pod: &Object,
@@ -197,10 +197,8 @@ fn guest_hint(
     }
     // Of all pods, the guest hears only of the one that waits.
     let is_heard = !change.is::<Pod>() || change.key == Key::of(pod);
-    match world.cluster.describe_change(before, after).filter(|_| is_heard) {
-        Some(change) => {
-            Ok(plugin.object_hint(attempt, pod.json().as_bytes(), &change, world.cluster.clone())? == Hint::Queue)
-        }
-        None => Ok(false),
-    }
+    let described = is_heard.then(|| world.cluster.describe_change(before, after)).flatten();
+    let Some(change) = described.filter(|change| attempt.depends_on(change)) else { return Ok(false) };
+    world.work += work::of_plan(&world.cluster, pod);
+    Ok(plugin.object_hint(attempt, pod.json().as_bytes(), &change, world.cluster.clone())? == Hint::Queue)
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object};
+use berth_cluster::Object;
 use berth_harness::{Cycle, Harness, Usage};
-use berth_model::{Claim, Node, Pod};
+use berth_model::Pod;
 use berth_runtime::{Attempt, CallError, Plugin};
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::scenario::format::SchedulerSettings;
 use crate::timers::Timers;
 use crate::watchers::Watchers;
 use crate::world::{Change, Key, World};
-use crate::{Actor, Time, Tone};
+use crate::{Actor, Time, Tone, work};
 
 /// Each overrun costs real time, and would come again after every backoff.
 const MAX_OVERRUNS: u32 = 3;
@@ -118,7 +118,7 @@ impl<'a> Scheduler<'a> {
         let Some(key) = self.queue.pop(world.now) else { return };
         let Some(pod) = world.object(&key) else { return };
         let result = Harness::with_usage(&world.cluster, self.plugin, Some(&self.usage)).evaluate(pod);
-        world.work += work_of_attempt(&world.cluster, pod);
+        world.work += work::of_attempt(&world.cluster, pod);
         self.records.entry(key.clone()).or_default().attempts += 1;
         let ends = world.now + self.settings.attempt_time;
         self.in_flight = Some(InFlight { pod: key, ends, result, missed: Vec::new() });
@@ -224,15 +224,6 @@ impl Acts for Scheduler<'_> {
         }
         Ok(())
     }
-}
-
-/// Counts what an attempt goes through.
-fn work_of_attempt(cluster: &Cluster, pod: &Object) -> usize {
-    let mounted = pod.as_typed().into_iter().flat_map(Pod::claims);
-    let claims = mounted.filter_map(|mounted| cluster.get::<Claim>(&pod.metadata().namespace, &mounted.name));
-    let offered = |class| cluster.free_volumes(class).count() + cluster.capacities(class).count();
-    let storage: usize = claims.map(|claim| 1 + offered(claim.class_name())).sum();
-    500 + 10 * (cluster.all::<Node>().count() + storage) + 100 * cluster.averse_pods().count()
 }
 
 fn verb(change: &Change) -> &'static str {
