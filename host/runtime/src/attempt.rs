@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::bindings::hooks::{Change, Decision};
 use crate::lookup::Read;
-use crate::{Action, Node, NodeKeys, PODS, Plan, Verdict};
+use crate::{Action, Node, NodeKeys, PODS, Plan, Verdict, digest};
 
 const MAX_STATE: usize = 1 << 20;
 static NO_KEYS: NodeKeys = NodeKeys { name: false, labels: Vec::new(), annotations: Vec::new() };
@@ -38,6 +38,11 @@ impl Attempt {
     /// What to send of a node.
     pub fn node_keys(&self) -> &NodeKeys {
         self.plan().map_or(&NO_KEYS, |plan| &plan.reads)
+    }
+
+    /// Attempts that agree in this give any node the same verdict and score.
+    pub fn plan_id(&self) -> String {
+        digest(&[format!("{:?}", self.node_keys()).as_bytes(), self.state()].concat())
     }
 
     pub fn warnings(&self) -> &[String] {

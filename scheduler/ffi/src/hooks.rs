@@ -56,6 +56,8 @@ unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluste
                 "filters": plan.filters,
                 "scores": plan.scores,
                 "candidates": plan.candidates,
+                // Answers for a few nodes are not worth keeping.
+                "plan_id": plan.candidates.is_none().then(|| inner.plan_id()),
                 "summary": shown(&plan.summary),
             }),
         };

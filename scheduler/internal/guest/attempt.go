@@ -24,6 +24,8 @@ type Attempt struct {
 	// Candidates is nil if any node may do.
 	Candidates []string `json:"candidates"`
 	Summary    string   `json:"summary"`
+	// PlanID, if set, is the same for attempts that judge every node alike.
+	PlanID string `json:"plan_id"`
 
 	handle unsafe.Pointer
 }

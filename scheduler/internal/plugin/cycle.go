@@ -17,6 +17,7 @@ type cycle struct {
 
 	reasons memo[[]string]
 	scores  memo[int64]
+	earlier *planAnswers
 	// failure is the guest's first in this cycle. It is not called again after that.
 	failure atomic.Pointer[error]
 }
@@ -52,35 +53,44 @@ func ask[T any](c *cycle, answers *memo[T], node *v1.Node, call func(*v1.Node) T
 }
 
 func (c *cycle) callFilter(node *v1.Node) []string {
-	metrics, started := c.plugin.metrics.filter, time.Now()
-	reason, err := c.Filter(node)
-	switch {
-	case err != nil:
-		metrics.failed(started, err)
-		if c.fail(err) {
-			// Nodes may already have been ruled out. If the rest will not do, try again with all.
-			c.plugin.waiting.remember(c.pod, &waiter{bypass: true})
-			c.plugin.activate(map[string]*v1.Pod{string(c.pod.UID): c.pod})
+	reason, err := c.earlier.reasons.get(&c.Reads, node, func() (string, error) {
+		metrics, started := c.plugin.metrics.filter, time.Now()
+		reason, err := c.Filter(node)
+		switch {
+		case err != nil:
+			metrics.failed(started, err)
+		case reason == "":
+			metrics.answered(started, verdictAccept)
+		default:
+			metrics.answered(started, verdictReject)
 		}
-		return nil
-	case reason == "":
-		metrics.answered(started, verdictAccept)
-		return nil
-	default:
-		metrics.answered(started, verdictReject)
-		return []string{reason}
+		return reason, err
+	})
+	if err != nil && c.fail(err) {
+		// Nodes may already have been ruled out. If the rest will not do, try again with all.
+		c.plugin.waiting.remember(c.pod, &waiter{bypass: true})
+		c.plugin.activate(map[string]*v1.Pod{string(c.pod.UID): c.pod})
 	}
+	if reason == "" {
+		return nil
+	}
+	return []string{reason}
 }
 
 func (c *cycle) callScore(node *v1.Node) int64 {
-	metrics, started := c.plugin.metrics.score, time.Now()
-	score, err := c.Score(node)
+	score, err := c.earlier.scores.get(&c.Reads, node, func() (int64, error) {
+		metrics, started := c.plugin.metrics.score, time.Now()
+		score, err := c.Score(node)
+		if err != nil {
+			metrics.failed(started, err)
+		} else {
+			metrics.timed(started)
+		}
+		return score, err
+	})
 	if err != nil {
-		metrics.failed(started, err)
 		c.fail(err)
-		return 0
 	}
-	metrics.timed(started)
 	return score
 }
 

@@ -178,6 +178,40 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		}
 	})
 
+	t.Run("pods with one plan share the answers for nodes that have not changed", func(t *testing.T) {
+		f := shared.For(t)
+		d := drive(f, "", fail)
+		silver := testenv.Annotated(testenv.Pod("ns", "other"), testenv.AnnotationSelector, "tier=silver")
+		calls := &observations{}
+		d.metrics.filter.duration = calls
+		for i, step := range []struct {
+			pod       *v1.Pod
+			node      *v1.Node
+			fits      bool
+			wantCalls int
+		}{
+			{wantingGold("ns", "first"), gold, true, 1},
+			{wantingGold("ns", "replica"), gold, true, 1},
+			{silver, gold, false, 2},
+			{wantingGold("ns", "after-a-change"), plain, false, 3},
+			{wantingGold("ns", "last"), plain, false, 3},
+		} {
+			reasons, err := d.mustBegin(step.pod).filter(step.node)
+			if err != nil || (reasons == nil) != step.fits || calls.count != step.wantCalls {
+				t.Errorf("step %d: got %v, %v after %d calls", i, reasons, err, calls.count)
+			}
+		}
+	})
+
+	t.Run("a failure is no answer for the next pod", func(t *testing.T) {
+		d := drive(shared.For(t), "trap-in-filter", fail)
+		for _, name := range []string{"first", "replica"} {
+			if _, err := d.mustBegin(wantingGold("ns", name)).filter(gold); guest.FaultOf(err) != guest.Trap {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
+	})
+
 	t.Run("after an ignored failure in filter the next attempt is without Berth", func(t *testing.T) {
 		f := shared.For(t)
 		pod := wantingGold(f.NewNamespace(), "app")
@@ -191,6 +225,10 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		}
 	})
 }
+
+type observations struct{ count int }
+
+func (o *observations) Observe(float64) { o.count++ }
 
 func unannotated(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
