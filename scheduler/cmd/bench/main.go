@@ -24,9 +24,9 @@ var (
 )
 
 type settings struct {
-	rows, baselines                                               []string
-	nodes, snapshots, pods, copies, parked, volumes, rounds, turn int
-	profileDir                                                    string
+	rows, baselines                                                      []string
+	nodes, snapshots, plain, pods, copies, parked, volumes, rounds, turn int
+	profileDir                                                           string
 }
 
 func main() {
@@ -50,7 +50,9 @@ func parseFlags() (settings, error) {
 		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin; or both")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
 	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
-	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows plain, annotations and distinct")
+	// Its target leaves the least room, so it needs the most garbage collections to average over.
+	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain")
+	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations and distinct")
 	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
@@ -61,7 +63,7 @@ func parseFlags() (settings, error) {
 	if flag.NArg() > 0 {
 		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	if min(s.snapshots, s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
+	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
 		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
 	}
 	var rowsErr, baselinesErr error

@@ -24,7 +24,7 @@ type workload struct {
 
 func (s settings) workloads() []workload {
 	plain := workload{
-		name: "plain", count: s.pods, target: 1.05,
+		name: "plain", count: s.plain, target: 1.05,
 		shape: func(*corev1.Pod, int, bool) *corev1.PersistentVolumeClaim { return nil },
 		fits:  func(int, string) bool { return true },
 	}
