@@ -60,7 +60,7 @@ func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
 		}
 	}
 
-	startChartPod(f, "berth-scheduler")
+	scheduler := startChartPod(f, "berth-scheduler")
 	volume, source := testenv.BoundClaim("chosen", "source", "n2")
 	f.Create(append(testenv.Nodes(3), testenv.Class(), volume, source, testenv.Clone("chosen", "copy", "source"))...)
 	f.StartProvisioner(nil)
@@ -75,6 +75,8 @@ func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
 	awaitRoute("labelled", "berth")
 	awaitRoute("chosen", stock)
 
+	// No kubelet stops it, and it would be refused its next renewal of the lease.
+	scheduler.Kill()
 	helm(f, "uninstall", "berth", "--namespace", chartNamespace)
 	awaitRoute("labelled", stock)
 }
