@@ -22,6 +22,12 @@ pub fn label_alias(key: &str) -> Option<&'static str> {
     })
 }
 
+/// Whether each value of a label stands for one node, to judge by its key.
+pub fn is_node_label(key: &str) -> bool {
+    let last_part = key.rsplit('/').next().unwrap_or_default();
+    ["node", "nodename", "nodeid", "hostname"].iter().any(|word| last_part.eq_ignore_ascii_case(word))
+}
+
 /// A map as a sorted slice: a cluster has very many, and a tree's first node alone takes 500 bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SmallMap<V>(Box<[(Box<str>, V)]>);

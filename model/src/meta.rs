@@ -15,6 +15,15 @@ fields! {
         pub owner_references: Box<[OwnerReference]>,
     }
 
+    /// Any object, for its finalizers alone. In [`Metadata`] they would cost memory in every object that is kept.
+    pub struct Finalized {
+        pub metadata: Finalizers,
+    }
+
+    pub struct Finalizers {
+        pub finalizers: Box<[String]>,
+    }
+
     pub struct OwnerReference {
         pub kind: String,
         pub name: String,
@@ -43,6 +52,12 @@ impl Metadata {
                 && reference.name == owner.name
                 && same_uid(&reference.uid, &owner.uid)
         })
+    }
+}
+
+impl Finalized {
+    pub fn has(&self, finalizer: &str) -> bool {
+        self.metadata.finalizers.iter().any(|other| other == finalizer)
     }
 }
 

@@ -1,8 +1,10 @@
 //! Snapshots, and the grants that let another namespace use a source.
 
-use crate::{Metadata, ObjectReference, Quantity, Source, SourceKind, TopologyTerm};
+use crate::{Labels, Metadata, ObjectReference, Quantity, Source, SourceKind, TopologyTerm};
 
 pub const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
+/// From 6.2, external-provisioner puts this on a snapshot that it restores, and goes on even if that is deleted.
+pub const RESTORE_FINALIZER: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
 fields! {
     pub struct Snapshot {
@@ -12,6 +14,7 @@ fields! {
     }
 
     pub struct SnapshotSpec {
+        pub volume_snapshot_class_name: String,
         pub source: SnapshotSource,
     }
 
@@ -38,6 +41,7 @@ fields! {
 
     pub struct ContentSpec {
         pub driver: String,
+        pub volume_snapshot_class_name: String,
         pub source: ContentSource,
         pub volume_snapshot_ref: ObjectReference,
         pub node_affinity: Box<[TopologyTerm]>,
@@ -50,6 +54,11 @@ fields! {
 
     pub struct ContentStatus {
         pub snapshot_handle: String,
+    }
+
+    pub struct SnapshotClass {
+        pub metadata: Metadata,
+        pub parameters: Labels,
     }
 
     pub struct ReferenceGrant {

@@ -48,7 +48,7 @@ impl Assessment {
         let mut plan = Plan::default();
         for finding in &self.findings {
             match &finding.effect {
-                Effect::Required(limit) => plan.required.push(limit.clone()),
+                Effect::Required(limit) => plan.require(limit),
                 Effect::Preferred { weight, limit } => plan.preferred.push((*weight, limit.clone())),
                 Effect::Ignored => {}
                 // The pod's own annotations come first, and their findings have no links.

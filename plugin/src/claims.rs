@@ -7,7 +7,7 @@ use crate::config::Mode;
 use crate::plan::Limit;
 use crate::reader::{Reader, Result};
 use crate::source::{self, Request};
-use crate::supply::Supply;
+use crate::supply::{FreeVolumes, Offer, Supply};
 use crate::{Config, Effect, Finding, Link};
 
 pub fn findings(
@@ -27,7 +27,7 @@ pub fn findings(
     let (mut findings, mut supply) = (Vec::new(), Supply::new(&unbound));
     for claim in unbound.iter().filter(|claim| !claim.class_name().is_empty()) {
         let Some(class) = reader.get::<StorageClass>("", claim.class_name())? else { continue };
-        findings.extend(source_finding(claim, &class, &unbound, &mut supply, reader, config)?);
+        findings.extend(source_findings(claim, &class, &unbound, &mut supply, reader, config)?);
         if claim.is_delayed(&class) {
             findings.extend(rejected_nodes(claim, reader));
         }
@@ -35,18 +35,18 @@ pub fn findings(
     Ok(findings)
 }
 
-fn source_finding(
+fn source_findings(
     claim: &Claim,
     class: &StorageClass,
     unbound_of_pod: &[Claim],
     supply: &mut Supply,
     reader: &mut Reader,
     config: &Config,
-) -> Result<Option<Finding>> {
-    let Some(written) = claim.data_source() else { return Ok(None) };
+) -> Result<Vec<Finding>> {
+    let Some(written) = claim.data_source() else { return Ok(Vec::new()) };
     let left_alone = |why: String| {
         let note = format!("filled from {} {}", written.kind, qualified_name(&written.namespace, &written.name));
-        Ok(Some(Finding::new(vec![Link::to(claim, note)], Effect::Ignored, why)))
+        Ok(vec![Finding::new(vec![Link::to(claim, note)], Effect::Ignored, why)])
     };
     let Some(source) = claim.source() else {
         return left_alone("Berth follows only claims and snapshot.storage.k8s.io snapshots".into());
@@ -58,10 +58,35 @@ fn source_finding(
     if let Some(chosen) = chosen.as_ref().filter(|chosen| chosen.mode == Mode::Ignored) {
         return left_alone(chosen.rule.clone());
     }
-    if let Some(why) = supply.why_not_provisioned(claim, class, reader)? {
-        return left_alone(format!("the claim will not be provisioned: {why}"));
+    let free = match supply.offer(claim, class, reader)? {
+        Offer::Everywhere(why) => return left_alone(format!("the claim will not be provisioned: {why}")),
+        Offer::Somewhere(free) => Some(free),
+        Offer::Nowhere => None,
+    };
+    let mut findings = source::findings(&Request { claim, class, source, chosen, unbound_of_pod }, reader, config)?;
+    if let Some(free) = free {
+        findings.iter_mut().for_each(|finding| excuse(finding, &free));
     }
-    source::finding(&Request { claim, class, source, chosen, unbound_of_pod }, reader, config).map(Some)
+    Ok(findings)
+}
+
+/// The source does not matter on a node where the claim binds a free volume.
+fn excuse(finding: &mut Finding, free: &FreeVolumes) {
+    let elsewhere = format!("where an Available volume fits it ({})", free.describe());
+    let source = match &finding.effect {
+        Effect::Required(Limit::Source(place)) => {
+            finding.summary += &format!(", unless it is {elsewhere}");
+            finding.place += &format!(", or {elsewhere}");
+            Some(place.clone())
+        }
+        Effect::Held => {
+            finding.summary = format!("{}; until then it can be only {elsewhere}", finding.rule);
+            finding.place = elsewhere;
+            None
+        }
+        _ => return,
+    };
+    finding.effect = Effect::Required(Limit::Copies(free.or_made_at(source)));
 }
 
 fn rejected_nodes(claim: &Claim, reader: &mut Reader) -> Option<Finding> {

@@ -60,6 +60,13 @@ pub const CONTENTS: Resource = Resource {
     namespaced: false,
     indexes: &[BY_TAKEN_HANDLE, BY_IMPORTED_HANDLE],
 };
+pub const SNAPSHOT_CLASSES: Resource = Resource {
+    name: "volumesnapshotclasses.snapshot.storage.k8s.io",
+    version: "v1",
+    kind: "VolumeSnapshotClass",
+    namespaced: false,
+    indexes: &[],
+};
 pub const GRANTS: Resource = Resource {
     name: "referencegrants.gateway.networking.k8s.io",
     version: "v1beta1",
@@ -68,7 +75,7 @@ pub const GRANTS: Resource = Resource {
     indexes: &[BY_NAMESPACE],
 };
 
-pub const RESOURCES: [Resource; 6] = [CLAIMS, VOLUMES, CLASSES, SNAPSHOTS, CONTENTS, GRANTS];
+pub const RESOURCES: [Resource; 7] = [CLAIMS, VOLUMES, CLASSES, SNAPSHOTS, CONTENTS, SNAPSHOT_CLASSES, GRANTS];
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -82,7 +89,7 @@ pub enum Action {
 
 const ANY_CHANGE: &[Action] = &[Action::Add, Action::Update, Action::Delete];
 
-pub const EVENTS: [(&str, &[Action]); 8] = [
+pub const EVENTS: [(&str, &[Action]); 9] = [
     // A node may come to reach a source or to match the pod's annotations. Taints are listed
     // because kube-scheduler would otherwise add them itself, with no hint.
     ("nodes", &[Action::Add, Action::UpdateLabel, Action::UpdateTaint, Action::UpdateAnnotation]),
@@ -98,6 +105,8 @@ pub const EVENTS: [(&str, &[Action]); 8] = [
     (SNAPSHOTS.name, &[Action::Add, Action::Update]),
     // A content may appear, or gain or lose evidence of where it is.
     (CONTENTS.name, ANY_CHANGE),
+    // A snapshot class may stop saying that its snapshots stay where they were taken.
+    (SNAPSHOT_CLASSES.name, ANY_CHANGE),
     // A grant may come to cover the source.
     (GRANTS.name, &[Action::Add, Action::Update]),
 ];

@@ -1,7 +1,8 @@
 //! The built-in driver table.
 
-use berth_model::{Labels, SourceKind};
+use berth_model::{Labels, SourceKind, excerpt};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::config::Mode;
 use crate::place::Place;
@@ -17,7 +18,15 @@ pub struct Driver {
     pub traits: Vec<Trait>,
     clone: Option<Mode>,
     restore: Option<Mode>,
-    clone_preferred_if: Option<Parameter>,
+    /// A StorageClass with one of these spans zones.
+    clone_preferred_if: Vec<Parameter>,
+    /// A VolumeSnapshotClass with this keeps its snapshots where their volume is.
+    restore_required_if: Option<Parameter>,
+    /// The label of a wider place, which no copy leaves even where its source's own place is only preferred.
+    pub within: Option<String>,
+    /// For the manual.
+    #[serde(rename = "note")]
+    _note: IgnoredAny,
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -33,6 +42,18 @@ pub enum Trait {
 struct Parameter {
     parameter: String,
     value: String,
+}
+
+impl Parameter {
+    /// As the class writes it. Most of these drivers take parameters in any case.
+    fn find_in(&self, parameters: &Labels) -> Option<String> {
+        let (key, value) = parameters.iter().find(|(key, value)| {
+            key.eq_ignore_ascii_case(&self.parameter)
+                && !value.is_empty()
+                && matches(&self.value.to_ascii_lowercase(), &value.to_ascii_lowercase())
+        })?;
+        Some(format!("{key}: {}", excerpt(value, 100)))
+    }
 }
 
 impl DriverTable {
@@ -51,21 +72,20 @@ impl DriverTable {
 }
 
 impl Driver {
-    /// The mode, and the class's parameter if that is what set it.
+    pub fn reads_snapshot_class(&self) -> bool {
+        self.restore_required_if.is_some()
+    }
+
+    /// The mode, and the parameter if that is what set it. The parameters are the StorageClass's for a clone, and
+    /// the VolumeSnapshotClass's for a restore.
     pub fn mode(&self, kind: SourceKind, parameters: &Labels) -> Option<(Mode, Option<String>)> {
-        if kind == SourceKind::Snapshot {
-            return self.restore.map(|mode| (mode, None));
-        }
-        // These drivers take parameters in any case.
-        let spanning = self.clone_preferred_if.as_ref().and_then(|wanted| {
-            parameters.iter().find(|(key, value)| {
-                key.eq_ignore_ascii_case(&wanted.parameter)
-                    && matches(&wanted.value.to_ascii_lowercase(), &value.to_ascii_lowercase())
-            })
-        });
-        match spanning {
-            Some((key, value)) => Some((Mode::Preferred, Some(format!("{key}: {value}")))),
-            None => self.clone.map(|mode| (mode, None)),
+        let (usual, exceptions, exceptional) = match kind {
+            SourceKind::Claim => (self.clone, self.clone_preferred_if.as_slice(), Mode::Preferred),
+            SourceKind::Snapshot => (self.restore, self.restore_required_if.as_slice(), Mode::Required),
+        };
+        match exceptions.iter().find_map(|exception| exception.find_in(parameters)) {
+            Some(parameter) => Some((exceptional, Some(parameter))),
+            None => usual.map(|mode| (mode, None)),
         }
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use berth_model::{NodeSelector, Operator, Requirement, TopologyTerm, first_few, label_alias};
+use berth_model::{NodeSelector, Operator, Requirement, TopologyTerm, first_few, is_node_label, label_alias};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Node;
 use crate::reader::Cluster;
 
 /// Past this many nodes, the scheduler's own sampling finds one as quickly as a list would.
-const MAX_CANDIDATES: usize = 100;
+pub const MAX_CANDIDATES: usize = 100;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Place {
@@ -36,6 +36,16 @@ impl Place {
     fn of_terms<'a>(terms: impl Iterator<Item = &'a [Requirement]>) -> Option<Self> {
         let terms: Vec<_> = terms.filter(|term| !term.is_empty()).map(Box::from).collect();
         (!terms.is_empty()).then_some(Self::Labels(terms))
+    }
+
+    /// The wider place that only one label describes, such as the region. `None` if a term lacks that label.
+    pub fn widened_to(&self, key: &str) -> Option<Self> {
+        let Self::Labels(terms) = self else { return None };
+        let is_kept = |requirement: &&Requirement| with_alias(&requirement.key).any(|other| other == key);
+        let mut terms: Vec<Box<[_]>> =
+            terms.iter().map(|term| term.iter().filter(is_kept).cloned().collect()).collect();
+        terms.dedup();
+        terms.iter().all(|term| !term.is_empty()).then_some(Self::Labels(terms))
     }
 
     pub fn includes(&self, node: &Node) -> bool {
@@ -93,9 +103,7 @@ fn with_alias(key: &str) -> impl Iterator<Item = &str> {
 }
 
 fn lists_nodes(requirement: &Requirement) -> bool {
-    let last_part = requirement.key.rsplit('/').next().unwrap_or_default();
-    requirement.operator() == Operator::In
-        && ["node", "nodename", "nodeid", "hostname"].iter().any(|word| last_part.eq_ignore_ascii_case(word))
+    requirement.operator() == Operator::In && is_node_label(&requirement.key)
 }
 
 impl fmt::Display for Place {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::annotation::Terms;
 use crate::place::Place;
 use crate::reader::Cluster;
+use crate::supply::Copies;
 
 /// A node, cut down to a plan's [`NodeKeys`].
 #[derive(Debug, Default)]
@@ -37,10 +38,19 @@ pub struct NodeKeys {
     pub annotations: BTreeSet<String>,
 }
 
+impl NodeKeys {
+    fn add(&mut self, place: &Place) {
+        self.name |= matches!(place, Place::NodeName(_));
+        self.labels.extend(place.label_keys().map(str::to_owned));
+    }
+}
+
 /// Something that a node satisfies or does not.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub enum Limit {
     Source(Place),
+    /// Copies that bind a free volume on some nodes, and are provisioned on the others.
+    Copies(Copies),
     Selector(Terms),
     Affinity(Terms),
     NotOn(Vec<String>),
@@ -50,6 +60,7 @@ impl Limit {
     fn admits(&self, node: &Node) -> bool {
         match self {
             Self::Source(place) => place.includes(node),
+            Self::Copies(copies) => copies.admit(node),
             Self::Selector(terms) | Self::Affinity(terms) => terms.match_node(node),
             Self::NotOn(names) => !names.contains(&node.name),
         }
@@ -57,7 +68,7 @@ impl Limit {
 
     fn reason(&self) -> &'static str {
         match self {
-            Self::Source(_) => "node(s) cannot reach a claim's data source",
+            Self::Source(_) | Self::Copies(_) => "node(s) cannot reach a claim's data source",
             Self::Selector(_) => "node(s) didn't match Pod's node annotation selector",
             Self::Affinity(_) => "node(s) didn't match Pod's node annotation affinity",
             Self::NotOn(_) => "node(s) recently failed to provision a claim",
@@ -85,6 +96,17 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Copies that share their free volumes become one limit, so that the state lists those once.
+    pub(crate) fn require(&mut self, limit: &Limit) {
+        let is_merged = self.required.iter_mut().any(|other| match (other, limit) {
+            (Limit::Copies(these), Limit::Copies(those)) => these.absorb(those),
+            _ => false,
+        });
+        if !is_merged {
+            self.required.push(limit.clone());
+        }
+    }
+
     pub fn filters(&self) -> bool {
         !self.required.is_empty()
     }
@@ -97,8 +119,9 @@ impl Plan {
         let mut keys = NodeKeys::default();
         for limit in self.required.iter().chain(self.preferred.iter().map(|(_, limit)| limit)) {
             match limit {
-                Limit::Source(Place::NodeName(_)) | Limit::NotOn(_) => keys.name = true,
-                Limit::Source(place) => keys.labels.extend(place.label_keys().map(str::to_owned)),
+                Limit::NotOn(_) => keys.name = true,
+                Limit::Source(place) => keys.add(place),
+                Limit::Copies(copies) => copies.places().for_each(|place| keys.add(&place)),
                 Limit::Selector(terms) | Limit::Affinity(terms) => {
                     keys.annotations.extend(terms.keys().map(str::to_owned))
                 }
@@ -111,6 +134,7 @@ impl Plan {
     pub fn candidates(&self, cluster: &dyn Cluster) -> Option<Vec<String>> {
         let lists = self.required.iter().filter_map(|limit| match limit {
             Limit::Source(place) => place.candidates(cluster),
+            Limit::Copies(copies) => copies.candidates(cluster),
             _ => None,
         });
         lists.reduce(|a, b| &a & &b).map(Vec::from_iter)

@@ -1,9 +1,11 @@
 //! Typed look-ups, over whatever answers them.
 
-use berth_model::{Claim, Metadata, ReferenceGrant, Snapshot, SnapshotContent, StorageClass, Volume, qualified_name};
+use berth_model::{
+    Claim, Metadata, ReferenceGrant, Snapshot, SnapshotClass, SnapshotContent, StorageClass, Volume, qualified_name,
+};
 use serde::de::DeserializeOwned;
 
-use crate::declarations::{CLAIMS, CLASSES, CONTENTS, GRANTS, Index, Resource, SNAPSHOTS, VOLUMES};
+use crate::declarations::{CLAIMS, CLASSES, CONTENTS, GRANTS, Index, Resource, SNAPSHOT_CLASSES, SNAPSHOTS, VOLUMES};
 
 /// An error says why the plugin cannot tell. It never means that an object is missing.
 pub type Result<T> = std::result::Result<T, String>;
@@ -39,6 +41,7 @@ objects! {
     StorageClass: CLASSES,
     Snapshot: SNAPSHOTS,
     SnapshotContent: CONTENTS,
+    SnapshotClass: SNAPSHOT_CLASSES,
     ReferenceGrant: GRANTS,
 }
 
@@ -54,6 +57,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn get<T: Object>(&self, namespace: &str, name: &str) -> Result<Option<T>> {
+        self.get_as::<T, T>(namespace, name)
+    }
+
+    /// Reads other fields of a `T` than its own type has.
+    pub fn get_as<T: Object, Fields: DeserializeOwned>(&self, namespace: &str, name: &str) -> Result<Option<Fields>> {
         let found = self.cluster.get(T::RESOURCE.name, namespace, name)?;
         let unreadable = |error| format!("cannot read {}: {error}", describe::<T>(namespace, name));
         found.map(|json| serde_json::from_slice(&json).map_err(unreadable)).transpose()
@@ -88,7 +96,7 @@ impl<'a> Reader<'a> {
         parsed.map_err(|fault| self.warn(&name_of(object), key, &fault.to_string())).ok()
     }
 
-    fn warn(&mut self, object: &str, key: &str, fault: &str) {
+    pub fn warn(&mut self, object: &str, key: &str, fault: &str) {
         let warning = format!("{object}: passing over {key}: {}", berth_model::excerpt(fault, 200));
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);

@@ -1,81 +1,217 @@
-//! Whether a claim gets a volume that exists, and so is never provisioned.
+//! Where a claim gets a volume that exists, and so is not provisioned.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
-use berth_model::{AVAILABLE, Claim, StorageClass, Volume};
+use berth_model::{AVAILABLE, Claim, NodeSelector, StorageClass, Volume, excerpt, first_few};
+use serde::{Deserialize, Serialize};
 
 use crate::declarations::{BY_CLAIM, BY_CLASS};
-use crate::reader::{Reader, Result};
+use crate::place::{MAX_CANDIDATES, Place};
+use crate::plan::Node;
+use crate::reader::{Cluster, Reader, Result};
+
+/// On which nodes a claim gets an existing volume.
+pub enum Offer {
+    /// With the reason.
+    Everywhere(String),
+    Somewhere(FreeVolumes),
+    Nowhere,
+}
 
 /// Answers for the unbound claims of one pod, and reads each class's free volumes at most once.
 pub struct Supply<'a> {
     claims: &'a [Claim],
-    /// By class, the names of the claims that get a free volume.
-    served: BTreeMap<String, BTreeSet<&'a str>>,
+    /// By class, its pool and the claims that compete for it, from the smallest up.
+    pools: BTreeMap<String, (Rc<Pool>, Vec<&'a Claim>)>,
 }
 
 impl<'a> Supply<'a> {
     pub fn new(claims: &'a [Claim]) -> Self {
-        Self { claims, served: BTreeMap::new() }
+        Self { claims, pools: BTreeMap::new() }
     }
 
-    pub fn why_not_provisioned(
-        &mut self,
-        claim: &Claim,
-        class: &StorageClass,
-        reader: &Reader,
-    ) -> Result<Option<String>> {
+    pub fn offer(&mut self, claim: &Claim, class: &StorageClass, reader: &Reader) -> Result<Offer> {
         let class_name = &class.metadata.name;
         if !class.can_provision() {
-            return Ok(Some(format!("class {class_name} has no provisioner")));
+            return Ok(Offer::Everywhere(format!("class {class_name} has no provisioner")));
         }
         if let Some(volume) = reserved_volume(claim, reader)? {
-            return Ok(Some(format!("volume {} is reserved for it", volume.metadata.name)));
+            return Ok(Offer::Everywhere(format!("volume {} is reserved for it", volume.metadata.name)));
         }
-        if !looks_for_volume(claim) {
-            return Ok(None);
+        // Once a node is selected, the scheduler no longer looks for a free volume.
+        if claim.selected_node().is_some() {
+            return Ok(Offer::Nowhere);
         }
-        if !self.served.contains_key(class_name) {
-            self.served.insert(class_name.clone(), self.share_out(class_name, reader)?);
+        if !self.pools.contains_key(class_name) {
+            let claims = self.competitors(claim, reader)?;
+            self.pools.insert(class_name.clone(), (Rc::new(Pool::read(class_name, &claims, reader)?), claims));
         }
-        Ok(self.served[class_name].contains(&*claim.metadata.name).then(|| "an Available volume fits it".into()))
+        let (pool, claims) = &self.pools[class_name];
+        let position = claims.iter().position(|other| other.metadata.name == claim.metadata.name);
+        let Some(claim) = position.filter(|claim| pool.0.iter().any(|site| site.fits(*claim))) else {
+            return Ok(Offer::Nowhere);
+        };
+        // More volumes never leave a claim without one, so those that every node reaches are the least.
+        Ok(match pool.served(|site| site.affinity.is_none()).contains(&claim) {
+            true => Offer::Everywhere("an Available volume fits it, and binding that ignores the source".into()),
+            false => Offer::Somewhere(FreeVolumes { pool: pool.clone(), claim }),
+        })
+    }
+
+    /// `claim`, which is known to look for a free volume, and the others of its class that do.
+    fn competitors(&self, claim: &Claim, reader: &Reader) -> Result<Vec<&'a Claim>> {
+        let mut claims = Vec::new();
+        for other in self.claims.iter().filter(|other| other.class_name() == claim.class_name()) {
+            let is_it = other.metadata.name == claim.metadata.name;
+            if is_it || other.selected_node().is_none() && reserved_volume(other, reader)?.is_none() {
+                claims.push(other);
+            }
+        }
+        claims.sort_by_key(|claim| claim.requested_size());
+        Ok(claims)
+    }
+}
+
+/// One that does not fit is passed over, and the claim is provisioned.
+fn reserved_volume(claim: &Claim, reader: &Reader) -> Result<Option<Volume>> {
+    let naming = reader.find::<Volume>(&BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
+    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim) && volume.misfit(claim).is_none()))
+}
+
+/// The free volumes of a class that fit a pod's claims, which it knows by their position from the smallest up.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+struct Pool(Vec<Site>);
+
+/// The volumes with one node affinity.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+struct Site {
+    affinity: Option<NodeSelector>,
+    /// Each volume's rank by size in the pool, and the claims that it fits.
+    volumes: Vec<(usize, Vec<usize>)>,
+}
+
+impl Site {
+    fn fits(&self, claim: usize) -> bool {
+        self.volumes.iter().any(|(_, claims)| claims.contains(&claim))
+    }
+
+    /// Unlike a source's place, this takes no legacy label for a current one, since the scheduler does not.
+    fn reaches(&self, node: &Node) -> bool {
+        let mut terms = self.affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
+        self.affinity.is_none() || terms.any(|term| term.matches_by(None, |key| node.label(key)))
+    }
+
+    fn place(&self) -> Option<Place> {
+        Place::of_selector(self.affinity.as_ref()?)
+    }
+}
+
+impl Pool {
+    fn read(class: &str, claims: &[&Claim], reader: &Reader) -> Result<Self> {
+        let mut free = Vec::new();
+        for volume in reader.find_unsorted::<Volume>(&BY_CLASS, &[class, AVAILABLE, ""])? {
+            let volume = volume?;
+            let fits: Vec<usize> = (0..claims.len()).filter(|&claim| volume.misfit(claims[claim]).is_none()).collect();
+            let (size, affinity) = (volume.size(), volume.spec.node_affinity.required);
+            if fits.is_empty() {
+                continue;
+            } else if claims.len() == 1 && affinity.is_none() {
+                return Ok(Self(vec![Site { affinity, volumes: vec![(0, fits)] }]));
+            }
+            free.push((size, volume.metadata.name, affinity, fits));
+        }
+        free.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+
+        let mut sites = BTreeMap::new();
+        for (rank, (_, _, affinity, fits)) in free.into_iter().enumerate() {
+            let key = serde_json::to_string(&affinity).map_err(|error| error.to_string())?;
+            let Site { volumes, .. } = sites.entry(key).or_insert(Site { affinity, volumes: Vec::new() });
+            // No more of one kind can be taken than there are claims to take them.
+            if volumes.iter().filter(|(_, others)| *others == fits).count() < fits.len() {
+                volumes.push((rank, fits));
+            }
+        }
+        Ok(Self(sites.into_values().collect()))
     }
 
     /// The scheduler serves a pod's smallest claim first, each with the smallest volume that is left.
-    fn share_out(&self, class: &str, reader: &Reader) -> Result<BTreeSet<&'a str>> {
-        let competes = |claim: &&Claim| claim.class_name() == class && looks_for_volume(claim);
-        let mut claims: Vec<&Claim> = self.claims.iter().filter(competes).collect();
-        claims.sort_by_key(|claim| claim.requested_size());
+    fn served(&self, is_in_reach: impl Fn(&&Site) -> bool) -> BTreeSet<usize> {
+        let mut free: Vec<_> = self.0.iter().filter(is_in_reach).flat_map(|site| &site.volumes).collect();
+        free.sort_unstable_by_key(|(rank, _)| *rank);
+        let mut claims: BTreeSet<usize> = free.iter().flat_map(|(_, fits)| fits).copied().collect();
+        claims.retain(|claim| {
+            free.iter().position(|(_, fits)| fits.contains(claim)).map(|smallest| free.remove(smallest)).is_some()
+        });
+        claims
+    }
 
-        let mut free = Vec::new();
-        for volume in reader.find_unsorted::<Volume>(&BY_CLASS, &[class, AVAILABLE, ""])? {
-            free.extend(Some(volume?).filter(|volume| claims.iter().any(|claim| volume.misfit(claim).is_none())));
-            // For a lone claim, it does not matter which.
-            if claims.len() == 1 && !free.is_empty() {
-                break;
-            }
-        }
-        free.sort_unstable_by(|a, b| (b.size(), &b.metadata.name).cmp(&(a.size(), &a.metadata.name)));
-
-        let mut served = BTreeSet::new();
-        for claim in claims {
-            if let Some(smallest) = free.iter().rposition(|volume| volume.misfit(claim).is_none())
-                && reserved_volume(claim, reader)?.is_none()
-            {
-                free.remove(smallest);
-                served.insert(claim.metadata.name.as_str());
-            }
-        }
-        Ok(served)
+    fn sites_for(&self, claim: usize) -> impl Iterator<Item = &Site> {
+        self.0.iter().filter(move |site| site.fits(claim))
     }
 }
 
-/// Once a node is selected, the scheduler no longer looks for a free volume.
-fn looks_for_volume(claim: &Claim) -> bool {
-    claim.selected_node().is_none()
+/// The volumes that one claim may get.
+pub struct FreeVolumes {
+    pool: Rc<Pool>,
+    claim: usize,
 }
 
-fn reserved_volume(claim: &Claim, reader: &Reader) -> Result<Option<Volume>> {
-    let naming = reader.find::<Volume>(&BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
-    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim)))
+impl FreeVolumes {
+    /// `source` is where the claim can be provisioned, if anywhere.
+    pub fn or_made_at(&self, source: Option<Place>) -> Copies {
+        Copies { pool: self.pool.clone(), sources: vec![(self.claim, source)] }
+    }
+
+    pub fn describe(&self) -> String {
+        const SHOWN: usize = 3;
+        let place = |site: &Site| site.place().map_or("any node".into(), |place| place.to_string());
+        let sites = self.pool.sites_for(self.claim).enumerate();
+        let places: Vec<_> =
+            sites.map(|(index, site)| if index < SHOWN { place(site) } else { String::new() }).collect();
+        excerpt(&first_few(&places, SHOWN), 200)
+    }
+}
+
+/// Each of these copies must get a free volume on the node, or else the node must reach its source.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Copies {
+    pool: Rc<Pool>,
+    /// By claim. No place means that it cannot be provisioned yet.
+    sources: Vec<(usize, Option<Place>)>,
+}
+
+impl Copies {
+    pub fn admit(&self, node: &Node) -> bool {
+        let served = self.pool.served(|site| site.reaches(node));
+        let is_in_reach = |source: &Option<Place>| source.as_ref().is_some_and(|place| place.includes(node));
+        self.sources.iter().all(|(claim, source)| served.contains(claim) || is_in_reach(source))
+    }
+
+    /// Takes on the other's copies, if they draw on the same pool.
+    pub fn absorb(&mut self, other: &Self) -> bool {
+        let is_shared = Rc::ptr_eq(&self.pool, &other.pool);
+        self.sources.extend(other.sources.iter().filter(|_| is_shared).cloned());
+        is_shared
+    }
+
+    /// Every place that [`Self::admit`] looks at.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        let sources = self.sources.iter().filter_map(|(_, source)| source.clone());
+        self.pool.0.iter().filter_map(Site::place).chain(sources)
+    }
+
+    /// A short list that holds every node that passes, if there is one. Any one copy bounds it.
+    pub fn candidates(&self, cluster: &dyn Cluster) -> Option<BTreeSet<String>> {
+        let (claim, source) = self.sources.first()?;
+        let sites: Vec<_> = self.pool.sites_for(*claim).collect();
+        if sites.len() > MAX_CANDIDATES {
+            return None;
+        }
+        let mut names = BTreeSet::new();
+        for place in sites.into_iter().map(Site::place).chain(source.clone().map(Some)) {
+            names.extend(place?.candidates(cluster)?);
+        }
+        (names.len() <= MAX_CANDIDATES).then_some(names)
+    }
 }

@@ -25,11 +25,11 @@ apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshotContent
 metadata: {name: nightly-7f3}
 spec:
-  driver: topolvm.io
+  driver: hostpath.csi.k8s.io
   deletionPolicy: Retain
-  source: {volumeHandle: lv-41}
+  source: {volumeHandle: vol-41}
   volumeSnapshotRef: {namespace: default, name: nightly}
-status: {readyToUse: true, snapshotHandle: lv-58}
+status: {readyToUse: true, snapshotHandle: snap-58}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -38,26 +38,26 @@ spec:
   storageClassName: local
   accessModes: [ReadWriteOnce]
   capacity: {storage: 20Gi}
-  csi: {driver: topolvm.io, volumeHandle: lv-41}
+  csi: {driver: hostpath.csi.k8s.io, volumeHandle: vol-41}
   claimRef: {namespace: default, name: db}
   nodeAffinity:
     required:
       nodeSelectorTerms:
-      - matchExpressions: [{key: topology.topolvm.io/node, operator: In, values: [n2]}]
+      - matchExpressions: [{key: topology.hostpath.csi/node, operator: In, values: [n2]}]
 status: {phase: Released}
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata: {name: local}
-provisioner: topolvm.io
+provisioner: hostpath.csi.k8s.io
 volumeBindingMode: WaitForFirstConsumer
 ---
 apiVersion: v1
 kind: NodeList
 items:
-- metadata: {name: n1, labels: {topology.topolvm.io/node: n1}}
+- metadata: {name: n1, labels: {topology.hostpath.csi/node: n1}}
   status: &room {allocatable: {cpu: "16", memory: 64Gi, pods: "110"}}
-- metadata: {name: n2, labels: {topology.topolvm.io/node: n2}}
+- metadata: {name: n2, labels: {topology.hostpath.csi/node: n2}}
   status: *room
-- metadata: {name: n3, labels: {topology.topolvm.io/node: n3}}
+- metadata: {name: n3, labels: {topology.hostpath.csi/node: n3}}
   status: *room

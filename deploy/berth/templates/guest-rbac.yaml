@@ -6,7 +6,9 @@ metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
-  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents, volumesnapshots], verbs: [list, watch]}
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses, volumesnapshotcontents, volumesnapshots]
+    verbs: [list, watch]
   - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch]}
   {{- range .Values.guest.extraReads }}
   - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}

@@ -18,7 +18,7 @@ fn object(kind: &str, name: &str, spec: Value) -> Value {
 
 fn node(name: &str, spec: Value) -> Value {
     let mut node = object("Node", name, spec);
-    node["metadata"]["labels"] = json!({"topology.topolvm.io/node": name});
+    node["metadata"]["labels"] = json!({"topology.hostpath.csi/node": name});
     node["status"] = json!({"allocatable": {"cpu": 4, "pods": 110}});
     node
 }
@@ -117,7 +117,7 @@ fn the_controller_is_quoted_once_on_each_claim_that_is_asked_for() {
 #[test]
 fn a_pinned_pod_that_no_controller_can_help_is_told_to_move() {
     for (claim, node, why) in
-        [("db-restored", "n1", "it needs topology.topolvm.io/node=n2"), ("db-restored", "n9", "n9 does not exist")]
+        [("db-restored", "n1", "it needs topology.hostpath.csi/node=n2"), ("db-restored", "n9", "n9 does not exist")]
     {
         explain(&[], &[pod("db", claim, json!({"nodeName": node}))]).exits(1).says(why).says("Recreate the pod");
     }
@@ -178,9 +178,9 @@ fn the_plugins_configuration_is_read_from_a_file() {
     let config = dir.path().join("config.yaml");
     let args = ["--plugin-config", config.to_str().unwrap()];
     explain(&args, &[]).exits(2).complains("config.yaml");
-    std::fs::write(&config, "\u{feff}drivers:\r\n  topolvm.io: {restore: preferred}\r\n").unwrap();
+    std::fs::write(&config, "\u{feff}drivers:\r\n  hostpath.csi.k8s.io: {restore: preferred}\r\n").unwrap();
     explain(&args, &[]).exits(0).says("the best of 3 nodes").says("preferred: the plugin's configuration");
-    std::fs::write(&config, "drivers: {topolvm.io: {restore: maybe}}").unwrap();
+    std::fs::write(&config, "drivers: {hostpath.csi.k8s.io: {restore: maybe}}").unwrap();
     explain(&args, &[]).exits(2).complains("config.yaml").complains("maybe");
 }
 

@@ -31,6 +31,11 @@ pub fn evaluate_released(
     Harness { released, ..Harness::new(cluster, plugin) }.evaluate(pod)
 }
 
+/// As [`evaluate`], but as though each node were empty and uncordoned, like one that an autoscaler adds beside it.
+pub fn evaluate_with_room(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
+    Harness { assumes_room: true, ..Harness::new(cluster, plugin) }.evaluate(pod)
+}
+
 /// Keeps what is the same for each pod that it judges: what runs on the nodes, and which volumes are free.
 pub struct Harness<'a> {
     cluster: &'a Arc<Cluster>,
@@ -38,6 +43,7 @@ pub struct Harness<'a> {
     nodes: Vec<NodeInfo<'a>>,
     offers: Offers<'a>,
     released: &'a [&'a str],
+    assumes_room: bool,
     unmodelled: Unmodelled<'a>,
 }
 
@@ -58,6 +64,7 @@ impl<'a> Harness<'a> {
             nodes,
             offers: Offers::new(cluster),
             released: &[],
+            assumes_room: false,
             unmodelled: Unmodelled::new(cluster),
         }
     }
@@ -127,7 +134,7 @@ impl<'a> Harness<'a> {
             let rejection = match left_out_by(&narrowing, &info.node.metadata.name) {
                 Some(GUEST) => Some((GUEST, vec![guest_reason()?.unwrap_or_else(|| unsatisfied(&narrowing))])),
                 Some(plugin) => Some((plugin, vec![affinity::REASON.into()])),
-                None => match stock.filter(info) {
+                None => match stock.filter(info, self.assumes_room) {
                     None => guest_reason()?.map(|reason| (GUEST, vec![reason])),
                     rejection => rejection,
                 },

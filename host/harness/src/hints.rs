@@ -26,7 +26,7 @@ fn node_helps(plugin: &str, pod: &Pod, before: Option<&Node>, after: &Node) -> b
     let starts_to = |passes: &dyn Fn(&Node) -> bool| passes(after) && !before.is_some_and(passes);
     match plugin {
         taints::CORDON_NAME => starts_to(&|node| !node.spec.unschedulable),
-        taints::NAME => starts_to(&|node| taints::tolerates(pod, node)),
+        taints::NAME => starts_to(&|node| taints::tolerates(pod, node, false)),
         affinity::NAME => starts_to(&|node| affinity::allows(pod, node)),
         resources::NAME => {
             let requests = Requests::of(pod);

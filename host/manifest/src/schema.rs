@@ -1,5 +1,6 @@
 //! The shape of each kind that is read.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use berth_cluster::Kind;
@@ -34,6 +35,7 @@ pub(crate) fn shape_of(kind: &Kind) -> &'static Shape {
         "cronjobs.batch" => once!(Shape::of::<batch::CronJob>),
         "volumesnapshots.snapshot.storage.k8s.io" => once!(snapshot),
         "volumesnapshotcontents.snapshot.storage.k8s.io" => once!(snapshot_content),
+        "volumesnapshotclasses.snapshot.storage.k8s.io" => once!(snapshot_class),
         "referencegrants.gateway.networking.k8s.io" => once!(reference_grant),
         _ => &Shape::Any,
     }
@@ -63,6 +65,11 @@ fn snapshot_content() -> Shape {
         [("creationTime", Int64), ("readyToUse", Boolean), ("restoreSize", Int64), ("error", snapshot_error())],
     );
     resource([("spec", spec), ("status", status)])
+}
+
+fn snapshot_class() -> Shape {
+    let parameters = Shape::of::<BTreeMap<String, String>>();
+    resource([("driver", Text), ("deletionPolicy", Text), ("parameters", parameters)])
 }
 
 fn snapshot_error() -> Shape {

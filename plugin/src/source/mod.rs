@@ -5,13 +5,14 @@ mod mode;
 mod resolve;
 
 use berth_model::annotations::{SOURCE_AFFINITY, SOURCE_TOPOLOGY};
-use berth_model::{Claim, Source, SourceKind, StorageClass, qualified_name};
+use berth_model::{Claim, Labels, Source, SourceKind, StorageClass, qualified_name};
 
 use mode::Ruling;
 pub use mode::chosen_mode;
 use resolve::Resolution;
 
 use crate::config::Mode;
+use crate::place::Place;
 use crate::plan::Limit;
 use crate::reader::{Reader, Result};
 use crate::{Config, Effect, Finding, Link};
@@ -43,49 +44,57 @@ fn copy_noun(kind: SourceKind) -> &'static str {
     }
 }
 
-pub fn finding(request: &Request, reader: &mut Reader, config: &Config) -> Result<Finding> {
+pub fn findings(request: &Request, reader: &mut Reader, config: &Config) -> Result<Vec<Finding>> {
     let Request { claim, class, source, .. } = request;
-    let (name, source_name) = (&claim.metadata.name, request.source_name());
     let note = format!("a {} in class {} ({})", copy_noun(source.kind), class.metadata.name, class.provisioner);
     let mut links = vec![Link::to(*claim, note)];
 
-    let (place, basis) = match resolve::resolve(request, reader, &mut links)? {
-        Resolution::At(place, basis) => (place, basis),
+    let located = match resolve::resolve(request, reader, &mut links)? {
+        Resolution::At(place, basis) => Some((place, basis)),
+        Resolution::Unknown => None,
+        Resolution::NoLimit(why) => return Ok(vec![Finding::new(links, Effect::Ignored, why)]),
         Resolution::Wait { problem, advice } => {
-            return Ok(Finding::held(links, format!("claim {name} waits for its source: {problem}"), advice));
-        }
-        Resolution::NoLimit(why) => return Ok(Finding::new(links, Effect::Ignored, why)),
-        Resolution::Unknown if mode::ignores_any_place(request, config) => {
-            let rule = format!("the driver table: {} can restore on any node", class.provisioner);
-            return Ok(Finding::new(links, Effect::Ignored, rule));
-        }
-        Resolution::Unknown => {
-            return Ok(Finding {
-                advice: format!("If you know where {source_name} is, set {SOURCE_AFFINITY} on its content."),
-                ..Finding::new(
-                    links,
-                    Effect::Ignored,
-                    "there is no evidence of where the snapshot is, so no node is ruled out",
-                )
-            });
+            let reason = format!("claim {} waits for its source: {problem}", claim.metadata.name);
+            return Ok(vec![Finding::held(links, reason, advice)]);
         }
     };
+    let parameters = mode::parameters(request, reader, config)?;
+    let Some((place, basis)) = located else { return Ok(vec![unlocated(request, links, &parameters, config)]) };
 
-    let Ruling { mode, rule } = mode::ruling(request, &place, basis, config);
+    let ruling = mode::ruling(request, &place, basis, &parameters, config);
+    let boundary = mode::boundary(request, &place, config).filter(|_| ruling.mode == Mode::Preferred);
+    let boundary =
+        boundary.map(|(wider, rule)| limit(request, links.clone(), wider, Ruling { mode: Mode::Required, rule }));
+    Ok([limit(request, links, place, ruling)].into_iter().chain(boundary).collect())
+}
+
+fn unlocated(request: &Request, links: Vec<Link>, parameters: &Labels, config: &Config) -> Finding {
+    if mode::ignores_any_place(request, parameters, config) {
+        let rule = format!("the driver table: {} can restore on any node", request.class.provisioner);
+        return Finding::new(links, Effect::Ignored, rule);
+    }
+    Finding {
+        advice: format!("If you know where {} is, set {SOURCE_AFFINITY} on its content.", request.source_name()),
+        ..Finding::new(links, Effect::Ignored, "there is no evidence of where the snapshot is, so no node is ruled out")
+    }
+}
+
+fn limit(request: &Request, links: Vec<Link>, place: Place, Ruling { mode, rule }: Ruling) -> Finding {
     let (described, limit) = (place.to_string(), Limit::Source(place));
     let mut finding = Finding { place: described, ..Finding::new(links, Effect::Ignored, rule) };
     match mode {
         Mode::Ignored => {}
         Mode::Preferred => finding.effect = Effect::Preferred { weight: PREFERRED_SOURCE_WEIGHT, limit },
         Mode::Required => {
+            let (name, source_name) = (&request.claim.metadata.name, request.source_name());
             finding.effect = Effect::Required(limit);
             finding.summary = format!("claim {name} must be made where {source_name} is ({})", finding.place);
             finding.advice = format!(
                 "Claim {name} can be made only at {}, so the pod must fit there. If {} can copy to other nodes, \
                  annotate the claim with {SOURCE_TOPOLOGY}=preferred.",
-                finding.place, class.provisioner
+                finding.place, request.class.provisioner
             );
         }
     }
-    Ok(finding)
+    finding
 }

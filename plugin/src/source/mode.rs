@@ -1,15 +1,15 @@
 //! How strongly a source's place binds, and by which rule.
 
 use berth_model::annotations::SOURCE_TOPOLOGY;
-use berth_model::{Claim, SourceKind, StorageClass};
+use berth_model::{Claim, Labels, Snapshot, SnapshotClass, SnapshotContent, SourceKind, StorageClass};
 
 use super::evidence::Basis;
 use super::{Request, copy_noun};
 use crate::Config;
 use crate::config::Mode;
-use crate::drivers::Trait;
+use crate::drivers::{Driver, Trait};
 use crate::place::Place;
-use crate::reader::Reader;
+use crate::reader::{Reader, Result, describe};
 
 #[derive(Clone)]
 pub struct Ruling {
@@ -36,14 +36,49 @@ pub fn chosen_mode(
     Some(Ruling { mode, rule })
 }
 
+/// The parameters that the driver table goes by. Few drivers need a snapshot's class, and without it they rule nothing
+/// out, so a class that cannot be read is only a warning.
+pub fn parameters(request: &Request, reader: &mut Reader, config: &Config) -> Result<Labels> {
+    let Request { source, class, .. } = request;
+    if source.kind == SourceKind::Claim {
+        return Ok(class.parameters.clone());
+    }
+    if request.chosen.is_some()
+        || !config.table.find(&class.provisioner, None).is_some_and(Driver::reads_snapshot_class)
+    {
+        return Ok(Labels::default());
+    }
+    let Snapshot { spec, status, .. } = reader.get(source.namespace, source.name)?.unwrap_or_default();
+    let mut name = spec.volume_snapshot_class_name;
+    if name.is_empty() {
+        let content: Option<SnapshotContent> = reader.get("", &status.bound_volume_snapshot_content_name)?;
+        name = content.unwrap_or_default().spec.volume_snapshot_class_name;
+    }
+    if name.is_empty() {
+        return Ok(Labels::default());
+    }
+    let snapshot_class = reader.get::<SnapshotClass>("", &name).unwrap_or_else(|why| {
+        reader.warn(&describe::<SnapshotClass>("", &name), "its parameters", &why);
+        None
+    });
+    Ok(snapshot_class.unwrap_or_default().parameters)
+}
+
+/// The wider place that a copy cannot leave, where the table only prefers the source's own.
+pub fn boundary(request: &Request, place: &Place, config: &Config) -> Option<(Place, String)> {
+    let driver = &request.class.provisioner;
+    let key = config.table.find(driver, Some(place)).filter(|_| request.chosen.is_none())?.within.as_ref()?;
+    Some((place.widened_to(key)?, format!("the driver table: {driver} copies only within one {key}")))
+}
+
 /// Whether it would change nothing to learn the source's place.
-pub fn ignores_any_place(request: &Request, config: &Config) -> bool {
+pub fn ignores_any_place(request: &Request, parameters: &Labels, config: &Config) -> bool {
     let row = config.table.find(&request.class.provisioner, None);
-    let mode = row.and_then(|row| row.mode(request.source.kind, &request.class.parameters));
+    let mode = row.and_then(|row| row.mode(request.source.kind, parameters));
     request.chosen.is_none() && matches!(mode, Some((Mode::Ignored, _)))
 }
 
-pub fn ruling(request: &Request, place: &Place, basis: Basis, config: &Config) -> Ruling {
+pub fn ruling(request: &Request, place: &Place, basis: Basis, parameters: &Labels, config: &Config) -> Ruling {
     let ruled = |mode, rule: &str| Ruling { mode, rule: rule.into() };
     if let Some(chosen) = &request.chosen {
         return chosen.clone();
@@ -55,7 +90,7 @@ pub fn ruling(request: &Request, place: &Place, basis: Basis, config: &Config) -
     let (driver, kind) = (&request.class.provisioner, request.source.kind);
     let row = config.table.find(driver, Some(place));
     let from_table = row.and_then(|row| {
-        let (mode, parameter) = row.mode(kind, &request.class.parameters)?;
+        let (mode, parameter) = row.mode(kind, parameters)?;
         let parameter = parameter.map(|parameter| format!(" with {parameter}")).unwrap_or_default();
         let inferred = if row.traits.contains(&Trait::Inferred) { " (inferred from its code)" } else { "" };
         Some(ruled(mode, &format!("the driver table, for a {} on {driver}{parameter}{inferred}", copy_noun(kind))))

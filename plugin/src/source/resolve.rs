@@ -1,6 +1,8 @@
 //! Whether a source can be copied yet.
 
-use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume, excerpt};
+use berth_model::{
+    Claim, Finalized, RESTORE_FINALIZER, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume, excerpt,
+};
 
 use super::Request;
 use super::evidence::{self, Basis};
@@ -45,10 +47,15 @@ pub fn resolve(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) ->
 
 fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> Result<Resolution> {
     let (namespace, name) = (request.source.namespace, request.source.name);
-    let claim = match get_live::<Claim>(reader, namespace, name, links)? {
-        Ok(claim) => claim,
-        Err(wait) => return Ok(wait),
+    let Some(claim) = reader.get::<Claim>(namespace, name)? else {
+        return Ok(missing::<Claim>(namespace, name, links));
     };
+    // Its volume may be marked for deletion and still be copied, since a finalizer keeps that while the claim exists.
+    if claim.metadata.is_being_deleted() {
+        let keep = format!("persistentVolumeReclaimPolicy: Retain on PersistentVolume {}", claim.spec.volume_name);
+        let keep = Some(keep).filter(|_| !claim.spec.volume_name.is_empty());
+        return Ok(being_deleted::<Claim>(namespace, name, keep, links));
+    }
     if is_unbound_claim_of_pod(request, name) {
         links.push(Link::to(&claim, "unbound, and mounted by this pod"));
         return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
@@ -77,11 +84,16 @@ fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> R
 
 fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) -> Result<Resolution> {
     let (namespace, name) = (request.source.namespace, request.source.name);
-    let snapshot = match get_live::<Snapshot>(reader, namespace, name, links)? {
-        Ok(snapshot) => snapshot,
-        Err(wait) => return Ok(wait),
+    let Some(snapshot) = reader.get::<Snapshot>(namespace, name)? else {
+        return Ok(missing::<Snapshot>(namespace, name, links));
     };
-    let content_name = &snapshot.status.bound_volume_snapshot_content_name;
+    let (content_name, is_deleted) =
+        (&snapshot.status.bound_volume_snapshot_content_name, snapshot.metadata.is_being_deleted());
+    if is_deleted && !reader.get_as::<Snapshot, Finalized>(namespace, name)?.unwrap_or_default().has(RESTORE_FINALIZER)
+    {
+        let keep = format!("deletionPolicy: Retain on VolumeSnapshotContent {content_name}");
+        return Ok(being_deleted::<Snapshot>(namespace, name, Some(keep).filter(|_| !content_name.is_empty()), links));
+    }
     // A snapshot that has a content was taken of a bound claim: an unbound one only reuses the name.
     let of_claim = &snapshot.spec.source.persistent_volume_claim_name;
     if content_name.is_empty() && is_unbound_claim_of_pod(request, of_claim) && *of_claim != request.claim.metadata.name
@@ -98,7 +110,7 @@ fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>
         };
         return Ok(wait::<Snapshot>(namespace, name, &state, advice, links));
     }
-    links.push(Link::to(&snapshot, "ready"));
+    links.push(Link::to(&snapshot, if is_deleted { "deleted, but kept until it is restored" } else { "ready" }));
 
     let Some(content) = reader.get::<SnapshotContent>("", content_name)? else {
         return Ok(missing::<SnapshotContent>("", content_name, links));
@@ -129,21 +141,15 @@ fn is_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
     request.unbound_of_pod.iter().any(is_it)
 }
 
-/// The source, or the wait for it if it is missing or being deleted. Its volume or content may be
-/// marked for deletion and still be copied, since a finalizer keeps that while the source exists.
-fn get_live<T: Object>(
-    reader: &Reader,
-    namespace: &str,
-    name: &str,
-    links: &mut Vec<Link>,
-) -> Result<std::result::Result<T, Resolution>> {
-    Ok(match reader.get::<T>(namespace, name)? {
-        None => Err(missing::<T>(namespace, name, links)),
-        Some(object) if object.metadata().is_being_deleted() => {
-            Err(wait::<T>(namespace, name, "is being deleted", "Recreate the claim with another source.", links))
-        }
-        Some(object) => Ok(object),
-    })
+/// A pending copy holds off its source's deletion, so deleting the copy can destroy the data. `keep` prevents that.
+fn being_deleted<T: Object>(namespace: &str, name: &str, keep: Option<String>, links: &mut Vec<Link>) -> Resolution {
+    let advice = keep.map_or("Recreate the claim with another source.".into(), |keep| {
+        format!(
+            "The source's data may go as soon as this claim does, so first set {keep}. Then import that data as a \
+             new source, or choose another, and recreate the claim."
+        )
+    });
+    wait::<T>(namespace, name, "is being deleted", &advice, links)
 }
 
 fn missing<T: Object>(namespace: &str, name: &str, links: &mut Vec<Link>) -> Resolution {

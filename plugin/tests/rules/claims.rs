@@ -28,7 +28,6 @@ fn claims_that_the_scheduler_does_not_provision_from_a_source_are_left_alone() {
         (CLASS, json!({"volumeBindingMode": "Immediate"})),
         (CLASS, json!({"provisioner": "kubernetes.io/no-provisioner"})),
         (FREE, free_volume()),
-        (FREE, json!({"spec": {"claimRef": {"namespace": "default", "name": "data"}}})),
     ] {
         // Without its source, a claim that counted would hold the pod.
         assert_eq!(World::cloning(LOCAL).without(SOURCE).set(id, patch.clone()).outcome(), "skip", "{id:?}: {patch}");

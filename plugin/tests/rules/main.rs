@@ -3,6 +3,7 @@
 
 mod annotations;
 mod claims;
+mod free_volumes;
 mod hints;
 mod location;
 mod modes;

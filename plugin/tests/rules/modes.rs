@@ -18,6 +18,10 @@ fn each_driver_has_the_modes_of_the_table() {
         ("topolvm.cybozu.com", REQUIRED, REQUIRED, true),
         ("zfs.csi.openebs.io", REQUIRED, REQUIRED, true),
         ("local.csi.openebs.io", REQUIRED, REQUIRED, true),
+        ("rawfile.csi.openebs.io", REQUIRED, REQUIRED, true),
+        ("local.csi.aliyun.com", REQUIRED, IGNORED, false),
+        ("csi.scaleway.com", REQUIRED, REQUIRED, false),
+        ("csi.proxmox.sinextra.dev", PREFERRED, PREFERRED, false),
         ("ebs.csi.aws.com", REQUIRED, IGNORED, false),
         ("pd.csi.storage.gke.io", REQUIRED, IGNORED, false),
         ("disk.csi.azure.com", REQUIRED, IGNORED, false),
@@ -25,7 +29,7 @@ fn each_driver_has_the_modes_of_the_table() {
         ("csi.vsphere.vmware.com", REQUIRED, REQUIRED, false),
         ("linstor.csi.linbit.com", PREFERRED, PREFERRED, false),
         ("driver.longhorn.io", PREFERRED, PREFERRED, false),
-        ("rook-ceph.rbd.csi.ceph.com", REQUIRED, REQUIRED, false),
+        ("rook-ceph.rbd.csi.ceph.com", PREFERRED, REQUIRED, false),
         ("io.openebs.csi-mayastor", REQUIRED, IGNORED, false),
         ("unknown.example.com", REQUIRED, PREFERRED, false),
     ] {
@@ -42,6 +46,9 @@ fn a_clone_into_a_class_that_spans_zones_is_only_preferred() {
     for (driver, key, value, expected) in [
         ("pd.csi.storage.gke.io", "replication-type", "regional-pd", PREFERRED),
         ("pd.csi.storage.gke.io", "replication-type", "none", REQUIRED),
+        ("pd.csi.storage.gke.io", "type", "hyperdisk-balanced-high-availability", PREFERRED),
+        ("pd.csi.storage.gke.io", "type", "hyperdisk-balanced", REQUIRED),
+        ("disk.csi.azure.com", "STORAGEaccountType", "Premium_ZRS", PREFERRED),
         ("disk.csi.azure.com", "skuName", "Premium_ZRS", PREFERRED),
         ("disk.csi.azure.com", "skuname", "StandardSSD_ZRS", PREFERRED),
         ("disk.csi.azure.com", "skuName", "Premium_LRS", REQUIRED),
@@ -50,6 +57,41 @@ fn a_clone_into_a_class_that_spans_zones_is_only_preferred() {
         let world = World::cloning(driver).zonal().set(CLASS, json!({"parameters": {key: value}}));
         assert_eq!(world.outcome(), expected, "{driver} with {value}");
     }
+}
+
+#[test]
+fn a_snapshots_class_can_keep_it_in_one_place() {
+    for (driver, key, value, expected) in [
+        ("local.csi.aliyun.com", "csi.aliyun.com/readonly", "true", REQUIRED),
+        ("local.csi.aliyun.com", "csi.aliyun.com/readonly", "false", IGNORED),
+        ("ebs.csi.aws.com", "outpostArn", "arn:aws:outposts:1", REQUIRED),
+        ("ebs.csi.aws.com", "tagSpecification_1", "a=b", IGNORED),
+    ] {
+        let world = World::restoring(driver).zonal().set(CONTENT, json!({"spec": {"volumeSnapshotClassName": "c"}}));
+        let world = world.set(("VolumeSnapshotClass", "c"), json!({"parameters": {key: value}}));
+        assert_eq!(world.outcome(), expected, "{driver} with {key}: {value}");
+    }
+}
+
+#[test]
+fn a_restore_goes_on_without_the_right_to_read_snapshot_classes() {
+    let mut world = World::restoring("ebs.csi.aws.com").set(CONTENT, json!({"spec": {"volumeSnapshotClassName": "c"}}));
+    std::sync::Arc::make_mut(&mut world.cluster)
+        .set_unreadable("volumesnapshotclasses.snapshot.storage.k8s.io", Some("forbidden".into()));
+    world.gives(IGNORED).warns("forbidden");
+}
+
+#[test]
+fn a_proxmox_copy_stays_in_its_region() {
+    const REGION: &str = "topology.kubernetes.io/region";
+    let within = |key, value| json!({"key": key, "operator": "In", "values": [value]});
+    let terms = json!([{"matchExpressions": [within(REGION, "east"), within(NODE_KEY, "id-2")]}]);
+    let mut world = World::cloning("csi.proxmox.sinextra.dev")
+        .set(VOLUME, json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}));
+    for (node, region) in [("n1", "east"), ("n2", "east"), ("n3", "west")] {
+        world = world.set(("Node", node), labelled(REGION, region));
+    }
+    world.gives("n1 n2=100");
 }
 
 #[test]

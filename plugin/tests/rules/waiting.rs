@@ -108,3 +108,12 @@ fn an_unreadable_resource_is_an_error_for_the_pods_that_need_it_only() {
     );
     forbid(World::cloning(LOCAL)).gives("n2");
 }
+
+#[test]
+fn a_deleted_snapshot_is_restored_while_the_provisioner_protects_it() {
+    let world = World::restoring(LOCAL).set(SNAPSHOT, deleting()).holds("is being deleted");
+    assert!(world.evidence()[0].advice.contains("first set deletionPolicy: Retain on VolumeSnapshotContent content"));
+    let finalizers = |name: &str| json!({"metadata": {"finalizers": [name]}});
+    let world = world.set(SNAPSHOT, finalizers("example.com/other")).holds("is being deleted");
+    world.set(SNAPSHOT, finalizers(berth_model::RESTORE_FINALIZER)).gives("n2");
+}

@@ -12,7 +12,8 @@ use crate::topology::ByTopology;
 pub(crate) const NAME: &str = "VolumeBinding";
 
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
-const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
+/// Also the reason against every node but a claim's selected one.
+pub const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
 const NO_SPACE: &str = "node(s) did not have enough free storage";
 const VOLUME_MISSING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
 

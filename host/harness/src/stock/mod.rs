@@ -46,15 +46,16 @@ impl<'a> Stock<'a> {
         })
     }
 
-    /// The first plugin to reject the node, with its reasons.
-    pub(crate) fn filter(&self, info: &NodeInfo) -> Option<(&'static str, Vec<String>)> {
+    /// The first plugin to reject the node, with its reasons. See `evaluate_with_room` for `assumes_room`.
+    pub(crate) fn filter(&self, info: &NodeInfo, assumes_room: bool) -> Option<(&'static str, Vec<String>)> {
         let (pod, node) = (self.pod, info.node);
         let unless = |passes: bool, plugin, reason: &str| (!passes).then(|| (plugin, vec![reason.to_owned()]));
         let with = |plugin, reasons: Vec<String>| (!reasons.is_empty()).then_some((plugin, reasons));
-        unless(taints::passes_cordon(pod, node), taints::CORDON_NAME, taints::CORDON_REASON)
-            .or_else(|| unless(taints::tolerates(pod, node), taints::NAME, taints::REASON))
+        let shortages = || if assumes_room { Vec::new() } else { self.requests.shortages(node, info.load()) };
+        unless(assumes_room || taints::passes_cordon(pod, node), taints::CORDON_NAME, taints::CORDON_REASON)
+            .or_else(|| unless(taints::tolerates(pod, node, assumes_room), taints::NAME, taints::REASON))
             .or_else(|| unless(affinity::allows(pod, node), affinity::NAME, affinity::REASON))
-            .or_else(|| with(resources::NAME, self.requests.shortages(node, info.load())))
+            .or_else(|| with(resources::NAME, shortages()))
             .or_else(|| with(binding::NAME, self.claims.place(node).err().unwrap_or_default()))
             .or_else(|| unless(self.zones.allow(node), zone::NAME, zone::REASON))
     }

@@ -6,18 +6,19 @@ pub(crate) const CORDON_NAME: &str = "NodeUnschedulable";
 pub(crate) const CORDON_REASON: &str = "node(s) were unschedulable";
 pub(crate) const NAME: &str = "TaintToleration";
 pub(crate) const REASON: &str = "node(s) had untolerated taint(s)";
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub(crate) fn passes_cordon(pod: &Pod, node: &Node) -> bool {
     !node.spec.unschedulable || tolerates_cordon(pod)
 }
 
 pub(crate) fn tolerates_cordon(pod: &Pod) -> bool {
-    let key = "node.kubernetes.io/unschedulable".into();
-    tolerates_taint(pod, &Taint { key, value: String::new(), effect: "NoSchedule".into() })
+    tolerates_taint(pod, &Taint { key: CORDON_TAINT.into(), value: String::new(), effect: "NoSchedule".into() })
 }
 
-pub(crate) fn tolerates(pod: &Pod, node: &Node) -> bool {
-    !untolerated(pod, node).any(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
+pub(crate) fn tolerates(pod: &Pod, node: &Node, ignores_cordon: bool) -> bool {
+    let mut taints = untolerated(pod, node).filter(|taint| !ignores_cordon || taint.key != CORDON_TAINT);
+    !taints.any(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
 }
 
 /// How many of the node's taints ask the pod to stay away without forbidding it.
