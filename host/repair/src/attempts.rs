@@ -5,6 +5,7 @@ use berth_model::{Claim, Event, Metadata};
 use jiff::Timestamp;
 
 use crate::case::Case;
+use crate::failure::{Failure, INFEASIBLE, Meaning};
 use crate::time;
 
 /// Set by a host on its own copy of an object, from `managedFields`: when the API server stored a claim's
@@ -15,21 +16,6 @@ const STARTED: &str = "Provisioning";
 const FAILED: &str = "ProvisioningFailed";
 const SUCCEEDED: &str = "ProvisioningSucceeded";
 
-/// The gRPC codes after which no call is left running. Anything unrecognised counts as running.
-const FINAL_CODES: [&str; 11] = [
-    "AlreadyExists",
-    "DataLoss",
-    "FailedPrecondition",
-    "Internal",
-    "InvalidArgument",
-    "NotFound",
-    "OutOfRange",
-    "PermissionDenied",
-    "Unauthenticated",
-    "Unimplemented",
-    "Unknown",
-];
-
 /// Whether a repair can depend on this Event.
 pub fn is_provisioning_event(event: &Event) -> bool {
     event.involved_object.kind == Claim::KIND.name && [STARTED, FAILED, SUCCEEDED].contains(&&*event.reason)
@@ -38,16 +24,16 @@ pub fn is_provisioning_event(event: &Event) -> bool {
 /// From least to most reason to leave the claim alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Outcome {
-    Final(&'static str),
-    HandedBack,
-    Unsettled,
+    Failed(Meaning),
     Started,
     Succeeded,
 }
 
+const UNSETTLED: Outcome = Outcome::Failed(Meaning::MayBeRunning);
+
 /// Where provisioning stands on the claim's present node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum Progress<'a> {
     /// No Event, or only the end of an attempt on an earlier node.
     Unknown,
     Started {
@@ -57,10 +43,11 @@ pub(crate) enum Progress {
     Unsettled {
         last: Timestamp,
     },
-    /// Nothing but final errors since then.
+    /// No call is running, and each since that time has failed.
     Failing {
         since: Timestamp,
-        code: &'static str,
+        last: Timestamp,
+        failure: Failure<'a>,
     },
     Succeeded,
 }
@@ -76,8 +63,16 @@ pub(crate) struct HandBack<'a> {
 struct Report<'a> {
     event: &'a Event,
     outcome: Outcome,
+    failure: Failure<'a>,
     first: Timestamp,
     last: Timestamp,
+}
+
+impl HandBack<'_> {
+    /// Whether the claim's present node was stored before the Event, and so was never taken away.
+    pub(crate) fn left_node(&self, claim: &Claim) -> bool {
+        written_at(&claim.metadata).is_some_and(|selected| Some(selected) < written_at(&self.event.metadata))
+    }
 }
 
 /// A claim's provisioning Events, oldest first.
@@ -86,7 +81,7 @@ pub(crate) struct Attempts<'a>(Vec<Report<'a>>);
 impl<'a> Attempts<'a> {
     pub(crate) fn of(case: &Case<'a>) -> Self {
         let events = case.cluster.events_about(&Claim::KIND.name, &case.claim.metadata);
-        let report = |event| Report::new(event, case.seen.quiet_since);
+        let report = |event| Report::new(event, case);
         let mut reports: Vec<_> = events.filter(|event| is_provisioning_event(event)).map(report).collect();
         // An attempt often starts and fails within one second, which is all that the times resolve.
         reports.sort_by_key(|report| (report.last.as_second(), report.arrival(), report.outcome));
@@ -97,48 +92,85 @@ impl<'a> Attempts<'a> {
         self.0.iter().map(|report| report.last).max()
     }
 
-    pub(crate) fn progress(&self, case: &Case) -> Progress {
+    pub(crate) fn progress(&self, case: &Case) -> Progress<'a> {
         let Some(latest) = self.overtaken().or(self.unanswered_start()).or(self.0.last()) else {
             return Progress::Unknown;
         };
-        match latest.outcome {
+        let Report { outcome, failure, last, .. } = *self.open_call_before(latest, case).unwrap_or(latest);
+        match outcome {
             Outcome::Succeeded => Progress::Succeeded,
-            Outcome::Started => Progress::Started { last: latest.last },
-            Outcome::Unsettled => Progress::Unsettled { last: latest.last },
-            // The provisioner takes the node away after such an error, so the present one is a new choice.
-            Outcome::HandedBack => Progress::Unknown,
-            Outcome::Final(_) if latest.predates_selection(case) => Progress::Unknown,
-            Outcome::Final(code) => Progress::Failing { since: self.failing_since(latest, case), code },
+            Outcome::Started => Progress::Started { last },
+            UNSETTLED => Progress::Unsettled { last },
+            Outcome::Failed(_) if latest.predates_selection(case) => Progress::Unknown,
+            // A single one is taken for a hand-back, after which the present node is a new choice.
+            Outcome::Failed(Meaning::Exhausted) if latest.count() < 2 => Progress::Unknown,
+            Outcome::Failed(_) => Progress::Failing { since: self.failing_since(latest, case), last, failure },
         }
     }
 
+    /// Whether an Event says that the driver holds a volume for the claim. Nothing that follows takes that back.
+    pub(crate) fn report_volume(&self, case: &Case) -> bool {
+        self.0.iter().any(|report| report.means(Meaning::VolumeExists) && !report.predates_selection(case))
+    }
+
+    /// Whether the provisioner's latest result says so too, and so is renewed before it expires.
+    pub(crate) fn keep_reporting_volume(&self) -> bool {
+        self.results().next_back().is_some_and(|report| report.means(Meaning::VolumeExists))
+    }
+
+    /// Sidecars up to 5.1 have one rate limit for all of a claim's Events, which the starts use up.
+    pub(crate) fn lack_results(&self) -> bool {
+        let starts = self.0.iter().filter(|report| report.outcome == Outcome::Started);
+        starts.map(Report::count).sum::<i64>() > self.results().map(Report::count).sum::<i64>() + 1
+    }
+
+    /// Whether calls were left open before the claim got its present node.
+    pub(crate) fn began_on_earlier_node(&self, case: &Case) -> bool {
+        self.0.iter().any(|report| report.outcome == UNSETTLED && Some(report.first) < case.history.freed_at)
+    }
+
+    /// Whether the latest result is one after which a provisioner from 6.0 skips the claim.
+    pub(crate) fn are_put_off(&self) -> bool {
+        self.results().next_back().is_some_and(|report| report.failure.code == Some(INFEASIBLE))
+    }
+
     pub(crate) fn hand_back(&self, case: &Case) -> Option<HandBack<'a>> {
-        let position = self.0.iter().rposition(|report| report.outcome == Outcome::HandedBack)?;
+        let position = self.0.iter().rposition(|report| report.means(Meaning::Exhausted))?;
         let Report { event, last, .. } = self.0[position];
         let is_latest = position + 1 == self.0.len() && self.unanswered_start().is_none();
         (Some(last) > case.history.freed_at).then_some(HandBack { event, at: last, is_latest })
     }
 
+    fn results(&self) -> impl DoubleEndedIterator<Item = &Report<'a>> {
+        self.0.iter().filter(|report| report.outcome != Outcome::Started)
+    }
+
+    /// A failure that did not reach the driver says nothing of the last call that did.
+    fn open_call_before(&self, latest: &Report, case: &Case) -> Option<&Report<'a>> {
+        let call = self.results().rfind(|report| !report.precedes_call()).filter(|_| latest.precedes_call())?;
+        (call.outcome == UNSETTLED && !call.predates_selection(case)).then_some(call)
+    }
+
     /// An open attempt that was reported last, though by a clock that is behind.
     fn overtaken(&self) -> Option<&Report<'a>> {
-        let latest = self.0.last().filter(|latest| latest.outcome < Outcome::Unsettled)?;
-        self.0.iter().rfind(|report| report.outcome >= Outcome::Unsettled && report.arrival() > latest.arrival())
+        let latest = self.0.last().filter(|latest| !latest.is_open())?;
+        self.0.iter().rfind(|report| report.is_open() && report.arrival() > latest.arrival())
     }
 
     /// A start in the same second as the latest result, if fewer attempts have ended than started.
     fn unanswered_start(&self) -> Option<&Report<'a>> {
         let latest = self.0.last().filter(|latest| latest.outcome != Outcome::Succeeded)?;
         let start = self.0.iter().rfind(|report| report.outcome == Outcome::Started)?;
-        let results = self.0.iter().filter(|report| report.outcome != Outcome::Started && report.last >= start.first);
+        let results = self.results().filter(|report| report.last >= start.first);
         let is_tie = start.last.as_second() == latest.last.as_second();
         (is_tie && start.count() > results.map(Report::count).sum()).then_some(start)
     }
 
     fn failing_since(&self, latest: &Report, case: &Case) -> Timestamp {
-        let is_final = |report: &&Report| matches!(report.outcome, Outcome::Final(_));
-        let current = || self.0.iter().filter(is_final).filter(|report| !report.predates_selection(case));
+        let is_alike = |report: &&Report| report.outcome == latest.outcome;
+        let current = || self.0.iter().filter(is_alike).filter(|report| !report.predates_selection(case));
         let first = current().map(|report| report.first).min().unwrap_or(latest.first);
-        let others = self.0.iter().filter(|report| !is_final(report) && report.outcome != Outcome::Started);
+        let others = self.results().filter(|report| !is_alike(report) && !report.means(Meaning::Conflict));
         // Equal errors are merged into one Event, whichever node they came from.
         let selected_at = case.seen.selection.as_ref().and_then(|selection| {
             let is_old = |report: &Report| selection.earlier_events.contains_key(&report.event.metadata.name);
@@ -157,14 +189,32 @@ impl<'a> Attempts<'a> {
 }
 
 impl<'a> Report<'a> {
-    /// An Event with no time at all is taken to be from `fallback`.
-    fn new(event: &'a Event, fallback: Timestamp) -> Self {
+    fn new(event: &'a Event, case: &Case) -> Self {
         let repeated = event.series.as_ref().map_or("", |series| &series.last_observed_time);
         let times = [&event.first_timestamp, &event.event_time, &event.last_timestamp, repeated].map(time::parse);
         let times = || times.into_iter().flatten();
-        let created = time::created(&event.metadata).unwrap_or(fallback);
+        let created = time::created(&event.metadata).unwrap_or(case.seen.quiet_since);
         let (first, last) = (times().min().unwrap_or(created), times().max().unwrap_or(created));
-        Self { event, outcome: outcome(event), first, last }
+        let failure = Failure::read(case.provisioner(), &event.message);
+        let outcome = match event.reason.as_str() {
+            STARTED => Outcome::Started,
+            SUCCEEDED => Outcome::Succeeded,
+            _ => Outcome::Failed(failure.meaning),
+        };
+        Self { event, outcome, failure, first, last }
+    }
+
+    fn means(&self, meaning: Meaning) -> bool {
+        self.outcome == Outcome::Failed(meaning)
+    }
+
+    fn precedes_call(&self) -> bool {
+        matches!(self.outcome, Outcome::Failed(meaning) if meaning.precedes_call())
+    }
+
+    /// Whether a volume may yet come of it.
+    fn is_open(&self) -> bool {
+        !matches!(self.outcome, Outcome::Failed(_)) || self.outcome == UNSETTLED
     }
 
     /// Orders reports as the API server stored them, whatever the provisioner's clock says.
@@ -187,17 +237,4 @@ impl<'a> Report<'a> {
 
 fn written_at(object: &Metadata) -> Option<Timestamp> {
     object.annotations.get(WRITTEN_AT).and_then(time::parse)
-}
-
-fn outcome(event: &Event) -> Outcome {
-    // The first code is the call's own. A driver's description may quote others.
-    let code = event.message.split_once("rpc error: code = ").and_then(|(_, rest)| rest.split_whitespace().next());
-    match (event.reason.as_str(), code) {
-        (STARTED, _) => Outcome::Started,
-        (SUCCEEDED, _) => Outcome::Succeeded,
-        (_, Some("ResourceExhausted")) => Outcome::HandedBack,
-        (_, code) => {
-            FINAL_CODES.into_iter().find(|known| Some(*known) == code).map_or(Outcome::Unsettled, Outcome::Final)
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Typed};
+use berth_cluster::{Cluster, Object, Typed};
 use berth_model::{Claim, Node, Pod, StorageClass};
 use berth_runtime::{Plugin, Unreadable};
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::history::{HISTORY, History};
 use crate::memory::Seen;
 use crate::time::{self, POLL};
-use crate::{Decision, Memory, Notice, Repair, Settings, Write, pin, reject, release, retry};
+use crate::{Decision, Memory, Notice, Repair, Settings, Write, pin, provision, reject, release, retry, wake};
 
 pub(crate) struct Case<'a> {
     pub(crate) cluster: &'a Arc<Cluster>,
@@ -46,6 +46,8 @@ impl<'a> Case<'a> {
             retry::decide(self, decision);
             release::decide(self, decision);
             pin::decide(self, decision);
+            wake::decide(self, decision);
+            provision::decide(self, decision);
         }
     }
 
@@ -53,8 +55,39 @@ impl<'a> Case<'a> {
         self.claim.spec.volume_name.is_empty() && !self.claim.metadata.is_being_deleted()
     }
 
+    pub(crate) fn after_grace(&self) -> Timestamp {
+        time::after(self.seen.quiet_since, self.settings.grace)
+    }
+
+    /// When the claim last got or lost a node, as far as is known.
+    pub(crate) fn moved_at(&self) -> Option<Timestamp> {
+        self.seen.selection.as_ref().map(|selection| selection.at).max(self.history.freed_at)
+    }
+
     pub(crate) fn class(&self) -> Option<&'a StorageClass> {
         self.cluster.class_of(self.claim)
+    }
+
+    /// Empty if the class is gone.
+    pub(crate) fn provisioner(&self) -> &'a str {
+        self.class().map_or("", |class| &class.provisioner)
+    }
+
+    /// Whether only a pod's node can give the claim a volume.
+    pub(crate) fn is_delayed(&self) -> bool {
+        self.class().is_some_and(|class| self.claim.is_delayed(class))
+    }
+
+    /// Whether nothing has been chosen for such a claim yet.
+    pub(crate) fn awaits_node(&self) -> bool {
+        self.is_delayed()
+            && self.claim.selected_node().is_none()
+            && self.cluster.volumes_reserved_for(self.claim).next().is_none()
+    }
+
+    /// The whole of a pod that has no node yet.
+    pub(crate) fn object_of(&self, pod: &Pod) -> Option<&'a Arc<Object>> {
+        self.cluster.object(&Pod::KIND.resource, &pod.metadata.namespace, &pod.metadata.name)
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<&'a Node> {

@@ -29,6 +29,12 @@ pub(crate) struct History {
     /// The node that the controller selected, until it is known to have been taken away.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pinned: Option<String>,
+    /// How often the claim has been touched since `freed_at`, to wake its pod.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) wakes: u32,
+    /// The node for which the driver said that a volume exists, in an Event that will expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) volume_on: Option<String>,
     /// The revision of the class for which the claim was last touched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) retried_for: Option<String>,
@@ -38,7 +44,7 @@ pub(crate) struct History {
 
 /// Each kind has its own count: hand-backs add up in minutes, and must not keep a pod off a node for hours.
 #[derive(Clone, Copy)]
-pub(crate) enum Failure {
+pub(crate) enum Setback {
     HandedBack,
     GivenUp,
 }
@@ -70,26 +76,26 @@ impl History {
     }
 
     /// How long to keep off the node after one more such failure. It doubles with each.
-    pub(crate) fn backoff(&self, node: &str, failure: Failure) -> Duration {
+    pub(crate) fn backoff(&self, node: &str, setback: Setback) -> Duration {
         let earlier = self.nodes.get(node);
-        let (first, most, count) = match failure {
-            Failure::HandedBack => (30, 600, earlier.map_or(0, |earlier| earlier.handed_back)),
+        let (first, most, count) = match setback {
+            Setback::HandedBack => (30, 600, earlier.map_or(0, |earlier| earlier.handed_back)),
             // It outlasts `PATIENCE`, or two broken nodes would take turns and a third would never be tried.
-            Failure::GivenUp => (900, 7200, earlier.map_or(0, |earlier| earlier.given_up)),
+            Setback::GivenUp => (900, 7200, earlier.map_or(0, |earlier| earlier.given_up)),
         };
         Duration::from_secs(2_u64.saturating_pow(count).saturating_mul(first).min(most))
     }
 
-    pub(crate) fn count_failure(&mut self, node: &str, failure: Failure) -> &mut Failures {
+    pub(crate) fn count_failure(&mut self, node: &str, setback: Setback) -> &mut Failures {
         if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(node) {
             let least = self.nodes.iter().min_by_key(|(_, failures)| (failures.given_up, failures.handed_back));
             let least = least.map(|(name, _)| name.clone());
             self.nodes.retain(|name, _| Some(name) != least.as_ref());
         }
         let failures = self.nodes.entry(node.into()).or_default();
-        let count = match failure {
-            Failure::HandedBack => &mut failures.handed_back,
-            Failure::GivenUp => &mut failures.given_up,
+        let count = match setback {
+            Setback::HandedBack => &mut failures.handed_back,
+            Setback::GivenUp => &mut failures.given_up,
         };
         *count = count.saturating_add(1);
         failures
@@ -97,7 +103,7 @@ impl History {
 
     pub(crate) fn note_freed(&mut self, time: Timestamp) {
         self.freed_at = self.freed_at.max(Some(time));
-        self.pinned = None;
+        (self.pinned, self.volume_on, self.wakes) = (None, None, 0);
     }
 
     pub(crate) fn to_annotation(&self) -> Value {

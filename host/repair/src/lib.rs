@@ -3,14 +3,19 @@
 //! [`decide`] is the pure function: it judges one [`Subject`]. A host that follows a changing cluster
 //! calls it through an [`Agenda`], which knows what a change calls for and when to look again.
 
+mod advice;
 mod agenda;
 mod attempts;
 mod case;
 mod decision;
+mod elsewhere;
+mod failure;
+mod grounds;
 mod helper;
 mod history;
 mod memory;
 mod pin;
+mod provision;
 mod reach;
 mod reject;
 mod release;
@@ -18,6 +23,7 @@ mod remember;
 mod retry;
 mod settings;
 mod time;
+mod wake;
 
 use std::sync::Arc;
 

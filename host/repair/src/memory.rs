@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use berth_cluster::{Cluster, Object, Typed};
-use berth_model::{Claim, Node, StorageClass};
+use berth_model::{Claim, Event, Node, StorageClass};
 use jiff::Timestamp;
 
+use crate::failure::{Failure, Meaning};
 use crate::history::History;
 use crate::{Subject, reject};
 
@@ -25,6 +26,8 @@ pub(crate) struct Seen {
     pub(crate) selection: Option<Selection>,
     /// Nodes that were taken away and are not yet listed as rejected, and when.
     pub(crate) handed_back: Vec<(String, Timestamp)>,
+    /// Whether a lack of room was reported while the claim was followed, so that no hand-back can have been missed.
+    pub(crate) heard_exhausted: bool,
     pub(crate) class_changed: bool,
     node: Option<String>,
 }
@@ -72,6 +75,11 @@ impl Memory {
         } else if let Some(class) = after.and_then(Object::as_typed::<StorageClass>) {
             for claim in cluster.unbound_claims(&class.metadata.name) {
                 self.entry(claim).class_changed = true;
+            }
+        } else if let Some(event) = after.and_then(Object::as_typed::<Event>) {
+            let about = &event.involved_object;
+            if let Some(seen) = self.claims.get_mut(&Subject::claim(&about.namespace, &about.name)) {
+                seen.heard_exhausted |= Failure::read("", &event.message).meaning == Meaning::Exhausted;
             }
         } else if object.as_typed::<Node>().is_some() && moves_node(before, after) {
             let name = Some(object.metadata().name.as_str());

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::case::Case;
 use crate::decision::{MAX_NAME, clip};
-use crate::history::Failure;
+use crate::history::Setback;
 use crate::reach::{self, Reach};
 use crate::{Decision, Notice, Repair, Write, reject, time};
 
@@ -24,7 +24,7 @@ enum Step<'a> {
 }
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
-    if !is_delayed(case) {
+    if !case.is_delayed() {
         return;
     }
     if let Err(reason) = case.require::<Pod>().and(case.require::<Volume>()) {
@@ -60,10 +60,6 @@ pub(crate) fn could_use(case: &Case, node: &str) -> bool {
     matches!(placement(case, node, &[], &mut Decision::default()), Step::Reserve(_) | Step::Select)
 }
 
-fn is_delayed(case: &Case) -> bool {
-    case.class().is_some_and(|class| case.claim.is_delayed(class))
-}
-
 fn pinned_pods<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
     case.pods().filter(|pod| !pod.spec.node_name.is_empty())
 }
@@ -77,7 +73,8 @@ fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decisi
     if let Some(volume) = volumes.find(|volume| !volume.is_reachable_from(labels)) {
         return Some(format!("the pod also needs the volume {}, which {node} cannot reach", volume.metadata.name));
     }
-    let mut siblings: Vec<Case> = pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(is_delayed).collect();
+    let mut siblings: Vec<Case> =
+        pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(Case::is_delayed).collect();
     siblings.sort_by_key(|sibling| (sibling.claim.requested_size(), &sibling.claim.metadata.name));
     siblings.dedup_by_key(|sibling| &sibling.claim.metadata.name);
     let mut taken = Vec::from_iter(own.map(|volume| volume.metadata.name.as_str()));
@@ -169,12 +166,12 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
     }
     if let Some((_, at)) = reject::unrecorded_hand_back(case).filter(|(other, _)| other == node) {
         // This is the whole backoff when rejections are switched off.
-        let until = time::after(at, history.backoff(node, Failure::HandedBack));
+        let until = time::after(at, history.backoff(node, Setback::HandedBack));
         if case.now < until || case.settings.allows(Repair::Reject) {
             decision.wake_at(if case.now < until { until } else { time::after(case.now, time::POLL) });
             return decision.say(&back_off);
         }
-        history.count_failure(node, Failure::HandedBack);
+        history.count_failure(node, Setback::HandedBack);
         history.note_freed(at);
     }
     history.pinned = Some(node.clone());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_cluster::{Cluster, Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Claim, Metadata, Node};
+use berth_model::{Claim, Metadata, Node, is_node_label};
 use berth_runtime::{Attempt, CallError, Lookup, Unreadable, Verdict};
 use serde_json::{Map, Value, json};
 
@@ -19,19 +19,46 @@ pub(crate) enum Reach {
     Unknown(String),
 }
 
+/// Where a copy must be made, if that is a place that can hold several nodes.
+pub(crate) struct SharedPlace {
+    pub(crate) summary: String,
+    pub(crate) has_node: bool,
+}
+
 pub(crate) fn ask(case: &Case, node: &Node, decision: &mut Decision) -> Reach {
+    let reach = probe(case, node).and_then(|attempt| {
+        let reach = judge(case, &attempt, node);
+        decision.probes.push(attempt);
+        reach
+    });
+    reach.unwrap_or_else(|error| Reach::Unknown(error.to_string()))
+}
+
+pub(crate) fn shared_place(case: &Case, decision: &mut Decision) -> Option<SharedPlace> {
+    let nodes = || case.cluster.all::<Node>();
+    let attempt = probe(case, nodes().next()?).ok()?;
+    let names_nodes = |key: &String| {
+        is_node_label(key) || nodes().any(|node| node.metadata.labels.get(key) == Some(&node.metadata.name))
+    };
+    let plan =
+        attempt.plan().filter(|plan| plan.filters && !plan.reads.name && !plan.reads.labels.iter().any(names_nodes));
+    let place = plan.map(|plan| SharedPlace {
+        summary: plan.summary.trim_end_matches('.').into(),
+        has_node: nodes().any(|node| !matches!(judge(case, &attempt, node), Ok(Reach::No(_)))),
+    });
+    decision.probes.push(attempt);
+    place
+}
+
+/// Asks about a pod that has nothing but the claim.
+fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
     let claim = &case.claim.metadata;
     let pod = json!({
         "metadata": {"namespace": claim.namespace, "name": "berth-probe"},
         "spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim.name}}]},
     });
     let view = AsIfSelected { cluster: case.cluster.clone(), claim: claim.clone(), node: node.metadata.name.clone() };
-    let reach = case.plugin.pre_filter(pod.to_string().as_bytes(), Arc::new(view)).and_then(|attempt| {
-        let reach = judge(case, &attempt, node);
-        decision.probes.push(attempt);
-        reach
-    });
-    reach.unwrap_or_else(|error| Reach::Unknown(error.to_string()))
+    case.plugin.pre_filter(pod.to_string().as_bytes(), Arc::new(view))
 }
 
 fn judge(case: &Case, attempt: &Attempt, node: &Node) -> Result<Reach, CallError> {

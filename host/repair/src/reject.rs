@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::attempts::{Attempts, HandBack};
 use crate::case::Case;
-use crate::history::{Failure, History};
+use crate::history::{History, Setback};
 use crate::{Decision, Repair, retry, time};
 
 pub(crate) fn listed(claim: &Claim) -> Result<Vec<RejectedNode>, serde_json::Error> {
@@ -34,7 +34,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if let Some((node, at)) = handed_back.filter(|(node, _)| entries.iter().all(|entry| entry.node != *node)) {
         let mut history = case.history.clone();
         history.note_freed(at);
-        let (list, until) = add(case, &node, Failure::HandedBack, &mut history);
+        let (list, until) = add(case, &node, Setback::HandedBack, &mut history);
         let what =
             format!("the node {node} for {}: the provisioner handed the claim back", time::remaining(case.now, until));
         let event = case.notice("NodeRejected", &format!("Rejected {what}"));
@@ -61,9 +61,9 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 }
 
 /// The list with `node` in it, and when that entry expires.
-pub(crate) fn add(case: &Case, node: &str, failure: Failure, history: &mut History) -> (Value, Timestamp) {
-    let until = time::whole_seconds(time::after(case.now, history.backoff(node, failure)));
-    let failures = history.count_failure(node, failure);
+pub(crate) fn add(case: &Case, node: &str, setback: Setback, history: &mut History) -> (Value, Timestamp) {
+    let until = time::whole_seconds(time::after(case.now, history.backoff(node, setback)));
+    let failures = history.count_failure(node, setback);
     (failures.class, failures.capacity) = (case.class().map(retry::revision), capacity(case, node));
 
     let mut entries = listed(case.claim).unwrap_or_default();
@@ -94,7 +94,7 @@ pub(crate) fn unrecorded_hand_back(case: &Case) -> Option<(String, Timestamp)> {
 /// The best guess at the node that an Event is about, for a hand-back that nobody saw.
 /// A wrong guess only keeps the pod off that node for a short while.
 fn node_behind(case: &Case, reported: &HandBack) -> Option<String> {
-    if case.seen.selection.is_some() {
+    if case.seen.selection.is_some() || case.seen.heard_exhausted || reported.left_node(case.claim) {
         return None;
     }
     // Without the rejection, the scheduler tends to pick the same node again.

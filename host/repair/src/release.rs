@@ -1,28 +1,14 @@
 //! A wrong node: when `selected-node` may be deleted, and when it must stay.
 
-use berth_cluster::Typed;
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Event, Node, Pod, Volume, qualified_name};
-use jiff::Timestamp;
+use berth_model::{Claim, Event, Pod, Volume, qualified_name};
 use serde_json::json;
 
-use crate::attempts::{Attempts, Progress};
+use crate::advice::Advice;
+use crate::attempts::Attempts;
 use crate::case::Case;
-use crate::decision::{MAX_MESSAGE, MAX_NAME, clip};
-use crate::history::Failure;
-use crate::reach::{self, Reach};
-use crate::time::{self, PATIENCE};
-use crate::{Decision, Notice, Repair, helper, pin, reject};
-
-/// A row of the table that allows a release.
-struct Grounds {
-    why: String,
-    not_before: Timestamp,
-    rejects_node: bool,
-}
-
-/// Why the node stays.
-type Refusal = String;
+use crate::grounds::{self, Grounds, Refusal, show};
+use crate::{Decision, Repair, helper, reject, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
@@ -33,8 +19,10 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if let Err(reason) = case.require::<Event>().and(case.require::<Pod>()).and(case.require::<Volume>()) {
         return case.cannot_tell(&reason, decision);
     }
-    match check_unused(case, node).and_then(|()| consult_table(case, node, decision)) {
+    let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
+    match unused.and_then(|()| grounds::find(case, node, decision)) {
         Err(why) => {
+            note_volume(case, node, decision);
             decision.say(&format!("would keep the node {shown}: {why}"));
             case.poll(decision);
         }
@@ -47,12 +35,8 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
 }
 
-fn show(node: &str) -> String {
-    if node.is_empty() { "\"\" (the annotation is empty)".into() } else { clip(node, MAX_NAME) }
-}
-
 /// What forbids a release whatever the table says, and so also the advice to make one by hand.
-fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
+pub(crate) fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
     if let Some(volume) = case.cluster.volumes_reserved_for(case.claim).next() {
         return Err(format!("the volume {} already names the claim", volume.metadata.name));
     }
@@ -72,139 +56,28 @@ fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn consult_table(case: &Case, name: &str, decision: &mut Decision) -> Result<Grounds, Refusal> {
-    let after_grace = time::after(case.seen.quiet_since, case.settings.grace);
-    let after_patience = |since| time::after(since, PATIENCE).max(after_grace);
-    let grounds = |why, not_before| Ok(Grounds { why, not_before, rejects_node: false });
-    match (case.node(name), Attempts::of(case).progress(case)) {
-        (_, Progress::Succeeded) => Err("the provisioner has made its volume".into()),
-        (None, Progress::Unknown) if name.is_empty() => grounds("no node can match it".into(), after_grace),
-        (None, Progress::Unknown) => grounds("the node is gone, and no attempt is under way".into(), after_grace),
-        (None, Progress::Failing { code, .. }) => {
-            grounds(format!("the node is gone, and provisioning failed with {code}"), after_grace)
-        }
-        (None, Progress::Started { last } | Progress::Unsettled { last }) => {
-            // Each new attempt puts the release off, and the provisioner may never stop.
-            if after_grace < last && case.now < after_patience(last) {
-                let why = "it is gone, but attempts go on and may be left running. It is released after 10 minutes \
-                           without one";
-                decision.warnings.push(warning(case, name, why));
-            }
-            let why = "the node is gone, and its last attempt had 10 minutes to finish; it may have left a disk behind";
-            grounds(why.into(), after_patience(last))
-        }
-        (Some(node), Progress::Failing { since, code }) => {
-            check_schedulers(case)?;
-            match reach::ask(case, node, decision) {
-                Reach::Unknown(reason) => Err(format!("whether it can reach the source is unknown: {reason}")),
-                Reach::No(place) => grounds(
-                    format!("provisioning failed with {code}, and the node cannot reach the source: {place}"),
-                    after_grace,
-                ),
-                // Judging every node is costly, and the answer may change before it is needed.
-                Reach::Yes if case.now < time::after(since, PATIENCE) => {
-                    let why = format!("by then it will have failed with {code} for 10 minutes");
-                    grounds(format!("{why}, which is enough if another node is feasible"), after_patience(since))
-                }
-                Reach::Yes => {
-                    let other =
-                        other_node(case, name).map_err(|why| format!("provisioning fails with {code}, but {why}"))?;
-                    let why = format!(
-                        "provisioning has failed for 10 minutes, last with {code}, and the node {other} is feasible"
-                    );
-                    Ok(Grounds { why, not_before: after_grace, rejects_node: true })
-                }
-            }
-        }
-        (Some(node), progress) => Err(leave_to_a_person(case, node, progress, decision)),
+/// Whatever else is reported, the Event about the volume will expire.
+fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
+    let attempts = Attempts::of(case);
+    if case.history.volume_on.as_deref() != Some(node)
+        && attempts.report_volume(case)
+        && !attempts.keep_reporting_volume()
+    {
+        let mut history = case.history.clone();
+        history.volume_on = Some(node.into());
+        let what = format!("that the driver holds a volume for the node {}, so that it is not forgotten", show(node));
+        let event = case.notice("VolumeNoted", &format!("Noted {what}"));
+        decision.propose(case.write(Repair::Release, json!({}), &history, event), &format!("would note {what}"));
     }
 }
 
-/// A scheduler without Berth would only pick blindly again.
-fn check_schedulers(case: &Case) -> Result<(), Refusal> {
-    if let Some(pod) = case.pods().find(|pod| !case.settings.serves(pod)) {
-        let (pod, scheduler) = (&pod.metadata.name, pod.scheduler_name());
-        return Err(format!("the pod {pod} uses the scheduler {scheduler}, which --scheduler-name does not name"));
+/// A claim that is being filled for a node that is gone would wait for ever.
+fn advise_on_helper(case: &Case, node: &str, why: Refusal, decision: &mut Decision) -> Refusal {
+    let is_unmade = |helper: &Claim| helper.spec.volume_name.is_empty() && helper.selected_node() == Some(node);
+    if case.node(node).is_some() || !helper::helper_of(case.cluster, case.claim).is_some_and(is_unmade) {
+        return why;
     }
-    if !case.settings.scheduler_names.is_empty() && case.pods().next().is_none() {
-        return Err("no pod of a scheduler that --scheduler-name names uses the claim".into());
-    }
-    Ok(())
-}
-
-/// A node other than `current` on which a waiting pod could use the claim.
-fn other_node(case: &Case, current: &str) -> Result<String, Refusal> {
-    let rejected = reject::listed(case.claim).unwrap_or_default();
-    let mut why = "no pod waits for the claim".to_owned();
-    for pod in case.pods() {
-        why = "no other node is feasible".into();
-        let pinned = &pod.spec.node_name;
-        if pinned.is_empty() {
-            if let Some(node) = feasible_without(case, pod, current)? {
-                return Ok(node);
-            }
-        } else if rejected.iter().all(|entry| entry.node != *pinned) && pin::could_use(case, pinned) {
-            return Ok(pinned.clone());
-        }
-    }
-    Err(why)
-}
-
-fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Option<String>, Refusal> {
-    // Claims that fail on the node together would otherwise hold each other there.
-    let is_stuck_too = |sibling: &Case| {
-        sibling.claim.selected_node() == Some(current)
-            && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
-            && check_unused(sibling, current).is_ok()
-    };
-    let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
-    let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
-    let Some(object) = case.cluster.object(&Pod::KIND.resource, &pod.metadata.namespace, &pod.metadata.name) else {
-        return Ok(None);
-    };
-    let cycle = berth_harness::evaluate_released(case.cluster, Some(case.plugin), object, &released)
-        .map_err(|error| format!("whether another node is feasible is unknown: {error}"))?;
-    Ok(cycle.nodes.into_iter().find(|node| node.rejected_by.is_none() && node.name != current).map(|node| node.name))
-}
-
-/// The node exists and a call may be running on it, which only a person can rule out.
-fn leave_to_a_person(case: &Case, node: &Node, progress: Progress, decision: &mut Decision) -> Refusal {
-    let state = match progress {
-        Progress::Unknown => "no attempt on it has been reported, so one may be running",
-        Progress::Started { .. } => "an attempt has started and has no result yet",
-        _ => "the last attempt failed in a way that may have left it running",
-    };
-    // An attempt gets time to end by itself, and on a suitable node a large copy may take long.
-    let (why, allowance) = match reach::ask(case, node, decision) {
-        Reach::No(place) => (format!("it cannot reach the source ({place}), but {state}"), case.settings.grace),
-        _ => (state.into(), PATIENCE),
-    };
-    let mut warn_at = time::after(case.seen.quiet_since, case.settings.grace);
-    if let Progress::Started { last } = progress {
-        warn_at = warn_at.max(time::after(last, allowance));
-    }
-    if case.now < warn_at {
-        decision.wake_at(warn_at);
-    } else {
-        decision.warnings.push(warning(case, &node.metadata.name, &why));
-    }
-    format!("{why}. {} (a release during an attempt can leak a volume)", advice(case))
-}
-
-/// If it is too long, the reason is cut, and never the command.
-fn warning(case: &Case, node: &str, why: &str) -> Notice {
-    let advice = format!(". {}", advice(case));
-    let reason = clip(&format!("Keeping the node {}: {why}", show(node)), MAX_MESSAGE.saturating_sub(advice.len()));
-    case.notice("ReleaseRefused", &(reason + &advice))
-}
-
-fn advice(case: &Case) -> String {
-    let claim = &case.claim.metadata;
-    format!(
-        "Check the provisioner's log, and that the storage system holds no volume for the claim. Then release it with: \
-         kubectl annotate pvc -n {} {} {SELECTED_NODE}-",
-        claim.namespace, claim.name
-    )
+    grounds::refuse(case, &format!("it is gone, but {why}"), Advice::RecreateClaim, case.after_grace(), decision)
 }
 
 fn release(case: &Case, node: &str, grounds: &Grounds, decision: &mut Decision) {
@@ -213,8 +86,8 @@ fn release(case: &Case, node: &str, grounds: &Grounds, decision: &mut Decision) 
     history.note_freed(Attempts::of(case).latest_time().map_or(case.now, |latest| latest.max(case.now)));
     let mut annotations = json!({SELECTED_NODE: null});
     let mut what = format!("the node {}: {}", show(node), grounds.why);
-    if grounds.rejects_node && case.settings.allows(Repair::Reject) {
-        let (list, until) = reject::add(case, node, Failure::GivenUp, &mut history);
+    if let Some(setback) = grounds.rejects_node.filter(|_| case.settings.allows(Repair::Reject)) {
+        let (list, until) = reject::add(case, node, setback, &mut history);
         annotations[REJECTED_NODES] = list;
         what += &format!("; {node} stays rejected for {}", time::remaining(case.now, until));
     }

@@ -18,10 +18,15 @@ pub enum Repair {
     Retry,
     /// Records on a snapshot's content where its source volume is.
     Remember,
+    /// Touches a claim that lost its node, if the scheduler missed that.
+    Wake,
+    /// Has a copy made in a zone whose nodes are all full.
+    Provision,
 }
 
 impl Repair {
-    pub const ALL: [Self; 5] = [Self::Pin, Self::Reject, Self::Release, Self::Retry, Self::Remember];
+    pub const ALL: [Self; 7] =
+        [Self::Pin, Self::Reject, Self::Release, Self::Retry, Self::Remember, Self::Wake, Self::Provision];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -30,6 +35,8 @@ impl Repair {
             Self::Release => "release",
             Self::Retry => "retry",
             Self::Remember => "remember",
+            Self::Wake => "wake",
+            Self::Provision => "provision",
         }
     }
 }
@@ -54,7 +61,7 @@ impl FromStr for Repair {
 pub struct Settings {
     /// How long a claim and its node must have been seen unchanged before a release.
     pub grace: Duration,
-    /// A node that exists is released only for pods of these schedulers. Empty means all.
+    /// A node that exists is released, or one selected, only for pods of these schedulers. Empty means all.
     pub scheduler_names: Vec<String>,
     pub disabled: Vec<Repair>,
 }

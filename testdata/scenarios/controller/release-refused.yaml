@@ -35,7 +35,7 @@ provisioner:
   - {outcome: hang}
 expect:
 - {claim: data, annotations: {volume.kubernetes.io/selected-node: n1}, until: 30m}
-- {claim: data, event: {reason: ReleaseRefused, message: "kubectl annotate pvc -n default data"}}
+- {claim: data, event: {reason: ReleaseRefused, message: "Keep selected-node"}}
 ---
 name: a node that exists is kept after a timeout
 files: [../manifests/three-nodes.yaml, ../manifests/source.yaml, ../manifests/app.yaml]

@@ -2,8 +2,11 @@
 #![cfg(test)]
 
 mod agenda;
+mod failures;
 mod pin;
+mod provision;
 mod reject;
 mod release;
 mod safety;
+mod wake;
 mod world;

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::world::{HISTORY, STARTED, World, from_source};
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+pub enum Place {
     Gone,
     OutOfReach,
     InReach,
@@ -13,7 +13,7 @@ enum Place {
 use Place::*;
 
 /// The claim `data` of a waiting pod, with n1 selected.
-fn stuck(place: Place) -> World {
+pub fn stuck(place: Place) -> World {
     let mut world = World::new();
     world.claim("data", if matches!(place, OutOfReach) { from_source() } else { json!({}) });
     world.select(Some("n1"));

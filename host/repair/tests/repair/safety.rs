@@ -78,7 +78,7 @@ fn extreme_times_and_hostile_text_do_no_harm() {
 }
 
 #[test]
-fn an_event_keeps_its_reason_and_its_command_whatever_the_names() {
+fn an_event_keeps_its_reason_and_its_advice_whatever_the_names() {
     let (mut world, claim) = (World::new(), "c".repeat(253));
     world.claim(&claim, json!({}));
     world.annotate(&claim, SELECTED_NODE, Some(&"ü\u{1b}\n".repeat(50_000)));
@@ -90,10 +90,10 @@ fn an_event_keeps_its_reason_and_its_command_whatever_the_names() {
     world.run(600);
 
     let notices: Vec<_> = warnings.iter().chain([&world.writes[0].event]).collect();
-    let endings = [format!("{claim} {SELECTED_NODE}-"), "is already selected for it".into(), "a disk behind".into()];
+    let endings = ["in the old place", "is already selected for it", "a disk behind"];
     assert_eq!(notices.len(), endings.len());
     for (Notice { message, .. }, ending) in notices.into_iter().zip(endings) {
         assert!(message.len() <= 1024 && !message.contains(char::is_control), "{message:?}");
-        assert!(message.ends_with(&ending), "{message}");
+        assert!(message.ends_with(ending), "{message}");
     }
 }

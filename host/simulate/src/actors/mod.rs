@@ -6,6 +6,7 @@ pub(crate) mod controller;
 pub(crate) mod kubelet;
 pub(crate) mod provisioner;
 mod queue;
+mod refusal;
 pub(crate) mod scheduler;
 pub(crate) mod steps;
 mod storage;

@@ -7,8 +7,8 @@ use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Node, StorageClass, Volume};
 use serde_json::json;
 
-use super::storage::{Storage, is_ready, source_of};
-use super::{Acts, binder};
+use super::storage::{Storage, source_of};
+use super::{Acts, binder, refusal};
 use crate::error::{Stop, located};
 use crate::scenario::format::{Code, Fault, FaultOutcome, items};
 use crate::timers::Timers;
@@ -16,6 +16,7 @@ use crate::world::{Change, Key, World};
 use crate::{Actor, Error, Scenario, Time, Tone};
 
 const MAX_BACKOFF: Time = Time::seconds(300);
+const SIMULATED: &str = "simulated fault";
 
 pub(crate) struct Provisioner<'a> {
     scenario: &'a Scenario,
@@ -35,12 +36,33 @@ struct Job {
     updated: bool,
     /// The node of the last call that the timeline shows.
     shown: Option<Option<String>>,
+    /// After `InvalidArgument`: until when the claim is skipped, unless its class is no longer the one with this UID.
+    skipped: Option<(Time, String)>,
+    source: Option<Key>,
 }
 
 struct Call {
     /// None for an immediate claim that can go anywhere.
     node: Option<String>,
-    error: Option<Code>,
+    failure: Option<Failure>,
+}
+
+struct Failure {
+    /// None if the driver was not called.
+    code: Option<Code>,
+    /// What the Event says, and what the timeline does.
+    error: String,
+    shown: String,
+}
+
+impl Failure {
+    fn of_driver(code: Code, why: &str) -> Self {
+        Self {
+            code: Some(code),
+            error: format!("rpc error: code = {code:?} desc = {why}"),
+            shown: format!("{code:?}: {why}"),
+        }
+    }
 }
 
 impl<'a> Provisioner<'a> {
@@ -62,19 +84,22 @@ impl<'a> Provisioner<'a> {
     }
 
     fn begin(&mut self, world: &mut World, key: &Key) -> Result<(), Stop> {
-        let cluster = world.cluster.clone();
-        let claim = cluster.get::<Claim>(&key.namespace, &key.name);
-        let Some(claim) = claim.filter(|claim| wants_volume(&cluster, claim)) else {
-            self.jobs.remove(key);
-            return Ok(());
+        let claim = world.get::<Claim>(key);
+        let Some(claim) = claim.filter(|claim| wants_volume(&world.cluster, claim)).cloned() else {
+            return self.end(world, key);
         };
-        let source = source_of(claim);
+        let skipped = self.jobs.get(key).and_then(|job| job.skipped.as_ref());
+        if let Some((until, _)) = skipped.filter(|(until, uid)| world.now < *until && *uid == class_uid(world, &claim))
+        {
+            self.timers.set(key.clone(), *until);
+            return Ok(());
+        }
+        let source = source_of(&claim);
         let node = claim.selected_node().map(str::to_owned).or_else(|| self.node_near(world, source.as_ref()?));
-        drop(cluster);
 
         let fault = self.fault_for(key, node.as_deref(), world.now);
         let mut ends = Some(world.now + self.scenario.document.provisioner.delay);
-        let error = match fault {
+        let failure = match fault {
             Some(Fault { outcome: FaultOutcome::Ignore, until, .. }) => {
                 until.iter().for_each(|&until| self.timers.set(key.clone(), until));
                 return Ok(());
@@ -83,21 +108,37 @@ impl<'a> Provisioner<'a> {
                 ends = *until;
                 None
             }
-            Some(Fault { outcome: FaultOutcome::HandBack, .. }) => Some(Code::ResourceExhausted),
-            Some(Fault { outcome: FaultOutcome::Fail, code, .. }) => Some(code.unwrap_or(Code::Internal)),
+            Some(Fault { outcome: FaultOutcome::HandBack, .. }) => {
+                Some(Failure::of_driver(Code::ResourceExhausted, SIMULATED))
+            }
+            Some(Fault { outcome: FaultOutcome::Fail, message: Some(text), .. }) => {
+                Some(Failure { code: None, error: text.clone(), shown: text.clone() })
+            }
+            Some(Fault { outcome: FaultOutcome::Fail, code, .. }) => {
+                Some(Failure::of_driver(code.unwrap_or(Code::Internal), SIMULATED))
+            }
             None if is_gone(world, node.as_deref()) => return Ok(()),
             None => None,
         };
+        let failure = match (failure, &source) {
+            (None, Some(source)) => self.check_source(world, &claim, source, node.as_deref()),
+            (failure, _) => failure,
+        };
+        if let Some(source) = source.as_ref().filter(|source| refusal::of(world, &claim, source).is_none()) {
+            refusal::protect(world, source, true)?;
+        }
 
         let job = self.jobs.entry(key.clone()).or_default();
         let place = node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-        let work = source.map_or_else(|| "making an empty volume".into(), |source| format!("copying {source}"));
+        let work =
+            source.as_ref().map_or_else(|| "making an empty volume".into(), |source| format!("copying {source}"));
         if fault.is_some_and(|fault| fault.outcome == FaultOutcome::Hang) {
             world.note(Actor::Provisioner, Tone::Bad, key, format!("{work}{place}; the call hangs"));
         } else if job.shown.as_ref() != Some(&node) {
             world.note(Actor::Provisioner, Tone::Plain, key, work + &place);
         }
-        (job.shown, job.call, job.updated) = (Some(node.clone()), Some(Call { node, error }), false);
+        (job.shown, job.call, job.updated) = (Some(node.clone()), Some(Call { node, failure }), false);
+        job.source = source;
         ends.into_iter().for_each(|ends| self.timers.set(key.clone(), ends));
         let message =
             format!("External provisioner is provisioning volume for claim \"{}/{}\"", key.namespace, key.name);
@@ -125,47 +166,59 @@ impl<'a> Provisioner<'a> {
 
     fn finish(&mut self, world: &mut World, key: &Key, call: Call) -> Result<(), Stop> {
         let Some(claim) = world.get::<Claim>(key).cloned() else { return Ok(()) };
-        let node = call.node.as_deref().and_then(|name| world.cluster.get::<Node>("", name)).cloned();
-        let rpc_error =
-            |code: Code, why: String| (format!("rpc error: code = {code:?} desc = {why}"), format!("{code:?}: {why}"));
-        let refusal = |why: String| (format!("error getting handle for DataSource: {why}"), why);
-        let (message, shown) = match (call.error, source_of(&claim)) {
-            (Some(code), _) => rpc_error(code, "simulated fault".into()),
-            (None, Some(source)) if !is_ready(world, &source) => refusal(format!("{source} is missing or not ready")),
-            (None, _) if let Some(mismatch) = world.cluster.mismatch_with_source(&claim) => {
-                refusal(format!("the claim {mismatch}"))
-            }
-            (None, Some(source)) if node.as_ref().is_some_and(|node| self.is_out_of_reach(world, &source, node)) => {
-                rpc_error(Code::NotFound, format!("the data of {source} is not on {}", call.node.unwrap_or_default()))
-            }
-            _ => return self.create_volume(world, key, &claim, node.as_ref()),
+        let Some(Failure { code, error, shown }) = call.failure else {
+            let node = call.node.as_deref().and_then(|name| world.cluster.get::<Node>("", name)).cloned();
+            return self.create_volume(world, key, &claim, node.as_ref());
         };
-        let message = format!("failed to provision volume with StorageClass {:?}: {message}", claim.class_name());
+        let is_old = self.scenario.document.provisioner.version < 6;
+        let wrapped = format!("failed to provision volume with StorageClass {:?}: {error}", claim.class_name());
+        let message = if is_old { wrapped } else { error };
         world.event(key, "Warning", "ProvisioningFailed", &message)?;
-        if let Some(node) = claim.selected_node().filter(|_| call.error == Some(Code::ResourceExhausted)) {
-            self.jobs.remove(key);
+        let has_topology = !self.scenario.document.provisioner.topology_key.is_empty();
+        if let Some(node) = claim.selected_node().filter(|_| has_topology && code == Some(Code::ResourceExhausted)) {
+            self.end(world, key)?;
             world.note(Actor::Provisioner, Tone::Bad, key, format!("handed back: ResourceExhausted on {node}"));
             return Ok(world.annotate(key, SELECTED_NODE, None)?);
         }
         let job = self.jobs.entry(key.clone()).or_default();
         job.failures += 1;
+        job.skipped = (!is_old && code == Some(Code::InvalidArgument))
+            .then(|| (world.now + MAX_BACKOFF, class_uid(world, &claim)));
         let wait = if job.updated { Time::ZERO } else { Time::backoff(job.failures, MAX_BACKOFF) };
         self.timers.set(key.clone(), world.now + wait);
         world.note(Actor::Provisioner, Tone::Bad, key, format!("failed: {shown}"));
         Ok(())
     }
 
-    fn is_out_of_reach(&self, world: &mut World, source: &Key, node: &Node) -> bool {
-        let reaches = self.storage.reaches(world, source, node);
+    /// Forgets the claim, and lets its snapshot go unless another is being restored from that.
+    fn end(&mut self, world: &mut World, key: &Key) -> Result<(), Stop> {
+        let Some(source) = self.jobs.remove(key).and_then(|job| job.source) else { return Ok(()) };
+        if self.jobs.values().all(|job| job.source.as_ref() != Some(&source)) {
+            refusal::protect(world, &source, false)?;
+        }
+        Ok(())
+    }
+
+    /// The source counts as it is when the call starts.
+    fn check_source(&self, world: &mut World, claim: &Claim, source: &Key, node: Option<&str>) -> Option<Failure> {
+        if let Some(why) = refusal::of(world, claim, source) {
+            return Some(Failure {
+                code: None,
+                error: format!("error getting handle for DataSource: {why}"),
+                shown: why,
+            });
+        }
+        let node = node?;
+        let reaches = self.storage.reaches(world, source, world.cluster.get("", node)?);
         if reaches.is_none() {
             let doubt = format!("nothing says where {source} is, so any node can copy it; set provisioner.data");
             world.warn(located(&self.scenario.file, self.scenario.line, doubt));
         }
-        reaches == Some(false)
+        (reaches == Some(false))
+            .then(|| Failure::of_driver(Code::NotFound, &format!("the data of {source} is not on {node}")))
     }
 
     fn create_volume(&mut self, world: &mut World, key: &Key, claim: &Claim, node: Option<&Node>) -> Result<(), Stop> {
-        self.jobs.remove(key);
         let name = format!("pvc-{}", claim.metadata.uid);
         let driver = world.cluster.class_of(claim).map(|class| &class.provisioner);
         let label = &self.scenario.document.provisioner.topology_key;
@@ -184,6 +237,7 @@ impl<'a> Provisioner<'a> {
         let rest = json!({"apiVersion": "v1", "kind": Volume::KIND.name, "metadata": {"name": name}, "spec": spec});
         json_patch::merge(&mut volume, &rest);
         world.put(&Key::new(Volume::KIND, "", &name), volume)?;
+        self.end(world, key)?;
         Ok(world.event(key, "Normal", "ProvisioningSucceeded", &format!("Successfully provisioned volume {name}"))?)
     }
 }
@@ -228,6 +282,10 @@ fn wants_volume(cluster: &Cluster, claim: &Claim) -> bool {
     let has_node = claim.selected_node().is_some_and(|node| !node.is_empty());
     let provisions = |class: &StorageClass| class.can_provision() && (has_node || !class.waits_for_first_consumer());
     claim.spec.volume_name.is_empty() && cluster.class_of(claim).is_some_and(provisions)
+}
+
+fn class_uid(world: &World, claim: &Claim) -> String {
+    world.cluster.class_of(claim).map(|class| class.metadata.uid.clone()).unwrap_or_default()
 }
 
 fn is_gone(world: &World, node: Option<&str>) -> bool {

@@ -24,11 +24,6 @@ pub(crate) fn source_of(claim: &Claim) -> Option<Key> {
     Some(Key::new(kind, source.namespace, source.name))
 }
 
-pub(crate) fn is_ready(world: &World, source: &Key) -> bool {
-    world.get(source).is_some_and(Claim::is_bound)
-        || world.get::<Snapshot>(source).is_some_and(|snapshot| snapshot.status.ready_to_use)
-}
-
 impl<'a> Storage<'a> {
     pub(crate) fn new(scenario: &'a Scenario, cluster: &Cluster) -> Result<Self, Error> {
         let mut stated = HashMap::new();

@@ -55,6 +55,8 @@ impl Default for SchedulerSettings {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct ProvisionerSettings {
     pub delay: Time,
+    /// The major version of external-provisioner.
+    pub version: u8,
     pub topology_key: String,
     /// By source, the nodes that can copy it.
     pub data: BTreeMap<String, Spanned<Nodes>>,
@@ -64,7 +66,7 @@ pub(crate) struct ProvisionerSettings {
 impl Default for ProvisionerSettings {
     fn default() -> Self {
         let topology_key = berth_model::HOSTNAME_LABEL.into();
-        Self { delay: Time::seconds(1), topology_key, data: BTreeMap::new(), faults: None }
+        Self { delay: Time::seconds(1), version: 5, topology_key, data: BTreeMap::new(), faults: None }
     }
 }
 
@@ -79,6 +81,8 @@ pub(crate) struct Fault {
     pub times: Option<u32>,
     pub outcome: FaultOutcome,
     pub code: Option<Code>,
+    /// The whole error, for one that has no code.
+    pub message: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

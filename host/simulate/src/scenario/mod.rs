@@ -146,6 +146,8 @@ fn check_expectation(expectation: &Expectation) -> Result<Time, String> {
 fn check_fault(fault: &Fault) -> Result<Time, String> {
     first_broken([
         (fault.code.is_some() && fault.outcome != FaultOutcome::Fail, "`code` is for the outcome `fail`"),
+        (fault.message.is_some() && fault.outcome != FaultOutcome::Fail, "`message` is for the outcome `fail`"),
+        (fault.message.is_some() && fault.code.is_some(), "give `code` or `message`, not both"),
         (fault.until.is_some_and(|until| fault.from > until), "`from` is after `until`"),
     ])?;
     Ok(Time::ZERO)

@@ -1,0 +1,53 @@
+//! Whether a release would get the claim's pods any further.
+
+use berth_model::Pod;
+
+use crate::attempts::{Attempts, Progress};
+use crate::case::Case;
+use crate::grounds::Refusal;
+use crate::{pin, reject, release};
+
+/// A scheduler without Berth would only pick blindly again.
+pub(crate) fn check_schedulers(case: &Case) -> Result<(), Refusal> {
+    if let Some(pod) = case.pods().find(|pod| !case.settings.serves(pod)) {
+        let (pod, scheduler) = (&pod.metadata.name, pod.scheduler_name());
+        return Err(format!("the pod {pod} uses the scheduler {scheduler}, which --scheduler-name does not name"));
+    }
+    if !case.settings.scheduler_names.is_empty() && case.pods().next().is_none() {
+        return Err("no pod of a scheduler that --scheduler-name names uses the claim".into());
+    }
+    Ok(())
+}
+
+/// A node other than `current` on which a waiting pod could use the claim.
+pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> {
+    let rejected = reject::listed(case.claim).unwrap_or_default();
+    let mut why = "no pod waits for the claim".to_owned();
+    for pod in case.pods() {
+        why = "no other node is feasible".into();
+        let pinned = &pod.spec.node_name;
+        if pinned.is_empty() {
+            if let Some(node) = feasible_without(case, pod, current)? {
+                return Ok(node);
+            }
+        } else if rejected.iter().all(|entry| entry.node != *pinned) && pin::could_use(case, pinned) {
+            return Ok(pinned.clone());
+        }
+    }
+    Err(why)
+}
+
+fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Option<String>, Refusal> {
+    // Claims that fail on the node together would otherwise hold each other there.
+    let is_stuck_too = |sibling: &Case| {
+        sibling.claim.selected_node() == Some(current)
+            && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
+            && release::check_unused(sibling, current).is_ok()
+    };
+    let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
+    let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
+    let Some(object) = case.object_of(pod) else { return Ok(None) };
+    let cycle = berth_harness::evaluate_released(case.cluster, Some(case.plugin), object, &released)
+        .map_err(|error| format!("whether another node is feasible is unknown: {error}"))?;
+    Ok(cycle.nodes.into_iter().find(|node| node.rejected_by.is_none() && node.name != current).map(|node| node.name))
+}
