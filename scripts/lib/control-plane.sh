@@ -7,6 +7,7 @@ BERTH_DIST=$(absolute "${BERTH_DIST:-$root/dist}")
 export BERTH_DIST
 
 "$root/scripts/install-tools" go etcd kube-apiserver kube-scheduler kubectl
+"$root/scripts/install-csi" --crds-only
 
 # Builds dist/ if it lacks one of these files. A folder that the user named is used as it is.
 need_built() {
@@ -18,9 +19,9 @@ need_built() {
     done
 }
 
-# Takes a folder of scheduler/cmd and its arguments. Unlike `go run`, it lets signals and the exit status through.
+# Takes a folder of e2e/cmd and its arguments. Unlike `go run`, it lets signals and the exit status through.
 exec_go_command() {
     local program=$CARGO_TARGET_DIR/go/$1
-    go build -C "$root/scheduler" -o "$program" "./cmd/$1"
+    go build -C "$root/e2e" -o "$program" "./cmd/$1"
     exec "$program" "${@:2}"
 }

@@ -6,7 +6,7 @@ runs:
     - uses: actions/setup-go@v5
       with:
         go-version: "1.26"
-        cache-dependency-path: scheduler/go.sum
+        cache-dependency-path: "**/go.sum"
     - shell: bash
       run: |
         rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt --target wasm32-unknown-unknown

@@ -13,7 +13,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"berth.sched/scheduler/internal/testenv"
+	"berth.sched/e2e/testenv"
 )
 
 // objects is a cluster of those at "resource/namespace/name", and of the nodes n1 to n3.

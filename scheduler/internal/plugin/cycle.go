@@ -14,6 +14,8 @@ type cycle struct {
 	*guest.Attempt
 	plugin *Plugin
 	pod    *v1.Pod
+	// sawFreeVolume tells that the verdict may rest on a volume that is no longer free.
+	sawFreeVolume bool
 
 	reasons memo[[]string]
 	scores  memo[int64]

@@ -17,8 +17,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
-	"berth.sched/scheduler/internal/testenv"
 )
 
 // runScheduler runs the real scheduler in this process, where the race detector can see it.
@@ -57,8 +57,9 @@ func runScheduler(f *testenv.Fixture, args testenv.Fields) (plugin *Plugin) {
 func TestNoWakeUpIsLostWhileCyclesHintsAndReloadsOverlap(t *testing.T) {
 	const pods = 60
 	f, ctx := testenv.New(t, testenv.Options{}), t.Context()
-	f.Create(append(testenv.Nodes(pods), testenv.Class())...)
-	f.StartProvisioner(nil)
+	f.StartStorage(testenv.StorageOptions{})
+	f.AddNodes(testenv.Nodes(pods)...)
+	f.Create(testenv.Class())
 	component, err := guest.Fetch(guest.Source{})
 	f.Must(err)
 	p := runScheduler(f, testenv.Fields{"guestCacheDir": cacheDir})
@@ -80,10 +81,12 @@ func TestNoWakeUpIsLostWhileCyclesHintsAndReloadsOverlap(t *testing.T) {
 			}
 			return f.Env.Annotate(ctx, testenv.Node(node), "for", name)
 		}
-		volume, source := testenv.BoundClaim("default", name+"-source", node)
-		content, snapshot := testenv.Snapshot("default", name, volume)
+		source := testenv.Claim("default", name+"-source")
 		created[i] = testenv.Pod("default", name, name)
-		return f.Env.Create(ctx, volume, source, content, testenv.Restore("default", name, name), created[i], snapshot)
+		if err := f.Env.Create(ctx, source, testenv.Clone("default", name, source.Name), created[i]); err != nil {
+			return err
+		}
+		return f.Storage.Import(ctx, source, node)
 	}))
 	for i, pod := range created {
 		if got, want := f.WaitScheduled(pod), fmt.Sprint("n", i+1); got != want {

@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
-	"berth.sched/scheduler/internal/testenv"
 )
 
 var tierKeys = &guest.NodeKeys{Annotations: []string{"tier"}}

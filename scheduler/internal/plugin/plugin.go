@@ -33,6 +33,8 @@ type scheduler struct {
 	config    *rest.Config
 	informers informers.SharedInformerFactory
 	recorder  events.EventRecorder
+	// provisioned lists the pod's claims for which VolumeBinding has a volume made on the node.
+	provisioned func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error)
 	// activate tries pods again, also if they are in the middle of an attempt that then fails.
 	// It takes the queue's lock, under which hints run.
 	activate func(map[string]*v1.Pod)
@@ -103,7 +105,7 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 	return p, nil
 }
 
-// begin runs pre-filter. It returns no cycle if Berth takes no part in this attempt.
+// begin runs pre-filter. It returns no cycle if Berth has nothing more to do in this attempt.
 func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	p.deciding.Lock()
 	defer p.deciding.Unlock()
@@ -115,7 +117,8 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	if !current.Concerns.Include(pod) {
 		return nil, nil
 	}
-	attempt, err := current.PreFilter(pod, current.cluster)
+	cluster := &noticingFree{Cluster: current.cluster}
+	attempt, err := current.PreFilter(pod, cluster)
 	if err != nil {
 		p.metrics.preFilter.failed(started, err)
 		if p.args.FailurePolicy == ignore {
@@ -130,13 +133,16 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	switch {
 	case attempt.Skipped():
 		p.metrics.preFilter.answered(started, verdictSkip)
-		return nil, nil
+		if !cluster.shown {
+			return nil, nil
+		}
 	case attempt.Hold != "":
 		p.metrics.preFilter.answered(started, verdictHold)
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
 	c := &cycle{Attempt: attempt, plugin: p, pod: pod, earlier: current.precedents.of(attempt.PlanID)}
+	c.sawFreeVolume = cluster.shown
 	if c.Hold != "" || c.limitsNodes() {
 		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})
 	}

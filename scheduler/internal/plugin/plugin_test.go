@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/events"
 
+	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
-	"berth.sched/scheduler/internal/testenv"
 )
 
 var cacheDir string

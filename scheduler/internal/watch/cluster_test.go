@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
-	"berth.sched/scheduler/internal/testenv"
 )
 
 var (

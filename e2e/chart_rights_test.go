@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"berth.sched/e2e/testenv"
+)
+
+// awaitDenied takes requests in the chart's namespace, each as "verb resource[.group] [name]".
+func awaitDenied(f *testenv.Fixture, account string, requests ...string) {
+	f.T.Helper()
+	for _, request := range requests {
+		words := append(strings.Fields(request), "")
+		resource, group, _ := strings.Cut(words[1], ".")
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: "system:serviceaccount:" + chartNamespace + ":" + account,
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: chartNamespace, Verb: words[0], Group: group, Resource: resource, Name: words[2],
+			},
+		}}
+		f.Eventually(account+" to be denied", func(ctx context.Context) error {
+			answer, err := f.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			if err == nil && answer.Status.Allowed {
+				return fmt.Errorf("it may %s", request)
+			}
+			return err
+		})
+	}
+}
+
+// checkStockWrites makes the stock plugins use the rights that Berth's own cases leave untouched: binding an existing
+// volume, allocating a device, and preempting.
+func checkStockWrites(f *testenv.Fixture) {
+	furnish(f, 1)
+	namespace := f.NewNamespace()
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
+	const driver = "devices.example.com"
+	device := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "device"}}
+	device.Spec.Devices.Requests = []resourcev1.DeviceRequest{
+		{Name: "any", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: driver}},
+	}
+	devices := &resourcev1.ResourceSlice{ObjectMeta: named(driver), Spec: resourcev1.ResourceSliceSpec{
+		Driver:   driver,
+		NodeName: ptr.To("n1"),
+		Pool:     resourcev1.ResourcePool{Name: "n1", ResourceSliceCount: 1},
+		Devices:  []resourcev1.Device{{Name: "first"}},
+	}}
+	volume, claim := testenv.Volume(namespace+"-static", "n1"), testenv.Claim(namespace, "data")
+	wholeNode := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("32")}
+	victim := testenv.Pod(namespace, "victim", claim.Name)
+	victim.Spec.Containers[0].Resources.Requests = wholeNode
+	victim.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0)
+	victim.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "device", ResourceClaimName: &device.Name}}
+	f.Create(volume, &resourcev1.DeviceClass{ObjectMeta: named(driver)}, devices, device, claim, victim)
+	f.WaitScheduled(victim)
+	if f.Get(claim); claim.Spec.VolumeName != volume.Name {
+		f.T.Errorf("the claim is bound to %s, not the existing volume", claim.Spec.VolumeName)
+	}
+
+	urgent := testenv.Pod(namespace, "urgent")
+	urgent.Spec.Containers[0].Resources.Requests = wholeNode
+	urgent.Spec.PriorityClassName = "urgent"
+	f.Create(&schedulingv1.PriorityClass{ObjectMeta: named("urgent"), Value: 1000})
+	f.Eventually("the priority class to be known", func(ctx context.Context) error { return f.Env.Create(ctx, urgent) })
+	f.WaitScheduled(urgent)
+}

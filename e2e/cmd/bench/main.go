@@ -1,0 +1,135 @@
+// Command bench measures berth-scheduler against the stock kube-scheduler on a real control plane.
+// scripts/bench runs it, and docs/testing.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"berth.sched/e2e/testenv"
+)
+
+var (
+	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "sources", "size"}
+	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound")
+)
+
+type settings struct {
+	rows, baselines                                                      []string
+	nodes, snapshots, plain, pods, copies, parked, volumes, rounds, turn int
+	profileDir                                                           string
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	settings, err := parseFlags()
+	if err == nil {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		err = run(ctx, settings)
+		stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+}
+
+func parseFlags() (settings, error) {
+	var s settings
+	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; distinct, by-name and by-name-bound can be added")
+	baselines := flag.String("baselines", stock,
+		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin; or both")
+	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
+	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
+	// Its target leaves the least room, so it needs the most garbage collections to average over.
+	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain")
+	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations and distinct")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
+	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
+	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
+	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row")
+	flag.IntVar(&s.turn, "turn", 100, "pods that a scheduler places before the next has its turn")
+	flag.StringVar(&s.profileDir, "profile", "", "a `folder` for CPU profiles, which are taken in one extra round")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
+	}
+	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
+		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
+	}
+	var rowsErr, baselinesErr error
+	s.rows, rowsErr = choose("-rows", *rows, allRows)
+	s.baselines, baselinesErr = choose("-baselines", *baselines, []string{stock, off})
+	return s, errors.Join(rowsErr, baselinesErr)
+}
+
+func choose(flagName, list string, known []string) ([]string, error) {
+	chosen := strings.Split(list, ",")
+	for _, name := range chosen {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("%s: %q is not one of %s", flagName, name, strings.Join(known, ", "))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !slices.Contains(chosen, name) }), nil
+}
+
+func (s settings) wants(row string) bool {
+	return slices.Contains(s.rows, row)
+}
+
+func run(ctx context.Context, s settings) error {
+	report := &report{}
+	// Rows that are finished are worth printing even if a later one fails.
+	defer report.print(os.Stdout)
+	if s.wants("size") {
+		if err := measureSize(report); err != nil || len(s.rows) == 1 {
+			return err
+		}
+	}
+	if _, err := testenv.Dist("berth-scheduler"); err != nil {
+		return err
+	}
+	if s.profileDir != "" {
+		if err := os.MkdirAll(s.profileDir, 0o755); err != nil {
+			return err
+		}
+	}
+	report.note("%d nodes, on %d cores (%s/%s)", s.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
+	report.note("%d rounds; ± is the 95%% confidence interval of the mean", s.rounds)
+	if err := compare(ctx, s, report); err != nil {
+		return err
+	}
+	if s.wants("hints") {
+		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureHints(ctx, report) })
+		if err != nil {
+			return err
+		}
+	}
+	if !s.wants("sources") {
+		return nil
+	}
+	return withClusters(ctx, s, sourceClusters, func(c []*cluster) error { return measureSources(ctx, c, report) })
+}
+
+func measureSize(report *report) error {
+	path, err := testenv.Dist("berth.wasm")
+	if err != nil {
+		return err
+	}
+	file, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	report.section("size")
+	report.judge("berth.wasm, MB", exactly(float64(file.Size())/megabyte), 1)
+	return nil
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"berth.sched/e2e/testenv"
+)
+
+const (
+	// sourceClusters is how many measureSources takes.
+	sourceClusters = 3
+	resolvedPods   = 30
+)
+
+// measureSources times the guest's pre-filter, look-ups included, among few and many volumes and snapshots.
+// The scheduler's whole CPU time would not do: its own VolumeBinding scans every volume of a class.
+func measureSources(ctx context.Context, clusters []*cluster, report *report) error {
+	few, many, pooled := clusters[0], clusters[1], clusters[2]
+	count := max(few.volumes, sourceCount)
+	err := errors.Join(
+		few.addSnapshots(ctx, count-sourceCount, true),
+		many.addSnapshots(ctx, 10*count-sourceCount, true),
+		pooled.addMisfits(ctx, count),
+	)
+	if err != nil {
+		return err
+	}
+	schedulers, times := make([]*testenv.Scheduler, len(clusters)), make([][]float64, len(clusters))
+	for i, c := range clusters {
+		if schedulers[i], err = c.startScheduler(ctx, berth); err != nil {
+			return err
+		}
+	}
+	// The first round warms up.
+	for round := range few.rounds + 1 {
+		for i, c := range clusters {
+			seconds, err := c.resolve(ctx, schedulers[i], round)
+			if err != nil {
+				return err
+			}
+			if round > 0 {
+				times[i] = append(times[i], 1e6*seconds)
+			}
+		}
+	}
+	report.section("sources, resolved in pre-filter, %d pods a round", resolvedPods)
+	report.show(fmt.Sprintf("µs a pod, among %d volumes and snapshots", count), mean(times[0]))
+	report.show(fmt.Sprintf("µs a pod, among %d volumes and snapshots", 10*count), mean(times[1]))
+	// A scan would give nearly 10.
+	report.judge("growth", paired(times[1], times[0], ratio), 1.25)
+	report.show(fmt.Sprintf("µs a pod, with %d Available volumes", count), mean(times[2]))
+	return nil
+}
+
+// addMisfits adds Available volumes of the copies' class. They are too small, which only reading each can tell.
+func (c *cluster) addMisfits(ctx context.Context, count int) error {
+	return testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
+		volume := testenv.Volume(fmt.Sprintf("misfit-%d", i), nodeName(i%c.nodes))
+		volume.Spec.Capacity = testenv.Size("1Mi")
+		return c.env.Create(ctx, volume)
+	})
+}
+
+// resolve returns pre-filter's average seconds for pods with a copy. They go one at a time, so that nothing competes
+// for a core, and are too large for any node, so that no volume is added.
+func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, round int) (float64, error) {
+	claims := make([]*corev1.PersistentVolumeClaim, resolvedPods)
+	for i := range claims {
+		claims[i] = copyOf(fmt.Sprintf("resolved-%d-%d", round, i), i)
+	}
+	if err := c.createClaims(ctx, claims); err != nil {
+		return 0, err
+	}
+	before, err := scheduler.Metrics(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for _, claim := range claims {
+		pod := testenv.Pod(namespace, claim.Name, claim.Name)
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("999")}
+		if err := c.env.Create(ctx, pod); err != nil {
+			return 0, err
+		}
+		if _, err := c.env.WaitPending(ctx, pod, " 1 Insufficient cpu"); err != nil {
+			return 0, err
+		}
+	}
+	after, err := scheduler.Metrics(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return average(after.Since(before), "scheduler_berth_hook_duration_seconds", `hook="pre-filter"`)
+}

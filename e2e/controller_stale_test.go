@@ -1,0 +1,173 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path"
+	"slices"
+	"sync"
+	"testing"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"berth.sched/e2e/testenv"
+)
+
+func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
+	f := testenv.New(t, testenv.Options{})
+	proxy := startLaggingProxy(f)
+	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)
+
+	for resource, guard := range map[string]releaseGuard{
+		"persistentvolumes": volumeGuard, "persistentvolumeclaims": helperGuard("prime-"), "pods": podGuard,
+		"events": nil,
+	} {
+		t.Run("the watch of "+resource+" lags", func(t *testing.T) {
+			s := newRepairSite(f.For(t))
+			claim := s.claim(s.a)
+			s.settle()
+			catchUp := proxy.hold(t, resource)
+			if guard != nil {
+				s.Create(guard(s, claim))
+			} else {
+				s.report(claim, attemptStarted, 0)
+			}
+			s.Delete(s.a)
+			controller.awaitLog(s.Fixture, s.name+"/data: not released")
+			catchUp()
+			s.expectKept(claim)
+		})
+	}
+	t.Run("the watch of nodes lags", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		proxy.hold(t, "nodes")
+		s.a = testenv.Node(s.name + "-new")
+		s.Create(s.a)
+		claim := s.claim(s.a)
+		controller.awaitLog(s.Fixture, s.name+"/data: not released")
+		s.expectKept(claim)
+	})
+	t.Run("no volume is reserved for a claim that is gone", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		volume, claim := s.freeVolume("free", s.a, "1Gi"), s.claim(nil)
+		s.settle()
+		catchUp := proxy.hold(t, "persistentvolumeclaims")
+		s.Patch(claim, testenv.Fields{"metadata": testenv.Fields{"finalizers": nil}})
+		s.Delete(claim)
+		s.Create(s.pod("app", s.a))
+		controller.awaitLog(s.Fixture, s.name+"/data: not pinned")
+		catchUp()
+		s.settle()
+		expectNoWrite(s.Fixture, volume)
+	})
+	t.Run("a claim does not get the node of a pod that was replaced", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		first := s.pod("app", s.a)
+		s.Create(first)
+		s.settle()
+		catchUp := proxy.hold(t, "pods")
+		s.Delete(first)
+		s.Create(s.pod("app", s.b))
+		claim := s.claim(nil)
+		controller.awaitLog(s.Fixture, s.name+"/data: not pinned")
+		catchUp()
+		s.awaitPinned(claim, s.b)
+		if controller.metric(s.Fixture, "pins_withheld_total") == 0 {
+			t.Error("no withheld pin was counted")
+		}
+	})
+	t.Run("a write from a stale claim is refused", func(t *testing.T) {
+		s := newRepairSite(f.For(t))
+		claim := s.claim(nil)
+		s.settle()
+		catchUp := proxy.hold(t, "persistentvolumeclaims")
+		s.Annotate(claim, testenv.SelectedNode, s.a.Name)
+		conflicts := controller.metric(s.Fixture, "writes_total", `result="conflict"`)
+		// The touch that follows has no fresh read before it, so only its precondition can stop it.
+		s.Annotate(s.class, "example.com/fixed", "yes")
+		s.Eventually("a conflict", func(context.Context) error {
+			if controller.metric(s.Fixture, "writes_total", `result="conflict"`) == conflicts {
+				return errors.New("there is none")
+			}
+			return nil
+		})
+		catchUp()
+		s.expectKept(claim)
+	})
+}
+
+// laggingProxy stands before the API server, notes the requests, and can hold back a resource's watches.
+type laggingProxy struct {
+	kubeconfig string
+	gates      sync.Map
+	mutex      sync.Mutex
+	requests   []string
+}
+
+func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
+	target, err := url.Parse(f.Config.Host)
+	f.Must(err)
+	p, forward := &laggingProxy{}, httputil.NewSingleHostReverseProxy(target)
+	forward.Transport, err = rest.TransportFor(f.Config)
+	f.Must(err)
+	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
+	forward.ModifyResponse = func(response *http.Response) error {
+		request := response.Request
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		p.requests = append(p.requests, request.Method+" "+request.URL.RequestURI())
+		if request.URL.Query().Has("watch") {
+			response.Body = gatedBody{response.Body, p.gate(path.Base(request.URL.Path))}
+		}
+		return nil
+	}
+	server := httptest.NewServer(forward)
+	f.T.Cleanup(server.Close)
+	text, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
+		CurrentContext: "proxy",
+	})
+	f.Must(err)
+	p.kubeconfig = f.Path(f.WriteFile("proxy.conf", text))
+	return p
+}
+
+func (p *laggingProxy) seen() []string {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Clone(p.requests)
+}
+
+func (p *laggingProxy) gate(resource string) *sync.RWMutex {
+	gate, _ := p.gates.LoadOrStore(resource, &sync.RWMutex{})
+	return gate.(*sync.RWMutex)
+}
+
+// hold stops the resource's changes until catchUp is called or the test ends.
+func (p *laggingProxy) hold(t *testing.T, resource string) (catchUp func()) {
+	p.gate(resource).Lock()
+	catchUp = sync.OnceFunc(p.gate(resource).Unlock)
+	t.Cleanup(catchUp)
+	return catchUp
+}
+
+type gatedBody struct {
+	io.ReadCloser
+	gate *sync.RWMutex
+}
+
+func (b gatedBody) Read(buffer []byte) (int, error) {
+	count, err := b.ReadCloser.Read(buffer)
+	b.gate.RLock()
+	defer b.gate.RUnlock()
+	return count, err
+}

@@ -1,0 +1,59 @@
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"berth.sched/e2e/testenv"
+)
+
+func TestTheStepsThatTryPrintsWork(t *testing.T) {
+	must := (&testenv.Fixture{T: t}).Must
+	root, err := testenv.RepoRoot()
+	must(err)
+	// This allows for compiling the program.
+	ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Timeout)
+	defer cancel()
+	try := exec.CommandContext(ctx, filepath.Join(root, "scripts", "try"))
+	try.Cancel = func() error { return try.Process.Signal(syscall.SIGTERM) }
+	try.Stderr = os.Stderr
+	stdout, err := try.StdoutPipe()
+	must(err)
+	must(try.Start())
+
+	var steps []string
+	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C"); {
+		if step, indented := strings.CutPrefix(lines.Text(), "  "); indented && !strings.HasPrefix(step, "-") {
+			steps = append(steps, step)
+		}
+	}
+	if len(steps) == 0 || !strings.HasPrefix(steps[0], "export KUBECONFIG=") {
+		t.Fatalf("the steps do not start by choosing the cluster: %q", steps)
+	}
+	script := strings.Join(append(steps, `echo "$KUBECONFIG"`), "\n")
+	output, err := exec.CommandContext(ctx, "bash", "-c", script).CombinedOutput()
+	t.Logf("%s", output)
+	must(err)
+	for _, wanted := range []string{`(?m)^restored .* n2 `, `example\.com/dataset`, `(?m)^trainer .* n3 `} {
+		if !regexp.MustCompile(wanted).Match(output) {
+			t.Errorf("the output does not match %s", wanted)
+		}
+	}
+
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	kubeconfig := lines[len(lines)-1]
+	_, err = os.Stat(kubeconfig)
+	must(err)
+	must(try.Process.Signal(os.Interrupt))
+	must(try.Wait())
+	if _, err := os.Stat(filepath.Dir(kubeconfig)); !os.IsNotExist(err) {
+		t.Errorf("Ctrl-C left %s behind", filepath.Dir(kubeconfig))
+	}
+}
