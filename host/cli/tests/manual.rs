@@ -1,7 +1,9 @@
-//! The manual against the command: the README's examples, the reference, and the links.
+//! The manual against the command: the README's examples, the reference, the driver table and the links.
 
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use crate::support::{berth, run};
 
@@ -38,11 +40,52 @@ fn the_command_reference_is_current() {
         let help = run(&mut berth(verb.split_whitespace().chain(["-h"]))).exits(0).stdout;
         reference += &format!("\n## {}\n\n```text\n{help}```\n", format!("berth {verb}").trim_end());
     }
-    let page = in_repository("docs/commands.md");
+    assert_current("docs/commands.md", &reference);
+}
+
+#[test]
+fn the_driver_table_is_current() {
+    let rows: Vec<Value> = serde_saphyr::from_str(include_str!("../../../plugin/src/drivers.yaml")).unwrap();
+    let header = "| Driver | Clone | Restore | Note |\n|---|---|---|---|\n";
+    let page = fs::read_to_string(in_repository("docs/placement.md")).unwrap();
+    let (before, rest) = page.split_once(header).unwrap();
+    let (table, after) = (rows.iter().map(driver_row).collect::<String>(), rest.split_once("\n\n").unwrap().1);
+    assert_current("docs/placement.md", &format!("{before}{header}{table}\n{after}"));
+}
+
+fn driver_row(row: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or("-").to_owned();
+    let list = |value: &Value| match value {
+        Value::Object(_) => vec![value.clone()],
+        _ => value.as_array().cloned().unwrap_or_default(),
+    };
+    let mode = |usual: &str, exceptions: &str, exceptional: &str| {
+        let parameter = |rule: &Value| format!("`{}: {}`", text(&rule["parameter"]), text(&rule["value"]));
+        let parameters: Vec<_> = list(&row[exceptions]).iter().map(parameter).collect();
+        let unless = if parameters.is_empty() {
+            String::new()
+        } else {
+            format!("; {exceptional} with {}", parameters.join(" or "))
+        };
+        text(&row[usual]) + &unless
+    };
+    let driver = row["name"]
+        .as_str()
+        .map_or(format!("any with the key `{}`", text(&row["topologyKey"])), |name| format!("`{name}`"));
+    let mut notes: Vec<_> = list(&row["traits"]).iter().map(text).collect();
+    notes.extend(row["within"].as_str().map(|key| format!("the same `{key}` is required")));
+    notes.extend(row["note"].as_str().map(Into::into));
+    let (clone, restore) =
+        (mode("clone", "clonePreferredIf", "preferred"), mode("restore", "restoreRequiredIf", "required"));
+    format!("| {driver} | {clone} | {restore} | {} |\n", notes.join("; "))
+}
+
+fn assert_current(page: &str, text: &str) {
+    let page = in_repository(page);
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&page, &reference).unwrap();
+        fs::write(&page, text).unwrap();
     }
-    assert!(fs::read_to_string(page).unwrap() == reference, "run this test with UPDATE_DOCS=1");
+    assert!(fs::read_to_string(page).unwrap() == text, "run this test with UPDATE_DOCS=1");
 }
 
 #[test]
