@@ -36,7 +36,7 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 			free := s.freeVolume("only", s.a, "1Gi")
 			claims := s.burst("copy", 10)
 			// The pod that got the free volume runs, and Berth holds the saying.
-			s.Eventually("all but one pod to be held", s.podsSay(len(claims)-1, "does not exist"))
+			s.Eventually("all but one pod to be held", s.podsSay(len(claims)-1, "is missing"))
 			for _, claim := range claims {
 				s.expectAnnotation(claim, testenv.SelectedNode, "")
 			}
