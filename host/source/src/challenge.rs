@@ -33,14 +33,14 @@ pub(crate) enum Challenge {
 impl Challenge {
     pub(crate) fn of(response: &Response) -> Result<Self, Cause> {
         let mut offers = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|offer| offer.to_str().ok());
-        let bearer = offers.find_map(|offer| offer.split_once(' ').filter(|(s, _)| s.eq_ignore_ascii_case("bearer")));
-        let Some((_, parameters)) = bearer else { return Ok(Self::Basic) };
-        let realm = parameter(parameters, "realm").and_then(|realm| response.url().join(realm).ok());
+        let Some(parameters) = offers.find_map(bearer_parameters) else { return Ok(Self::Basic) };
+        let parameter = |wanted| parameters.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
+        let realm = parameter("realm").and_then(|realm| response.url().join(realm).ok());
         let realm = realm.ok_or_else(|| Cause::Refused("the registry wants a token, but names no service".into()))?;
         if http::is_downgrade(response.url(), &realm) {
             return Err(Cause::Refused("the registry's token service uses plain HTTP".into()));
         }
-        Ok(Self::Bearer { realm, service: parameter(parameters, "service").map(str::to_owned) })
+        Ok(Self::Bearer { realm, service: parameter("service").cloned() })
     }
 
     /// `None` if the credential, or the lack of one, will not do.
@@ -79,7 +79,9 @@ async fn token_from(response: Response) -> Result<Option<String>, Cause> {
     match response.status() {
         StatusCode::OK => {}
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => return Ok(None),
-        status => return Err(http::rejection("the registry's token service", status, "")),
+        status => {
+            return Err(http::rejection("the registry's token service", status, http::retry_after(&response), ""));
+        }
     }
     let answer: Value = serde_json::from_slice(&http::body(response, "the token", 1 << 20).await?).unwrap_or_default();
     let token = ["token", "access_token"].iter().find_map(|key| answer[key].as_str().filter(|token| !token.is_empty()));
@@ -87,19 +89,36 @@ async fn token_from(response: Response) -> Result<Option<String>, Cause> {
     Ok(Some(token.to_owned()))
 }
 
-/// One value of `a="x,y", b=z`.
-fn parameter<'a>(mut parameters: &'a str, wanted: &str) -> Option<&'a str> {
-    loop {
-        let (name, rest) = parameters.split_once('=')?;
-        let (value, rest) = match rest.trim_start().strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?,
-            None => rest.split_once(',').unwrap_or((rest, "")),
-        };
-        if name.trim_matches([',', ' ']).eq_ignore_ascii_case(wanted) {
-            return Some(value.trim());
+/// One header can hold several challenges, as in `Basic realm="a", Bearer realm="b,c",service=d`. Names are in lower case.
+fn bearer_parameters(header: &str) -> Option<Vec<(String, String)>> {
+    let (mut bearer, mut is_inside) = (None, false);
+    for item in split_list(header) {
+        let (words, value) = item.split_once('=').unzip();
+        let mut words = words.unwrap_or(&item).split_whitespace().map(str::to_ascii_lowercase);
+        let name = value.and_then(|_| words.next_back());
+        if let Some(scheme) = words.next() {
+            is_inside = scheme == "bearer" && bearer.is_none();
         }
-        parameters = rest;
+        if is_inside {
+            bearer.get_or_insert_with(Vec::new).extend(name.zip(value.map(|value| value.trim().to_owned())));
+        }
     }
+    bearer
+}
+
+/// Splits at the commas outside quotes, and takes the quotes off.
+fn split_list(header: &str) -> Vec<String> {
+    let (mut items, mut item, mut is_quoted, mut characters) = (Vec::new(), String::new(), false, header.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            '"' => is_quoted = !is_quoted,
+            '\\' if is_quoted => item.extend(characters.next()),
+            ',' if !is_quoted => items.push(std::mem::take(&mut item)),
+            other => item.push(other),
+        }
+    }
+    items.extend((!is_quoted).then_some(item));
+    items
 }
 
 #[cfg(test)]
@@ -107,11 +126,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn parameters_may_be_quoted_and_hold_commas() {
-        let parameters = r#"scope="repository:a:pull,push", Realm="https://example.com/t?a=b",service=registry"#;
-        assert_eq!(parameter(parameters, "realm"), Some("https://example.com/t?a=b"));
-        assert_eq!(parameter(parameters, "service"), Some("registry"));
-        assert_eq!(parameter(parameters, "error"), None);
-        assert_eq!(parameter(r#"realm="unclosed"#, "realm"), None);
+    fn the_bearer_challenge_is_found_among_others() {
+        for (header, expected) in [
+            (
+                r#"Bearer scope="a:pull,push", Realm="/t?a=b",service=r"#,
+                Some("scope=a:pull,push realm=/t?a=b service=r"),
+            ),
+            (r#"Basic realm="one, Bearer realm=two", Bearer realm="/t""#, Some("realm=/t")),
+            (r#"Bearer service = "a\"b", Basic realm="other""#, Some(r#"service=a"b"#)),
+            (r#"Negotiate, bearer realm=/t"#, Some("realm=/t")),
+            (r#"Basic realm="Bearer""#, None),
+            (r#"Bearer realm="unclosed"#, None),
+        ] {
+            let pairs = |found: Vec<(String, String)>| {
+                found.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>()
+            };
+            assert_eq!(bearer_parameters(header).map(|found| pairs(found).join(" ")).as_deref(), expected, "{header}");
+        }
     }
 }

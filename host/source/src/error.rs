@@ -35,9 +35,11 @@ pub(crate) enum Cause {
     Client(String),
     #[error("{0}")]
     Credentials(String),
-    /// The only cause that is worth another try.
+    /// Only this and the next are worth another try.
     #[error("{0}")]
     Unavailable(String),
+    #[error("{why}, and asks to wait {} s", wait.as_secs())]
+    Throttled { why: String, wait: std::time::Duration },
     #[error("{0}")]
     Refused(String),
     #[error("{what} is larger than the limit of {limit} bytes")]

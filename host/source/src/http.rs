@@ -6,14 +6,17 @@ use std::path::Path;
 use std::time::Duration;
 use std::{fs, io, iter, panic, thread};
 
-use reqwest::redirect::{Action, Attempt, Policy};
-use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, Url};
+use reqwest::header::AUTHORIZATION;
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Method, Request, RequestBuilder, Response, StatusCode, Url};
 use tokio::runtime;
 
 use crate::Options;
 use crate::error::Cause;
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+/// A server that asks for a longer wait is not asked again.
+const MAX_PAUSE: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 
 /// Runs a transfer to its end, starting again if the server is unavailable.
@@ -38,10 +41,12 @@ pub(crate) fn run<T: Send>(transfer: impl AsyncFn() -> Result<T, Cause> + Sync) 
 
 async fn with_retries<T>(transfer: &impl AsyncFn() -> Result<T, Cause>) -> Result<T, Cause> {
     for pause in RETRY_PAUSES {
-        match transfer().await {
-            Err(Cause::Unavailable(why)) => tracing::debug!("trying again in {pause:?}: {why}"),
+        let (why, pause) = match transfer().await {
+            Err(Cause::Unavailable(why)) => (why, pause),
+            Err(Cause::Throttled { why, wait }) if wait <= MAX_PAUSE => (why, pause.max(wait)),
             outcome => return outcome,
-        }
+        };
+        tracing::debug!("trying again in {pause:?}: {why}");
         tokio::time::sleep(pause).await;
     }
     transfer().await
@@ -58,8 +63,7 @@ pub(crate) fn client(server: &Url, options: &Options) -> Result<Client, Cause> {
             .connect_timeout(options.timeout)
             .read_timeout(options.timeout)
             .timeout(options.timeout.saturating_mul(8))
-            .redirect(Policy::custom(follow_unless_downgraded))
-            .referer(false);
+            .redirect(Policy::none());
         if is_loopback(server) { builder.no_proxy() } else { builder }
     };
     let built = match builder().tls_certs_merge(authorities.clone()).build() {
@@ -82,22 +86,41 @@ fn is_loopback(server: &Url) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-fn follow_unless_downgraded(attempt: Attempt) -> Action {
-    if attempt.previous().last().is_some_and(|from| is_downgrade(from, attempt.url())) {
-        attempt.error("the server redirects from HTTPS to plain HTTP")
-    } else if attempt.previous().len() > MAX_REDIRECTS {
-        attempt.error("the server redirects too many times")
-    } else {
-        attempt.follow()
-    }
-}
-
 pub(crate) fn is_downgrade(from: &Url, to: &Url) -> bool {
     from.scheme() == "https" && to.scheme() != "https"
 }
 
+/// Follows redirects itself: reqwest brings credentials back if a second host redirects to itself.
 pub(crate) async fn send(request: RequestBuilder) -> Result<Response, Cause> {
-    request.send().await.map_err(failure)
+    let (client, request) = request.build_split();
+    let mut request = request.map_err(failure)?;
+    for _ in 0..=MAX_REDIRECTS {
+        let again = request.try_clone();
+        let response = client.execute(request).await.map_err(failure)?;
+        let is_redirect = matches!(response.status().as_u16(), 301..=303 | 307 | 308);
+        let target = header(&response, "location").and_then(|location| response.url().join(location).ok());
+        let Some((again, target)) = again.zip(target).filter(|_| is_redirect) else { return Ok(response) };
+        request = redirected(again, response.status(), target)?;
+    }
+    Err(Cause::Refused("the server redirects too many times".into()))
+}
+
+fn redirected(mut request: Request, status: StatusCode, target: Url) -> Result<Request, Cause> {
+    if is_downgrade(request.url(), &target) {
+        return Err(Cause::Refused("the server redirects from HTTPS to plain HTTP".into()));
+    }
+    if target.origin() != request.url().origin() {
+        // The one POST with a body is the one that holds an identity token.
+        if request.method() == Method::POST && request.body().is_some() {
+            return Err(Cause::Refused("the registry's token service redirects to another host".into()));
+        }
+        request.headers_mut().remove(AUTHORIZATION);
+    }
+    if status == StatusCode::SEE_OTHER && request.method() != Method::HEAD {
+        (*request.method_mut(), *request.body_mut()) = (Method::GET, None);
+    }
+    *request.url_mut() = target;
+    Ok(request)
 }
 
 /// Stops reading at the limit, whatever length the server announced.
@@ -121,9 +144,21 @@ pub(crate) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> 
 }
 
 /// The cause for an answer that is no success. `detail` follows the status.
-pub(crate) fn rejection(server: &str, status: StatusCode, detail: &str) -> Cause {
-    let message = format!("{server} answered {status}{detail}");
-    if is_outage(status) { Cause::Unavailable(message) } else { Cause::Refused(message) }
+pub(crate) fn rejection(server: &str, status: StatusCode, wait: Option<Duration>, detail: &str) -> Cause {
+    let why = format!("{server} answered {status}{detail}");
+    match wait {
+        _ if !is_outage(status) => Cause::Refused(why),
+        Some(wait) => Cause::Throttled { why, wait },
+        None => Cause::Unavailable(why),
+    }
+}
+
+/// The header holds seconds, or a date.
+pub(crate) fn retry_after(response: &Response) -> Option<Duration> {
+    let text = header(response, "retry-after")?;
+    let until_date =
+        || jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 fn is_outage(status: StatusCode) -> bool {
@@ -146,7 +181,7 @@ fn failure(error: reqwest::Error) -> Cause {
         ),
         Some(_) => Cause::Refused(format!("TLS failed: {root}")),
         None if error.is_timeout() => Cause::Unavailable("the server timed out".into()),
-        None if error.is_redirect() || error.is_builder() => Cause::Refused(root.to_string()),
+        None if error.is_builder() => Cause::Refused(root.to_string()),
         None => Cause::Unavailable(root.to_string()),
     }
 }

@@ -99,7 +99,8 @@ fn fetch_verified(reference: &str, options: &Options) -> Result<Fetched, Cause> 
     };
     match (fetched, expected) {
         (Ok(fetched), Some(expected)) => expected.verify("the component", &fetched.component).map(|()| fetched),
-        (Err(outage @ Cause::Unavailable(_)), Some(expected)) => match cache.get(&expected) {
+        (Err(outage @ (Cause::Unavailable(_) | Cause::Throttled { .. })), Some(expected)) => match cache.get(&expected)
+        {
             Some(component) => {
                 tracing::warn!("using the cached copy of {}: {outage}", redact(reference));
                 Ok(unpinned(component))

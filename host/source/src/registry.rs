@@ -49,6 +49,9 @@ impl<'a> Registry<'a> {
     /// What the tag stands for, if the registry tells without a download. Rate limits seldom count this call.
     pub(crate) async fn current_digest(&mut self) -> Result<Option<Digest>, Cause> {
         let response = self.send(Method::HEAD, self.manifest_url(), accept_manifests).await?;
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            return successful(response).await.map(|_| None);
+        }
         Ok(stated_digest(&response).filter(|_| response.status().is_success()))
     }
 
@@ -69,8 +72,8 @@ impl<'a> Registry<'a> {
     pub(crate) async fn put_blob(&mut self, blob: &[u8]) -> Result<(), Cause> {
         let digest = Digest::of(blob);
         let known = self.send(Method::HEAD, self.url(&format!("blobs/{digest}")), |request| request).await?;
-        if known.status().is_success() {
-            return Ok(());
+        if known.status().is_success() || known.status() == StatusCode::TOO_MANY_REQUESTS {
+            return successful(known).await.map(drop);
         }
         let begun = self.send(Method::POST, self.url("blobs/uploads/"), |request| request.header(CONTENT_LENGTH, 0));
         let begun = successful(begun.await?).await?;
@@ -124,7 +127,7 @@ impl<'a> Registry<'a> {
         }
 
         let host = &self.artifact.host;
-        let credential = credentials::find(host, self.options.timeout)?;
+        let credential = credentials::find(host, &self.artifact.repository, self.options.timeout)?;
         let denied = Cause::Credentials(match credential {
             Some(_) => format!("unauthorized: the registry refused the credentials for {host}"),
             None => format!("unauthorized: the Docker configuration has no credentials for {host}"),
@@ -159,7 +162,7 @@ fn stated_digest(response: &Response) -> Option<Digest> {
 }
 
 async fn successful(response: Response) -> Result<Response, Cause> {
-    let status = response.status();
+    let (status, wait) = (response.status(), http::retry_after(&response));
     if status.is_success() {
         return Ok(response);
     }
@@ -170,5 +173,5 @@ async fn successful(response: Response) -> Result<Response, Cause> {
     let errors: Value = serde_json::from_slice(&body).unwrap_or_default();
     let message = errors.pointer("/errors/0/message").and_then(Value::as_str);
     let detail = message.map(|message| format!(": {}", excerpt(message, 200))).unwrap_or_default();
-    Err(http::rejection("the registry", status, &detail))
+    Err(http::rejection("the registry", status, wait, &detail))
 }

@@ -38,6 +38,6 @@ pub(crate) async fn download(
             }
             Ok(component)
         }
-        (status, _) => Err(http::rejection("the server", status, "")),
+        (status, _) => Err(http::rejection("the server", status, http::retry_after(&response), "")),
     }
 }

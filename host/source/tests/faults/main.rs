@@ -202,3 +202,35 @@ fn a_token_is_fetched_for_the_registry_and_kept_from_its_blob_store() {
 async fn fetch_may_be_called_from_an_async_task() {
     assert_eq!(fetch(&Server::start(|request, _| registry(request)).tag(), &plain()).unwrap(), GUEST);
 }
+
+#[test]
+fn credentials_never_follow_a_redirect_to_another_host() {
+    let store = Server::start(|request, _| match request.contains("/moved") {
+        true => reply(200, "", GUEST),
+        false => reply(307, "location: /moved\r\n", b""),
+    });
+    let location = format!("location: {}\r\n", store.url());
+    let front = Server::start(move |_, _| reply(307, &location, b""));
+    assert_eq!(fetch(&front.url().replace("://", "://user:secret@"), &plain()).unwrap(), GUEST);
+    assert!(front.take_requests()[0].contains("authorization"));
+    let requests = store.take_requests();
+    assert!(requests.len() == 2 && !requests.concat().contains("authorization"), "{requests:?}");
+}
+
+#[test]
+fn retry_after_is_waited_for_unless_it_is_long() {
+    let throttled = |wait: &'static str| {
+        Server::start(move |request, number| match number {
+            0 => reply(429, &format!("retry-after: {wait}\r\n"), b""),
+            _ => registry(request),
+        })
+    };
+    let started = std::time::Instant::now();
+    assert_eq!(fetch(&throttled("2").tag(), &plain()).unwrap(), GUEST);
+    assert!(started.elapsed() >= Duration::from_secs(2));
+    for wait in ["3600", "Fri, 31 Dec 2100 23:59:59 GMT"] {
+        let server = throttled(wait);
+        assert_refused(&server.tag(), &plain(), "asks to wait");
+        assert_eq!(server.take_requests().len(), 1);
+    }
+}
