@@ -11,6 +11,8 @@ use crate::{Action, Assessment, Cluster, Config, EVENTS, Effect, Finding, Link, 
 wit_bindgen::generate!({ path: "../wit", world: "plugin" });
 export!(Berth);
 
+mod gate;
+
 thread_local! {
     static CONFIG: RefCell<Option<Config>> = const { RefCell::new(None) };
     /// The state last decoded, since every node of a cycle comes with the same one.

@@ -91,7 +91,11 @@ fn excuse(finding: &mut Finding, free: &FreeVolumes) {
 
 fn rejected_nodes(claim: &Claim, reader: &mut Reader) -> Option<Finding> {
     let rejected = reader.annotation(claim, REJECTED_NODES, parse_rejected_nodes)?;
-    let names: Vec<String> = rejected.into_iter().map(|entry| entry.node).collect();
+    let names: Vec<&str> = rejected.iter().map(|entry| entry.node.as_str()).collect();
+    let those = |expire| {
+        rejected.iter().filter(|entry| entry.until.is_some() == expire).map(|entry| entry.node.clone()).collect()
+    };
+    let limit = Limit::NotOn { for_good: those(false), for_now: those(true) };
     if names.is_empty() {
         return None;
     }
@@ -104,6 +108,6 @@ fn rejected_nodes(claim: &Claim, reader: &mut Reader) -> Option<Finding> {
             "See claim {name}'s Events for why provisioning failed. The controller lets those nodes be tried \
              again after a while; to retry now, remove the claim's {REJECTED_NODES} annotation."
         ),
-        ..Finding::new(links, Effect::Required(Limit::NotOn(names)), format!("the claim's {REJECTED_NODES}"))
+        ..Finding::new(links, Effect::Required(limit), format!("the claim's {REJECTED_NODES}"))
     })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use berth_model::Requirement;
 use serde::{Deserialize, Serialize};
 
 use crate::annotation::Terms;
@@ -53,7 +54,11 @@ pub enum Limit {
     Copies(Copies),
     Selector(Terms),
     Affinity(Terms),
-    NotOn(Vec<String>),
+    /// Rejected nodes, by whether the entry expires.
+    NotOn {
+        for_good: Vec<String>,
+        for_now: Vec<String>,
+    },
 }
 
 impl Limit {
@@ -62,8 +67,23 @@ impl Limit {
             Self::Source(place) => place.includes(node),
             Self::Copies(copies) => copies.admit(node),
             Self::Selector(terms) | Self::Affinity(terms) => terms.match_node(node),
-            Self::NotOn(names) => !names.contains(&node.name),
+            Self::NotOn { .. } => !self.rejects(&node.name),
         }
+    }
+
+    fn rejects(&self, name: &String) -> bool {
+        matches!(self, Self::NotOn { for_good, for_now } if for_good.contains(name) || for_now.contains(name))
+    }
+
+    /// The same as ORed terms over node labels, where it can be put so.
+    pub fn label_terms(&self) -> Option<Vec<Box<[Requirement]>>> {
+        let places = match self {
+            Self::Source(place) => vec![place.clone()],
+            Self::Copies(copies) => copies.alternatives()?,
+            Self::Selector(_) | Self::Affinity(_) | Self::NotOn { .. } => return None,
+        };
+        let terms = |place| if let Place::Labels(terms) = place { Some(terms) } else { None };
+        Some(places.into_iter().map(terms).collect::<Option<Vec<_>>>()?.concat())
     }
 
     fn reason(&self) -> &'static str {
@@ -71,14 +91,14 @@ impl Limit {
             Self::Source(_) | Self::Copies(_) => "node(s) cannot reach a claim's data source",
             Self::Selector(_) => "node(s) didn't match Pod's node annotation selector",
             Self::Affinity(_) => "node(s) didn't match Pod's node annotation affinity",
-            Self::NotOn(_) => "node(s) recently failed to provision a claim",
+            Self::NotOn { .. } => "node(s) recently failed to provision a claim",
         }
     }
 
     /// Whether every node that this admits is plainly one that `other` admits.
     fn implies(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::NotOn(these), Self::NotOn(those)) => those.iter().all(|name| these.contains(name)),
+            (_, Self::NotOn { for_good, for_now }) => for_good.iter().chain(for_now).all(|name| self.rejects(name)),
             _ => self == other,
         }
     }
@@ -119,7 +139,7 @@ impl Plan {
         let mut keys = NodeKeys::default();
         for limit in self.required.iter().chain(self.preferred.iter().map(|(_, limit)| limit)) {
             match limit {
-                Limit::NotOn(_) => keys.name = true,
+                Limit::NotOn { .. } => keys.name = true,
                 Limit::Source(place) => keys.add(place),
                 Limit::Copies(copies) => copies.places().for_each(|place| keys.add(&place)),
                 Limit::Selector(terms) | Limit::Affinity(terms) => {

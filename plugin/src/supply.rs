@@ -201,6 +201,14 @@ impl Copies {
         self.pool.0.iter().filter_map(Site::place).chain(sources)
     }
 
+    /// The few places any of which will do, unless claims compete for the volumes.
+    pub fn alternatives(&self) -> Option<Vec<Place>> {
+        let [(claim, source)] = &self.sources[..] else { return None };
+        let is_alone = self.pool.0.iter().flat_map(|site| &site.volumes).all(|(_, fits)| *fits == [*claim]);
+        let places = self.pool.0.iter().map(Site::place).chain(source.clone().map(Some));
+        (is_alone && self.pool.0.len() <= MAX_CANDIDATES).then(|| places.collect())?
+    }
+
     /// A short list that holds every node that passes, if there is one. Any one copy bounds it.
     pub fn candidates(&self, cluster: &dyn Cluster) -> Option<BTreeSet<String>> {
         let (claim, source) = self.sources.first()?;

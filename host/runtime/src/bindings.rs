@@ -8,3 +8,9 @@ wasmtime::component::bindgen!({
 
 pub use berth::scheduler::cluster;
 pub use exports::berth::scheduler::hooks;
+
+pub(crate) mod gate {
+    wasmtime::component::bindgen!({ path: "../../wit/gate", world: "gate" });
+
+    pub use exports::berth::gate::limits;
+}

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use crate::LoadError;
-use crate::bindings::{PluginPre, cluster};
+use crate::bindings::gate::GateIndices;
+use crate::bindings::{PluginIndices, cluster};
 use crate::cache::Entry;
 use crate::engine::engine;
 use crate::instance::Host;
@@ -15,6 +16,7 @@ use crate::instance::Host;
 /// The version of `berth:scheduler` in `wit/`.
 pub const INTERFACE_VERSION: &str = "0.1.0";
 const HOOKS: &str = "berth:scheduler/hooks@";
+const LIMITS: &str = "berth:gate/limits@0.1.";
 
 /// `sha256:` and the hash in hexadecimal, as OCI writes it.
 pub fn digest(bytes: &[u8]) -> String {
@@ -22,8 +24,14 @@ pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{hex}")
 }
 
+pub(crate) struct Linked {
+    pub(crate) component: InstancePre<Host>,
+    pub(crate) plugin: PluginIndices,
+    pub(crate) gate: Option<GateIndices>,
+}
+
 pub(crate) struct Compiled {
-    pub(crate) linked: PluginPre<Host>,
+    pub(crate) linked: Linked,
     pub(crate) digest: String,
     pub(crate) version: String,
     pub(crate) imports: Vec<String>,
@@ -48,7 +56,8 @@ impl Compiled {
         if minor_of(&version) != minor_of(INTERFACE_VERSION) {
             return Err(LoadError::OtherVersion(version));
         }
-        let linked = link(engine, &component).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
+        let has_limits = exports.iter().any(|name| name.starts_with(LIMITS));
+        let linked = link(engine, &component, has_limits).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
         Ok(Self { linked, digest, version, imports, exports })
     }
 }
@@ -77,8 +86,10 @@ fn compile(engine: &Engine, bytes: &[u8], digest: &str, cache_dir: Option<&Path>
     Ok(component)
 }
 
-fn link(engine: &Engine, component: &Component) -> wasmtime::Result<PluginPre<Host>> {
+fn link(engine: &Engine, component: &Component, has_limits: bool) -> wasmtime::Result<Linked> {
     let mut linker = Linker::new(engine);
     cluster::add_to_linker::<_, HasSelf<_>>(&mut linker, |host: &mut Host| &mut host.session)?;
-    PluginPre::new(linker.instantiate_pre(component)?)
+    let component = linker.instantiate_pre(component)?;
+    let gate = has_limits.then(|| GateIndices::new(&component)).transpose()?;
+    Ok(Linked { plugin: PluginIndices::new(&component)?, gate, component })
 }

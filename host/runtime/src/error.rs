@@ -18,6 +18,7 @@ pub enum Hook {
     NodeHint,
     ObjectHint,
     Explain,
+    Limits,
 }
 
 impl Hook {
@@ -34,6 +35,7 @@ impl Hook {
             Self::NodeHint => "node-hint",
             Self::ObjectHint => "object-hint",
             Self::Explain => "explain",
+            Self::Limits => "limits",
         }
     }
 }

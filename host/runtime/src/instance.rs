@@ -5,7 +5,9 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
 
-use crate::bindings::{self, PluginPre, hooks};
+use crate::bindings::gate::Gate;
+use crate::bindings::{self, hooks};
+use crate::component::Linked;
 use crate::lookup::Session;
 use crate::{Fault, Limits};
 
@@ -24,19 +26,40 @@ pub(crate) struct Host {
 
 pub(crate) struct Instance {
     store: Store<Host>,
-    guest: bindings::Plugin,
+    guest: Exports,
+}
+
+pub(crate) struct Exports {
+    plugin: bindings::Plugin,
+    pub(crate) gate: Option<Gate>,
+}
+
+impl std::ops::Deref for Exports {
+    type Target = hooks::Guest;
+
+    fn deref(&self) -> &hooks::Guest {
+        self.plugin.berth_scheduler_hooks()
+    }
+}
+
+impl Exports {
+    fn instantiate(linked: &Linked, store: &mut Store<Host>) -> wasmtime::Result<Self> {
+        let instance = linked.component.instantiate(&mut *store)?;
+        let gate = linked.gate.as_ref().map(|gate| gate.load(&mut *store, &instance)).transpose()?;
+        Ok(Self { plugin: linked.plugin.load(store, &instance)?, gate })
+    }
 }
 
 impl Instance {
-    pub(crate) fn start(linked: &PluginPre<Host>, limits: Limits) -> Result<Self, Fault> {
+    pub(crate) fn start(linked: &Linked, limits: Limits) -> Result<Self, Fault> {
         let host = Host { session: Session::default(), limits, memory: 0, first_tick: None };
-        let mut store = Store::new(linked.engine(), host);
+        let mut store = Store::new(linked.component.engine(), host);
         store.limiter(|host| host);
         // Bounds what the host allocates for one answer, whose lists may all point at the same bytes.
         store.set_hostcall_fuel(limits.memory);
         store.epoch_deadline_callback(|mut store| store.data_mut().tick());
         store.set_epoch_deadline(1);
-        let guest = linked.instantiate(&mut store).map_err(|error| match fault_of(error) {
+        let guest = Exports::instantiate(linked, &mut store).map_err(|error| match fault_of(error) {
             Fault::Nonsense(cause) => Fault::Trap(cause),
             fault => fault,
         })?;
@@ -47,12 +70,12 @@ impl Instance {
     pub(crate) fn call<T>(
         &mut self,
         session: &mut Session,
-        call: impl FnOnce(&hooks::Guest, &mut Store<Host>) -> wasmtime::Result<T>,
+        call: impl FnOnce(&Exports, &mut Store<Host>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.store.data_mut().first_tick = None;
         self.store.set_epoch_deadline(1);
         std::mem::swap(session, &mut self.store.data_mut().session);
-        let answer = call(self.guest.berth_scheduler_hooks(), &mut self.store);
+        let answer = call(&self.guest, &mut self.store);
         std::mem::swap(session, &mut self.store.data_mut().session);
         answer.map_err(fault_of)
     }

@@ -24,5 +24,10 @@ pub use error::{CallError, Fault, Hook, LoadError};
 pub use lookup::{Lookup, Unreadable};
 pub use plugin::{Limits, Options, Plugin};
 
+/// The types of `wit/gate`.
+pub mod gate {
+    pub use crate::bindings::gate::limits::{Limit, Nodes, Operator, Requirement};
+}
+
 /// Berth's own plugin, built from `plugin/`.
 pub static EMBEDDED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/berth.wasm"));

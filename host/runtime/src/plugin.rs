@@ -7,17 +7,18 @@ use std::time::Duration;
 use wasmtime::Store;
 
 use crate::attempt::check_decision;
-use crate::bindings::hooks::Guest;
 use crate::component::Compiled;
 use crate::declarations::{check_events, check_resources};
-use crate::instance::{Host, Instance};
+use crate::instance::{Exports, Host, Instance};
 use crate::lookup::Session;
 use crate::{
     Action, Attempt, CallError, Chain, Concerns, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node,
-    ObjectChange, Probe, ResourceType,
+    ObjectChange, Probe, ResourceType, gate,
 };
 
 const MAX_SCORE: u8 = 100;
+/// Keys, values and names, in all of a plan's limits.
+const MAX_LIMITS: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -191,6 +192,28 @@ impl Plugin {
         Ok(self.filter_with(&probe.state, node)?.is_none())
     }
 
+    /// The limits of an attempt's plan, for a scheduling gate. If the guest does not export them, or they are too
+    /// many for a pod, its filter stands for them all.
+    pub fn limits(&self, attempt: &Attempt) -> Result<Vec<gate::Limit>, CallError> {
+        let Some(plan) = attempt.plan() else { return Ok(Vec::new()) };
+        let exported = self.call(Hook::Limits, &mut Session::default(), |guest, store| {
+            guest.gate.as_ref().map(|gate| gate.berth_gate_limits().call_limits(store, attempt.state())).transpose()
+        })?;
+        let size = |limit: &gate::Limit| match &limit.nodes {
+            gate::Nodes::Matching(terms) => terms.iter().flatten().map(|each| 1 + each.values.len()).sum(),
+            gate::Nodes::AllBut(names) => names.len(),
+            gate::Nodes::Accepted(_) => 1,
+        };
+        let whole = || gate::Limit { nodes: gate::Nodes::Accepted(attempt.state().clone()), weight: None };
+        let exported = exported.filter(|limits| limits.iter().map(size).sum::<usize>() <= MAX_LIMITS);
+        Ok(exported.unwrap_or_else(|| Vec::from_iter(plan.filters.then(whole))))
+    }
+
+    /// Whether [`Self::limits`] covers preferences too.
+    pub fn exports_limits(&self) -> bool {
+        self.compiled.linked.gate.is_some()
+    }
+
     fn filter_with(&self, state: &Vec<u8>, node: &Node) -> Result<Option<String>, CallError> {
         self.call(Hook::Filter, &mut Session::default(), |guest, store| {
             checked(guest.call_filter(store, state, node)?, |reason| match reason.as_deref() {
@@ -208,7 +231,7 @@ impl Plugin {
         &self,
         hook: Hook,
         session: &mut Session,
-        call: impl FnOnce(&Guest, &mut Store<Host>) -> wasmtime::Result<T>,
+        call: impl FnOnce(&Exports, &mut Store<Host>) -> wasmtime::Result<T>,
     ) -> Result<T, CallError> {
         let idle = self.idle().pop();
         let mut instance = idle.map_or_else(|| self.start_instance(), Ok)?;

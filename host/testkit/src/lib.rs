@@ -10,7 +10,7 @@ const HOOK_PREFIX: &str = "berth:scheduler/hooks@0.1.0#";
 /// Every name that [`guest`] knows.
 pub fn names() -> Vec<String> {
     let faulty = small::FAULTS.iter().flat_map(|fault| small::HOOKS.map(|hook| format!("{fault}-in-{}", hook.name)));
-    faulty.chain(["idle", "other-version", "no-annotation-event", "flaky"].map(String::from)).collect()
+    faulty.chain(["idle", "other-version", "no-annotation-event", "no-limits", "flaky"].map(String::from)).collect()
 }
 
 /// Builds a component:
@@ -20,12 +20,14 @@ pub fn names() -> Vec<String> {
 /// - `<fault>-in-<hook>` fails in one hook, unless the pod or the node's name is empty. The faults are
 ///   `trap`, `spin`, `hog` and `nonsense`. One that fails in a hint rejects every node, so that pods park.
 /// - `no-annotation-event` is the real plugin, deaf to changes of node annotations.
+/// - `no-limits` is the real plugin without the gate's export, as it was first released.
 /// - `flaky` is the real plugin, trapping on every 100th call of an instance.
 pub fn guest(name: &str) -> Result<Vec<u8>> {
     match (name, name.split_once("-in-")) {
         ("idle", _) => small::idle("0.1.0"),
         ("other-version", _) => small::idle("9.0.0"),
         ("no-annotation-event", _) => patched::without_annotation_event(),
+        ("no-limits", _) => patched::without_limits(),
         ("flaky", _) => patched::flaky(),
         (_, Some((fault, hook))) => small::faulty(fault, hook),
         _ => bail!("there is no test guest {name}"),

@@ -22,6 +22,10 @@ pub fn without_annotation_event() -> Result<Vec<u8>> {
     Ok(wat::parse_str(plugin.0)?)
 }
 
+pub fn without_limits() -> Result<Vec<u8>> {
+    Ok(wat::parse_str(Text::of_plugin()?.0.replace("berth:gate/limits", "berth:gate/unused"))?)
+}
+
 pub fn flaky() -> Result<Vec<u8>> {
     let mut plugin = Text::of_plugin()?;
     plugin.append("(global $calls (mut i32) (i32.const 0))")?;

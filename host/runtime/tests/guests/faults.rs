@@ -45,7 +45,9 @@ fn call(plugin: &Plugin, hook: Hook, provoke: bool) -> Result<(), CallError> {
             plugin.object_hint(&attempt, pod, &change, Arc::new(Empty)).map(drop)
         }
         Hook::Explain => plugin.explain(pod, Arc::new(Empty)).map(drop),
-        Hook::Configure | Hook::Resources | Hook::Events | Hook::Pods => panic!("only loading calls {hook}"),
+        Hook::Configure | Hook::Resources | Hook::Events | Hook::Pods | Hook::Limits => {
+            panic!("no small guest fails in {hook}")
+        }
     }
 }
 
