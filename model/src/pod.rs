@@ -3,6 +3,8 @@
 use crate::{Labels, Metadata, NodeSelector, NodeSelectorTerm, Quantities};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// The scheduling gate that the controller lifts.
+pub const GATE: &str = "berth.sched/placement";
 
 fields! {
     pub struct Pod {
@@ -145,6 +147,10 @@ impl Pod {
     /// Whether a scheduler still has to place it.
     pub fn is_pending(&self) -> bool {
         self.spec.node_name.is_empty() && !self.is_finished() && !self.metadata.is_being_deleted()
+    }
+
+    pub fn has_gate(&self) -> bool {
+        self.spec.scheduling_gates.iter().any(|gate| gate.name == GATE)
     }
 
     pub fn scheduler_name(&self) -> &str {

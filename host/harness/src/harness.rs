@@ -21,7 +21,7 @@ pub fn evaluate(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -
     Harness::new(cluster, plugin).evaluate(pod)
 }
 
-/// As [`evaluate`], but as though the pod's claims of these names had no selected node.
+/// As [`evaluate`], but as though the pod had no gates, and its claims of these names were waiting for a node.
 pub fn evaluate_released(
     cluster: &Arc<Cluster>,
     plugin: Option<&Plugin>,
@@ -85,7 +85,7 @@ impl<'a> Harness<'a> {
     }
 
     fn run(&self, object: &Object, pod: &Pod) -> Result<Cycle, CallError> {
-        if !pod.spec.scheduling_gates.is_empty() {
+        if !pod.spec.scheduling_gates.is_empty() && self.released.is_empty() {
             let gates: Vec<&str> = pod.spec.scheduling_gates.iter().map(|gate| gate.name.as_str()).collect();
             let reason = format!("waiting for scheduling gates: [{}]", gates.join(" "));
             return Ok(Cycle { message: reason.clone(), ..self.hold(Hold { plugin: SCHEDULING_GATES, reason }) });

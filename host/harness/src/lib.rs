@@ -14,6 +14,7 @@ pub use cycle::{Binding, Cycle, Hold, NodeResult};
 pub use harness::{Harness, evaluate, evaluate_released, evaluate_with_room};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
+pub use stock::affinity::allows as affinity_allows;
 pub use stock::binding::NO_VOLUME;
 pub use stock::resources::pod_requests;
 pub use stock::usage::Usage;

@@ -83,6 +83,7 @@ impl<'a> Attempts<'a> {
         let events = case.cluster.events_about(&Claim::KIND.name, &case.claim.metadata);
         let report = |event| Report::new(event, case);
         let mut reports: Vec<_> = events.filter(|event| is_provisioning_event(event)).map(report).collect();
+        reports.retain(|report| !report.means(Meaning::NoAttempt));
         // An attempt often starts and fails within one second, which is all that the times resolve.
         reports.sort_by_key(|report| (report.last.as_second(), report.arrival(), report.outcome));
         Self(reports)

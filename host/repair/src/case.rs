@@ -11,7 +11,9 @@ use serde_json::Value;
 use crate::history::{HISTORY, History};
 use crate::memory::Seen;
 use crate::time::{self, POLL};
-use crate::{Decision, Memory, Notice, Repair, Settings, Write, pin, provision, reject, release, retry, wake};
+use crate::{
+    Decision, Memory, Notice, Repair, Settings, Write, pin, provision, redirect, reject, release, retry, wake,
+};
 
 pub(crate) struct Case<'a> {
     pub(crate) cluster: &'a Arc<Cluster>,
@@ -45,6 +47,7 @@ impl<'a> Case<'a> {
             // A touch starts a new attempt, so it goes before a release, which then waits for the result.
             retry::decide(self, decision);
             release::decide(self, decision);
+            redirect::decide(self, decision);
             pin::decide(self, decision);
             wake::decide(self, decision);
             provision::decide(self, decision);

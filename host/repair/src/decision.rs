@@ -68,7 +68,7 @@ pub struct Write {
     /// The precondition. `patch` holds it too, unless it is empty.
     pub resource_version: String,
     pub patch: Value,
-    /// The node that a pin ties the claim to, or that a release frees it from.
+    /// The node that a pin ties the claim to, or that a release or a redirect frees it from.
     pub node: Option<String>,
     /// The Normal Event to leave once the patch is in.
     pub event: Notice,
@@ -87,7 +87,7 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub(crate) fn about<T: Typed>(object: &Metadata, reason: &'static str, message: &str) -> Self {
+    pub fn about<T: Typed>(object: &Metadata, reason: &'static str, message: &str) -> Self {
         let (namespace, name, uid) = (object.namespace.clone(), object.name.clone(), object.uid.clone());
         Self { kind: T::KIND, namespace, name, uid, reason, message: clip(message, MAX_MESSAGE) }
     }

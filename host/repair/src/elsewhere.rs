@@ -5,15 +5,19 @@ use berth_model::Pod;
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
 use crate::grounds::Refusal;
-use crate::{pin, reject, release};
+use crate::{Decision, pin, redirect, reject, release};
 
 /// A scheduler without Berth would only pick blindly again.
 pub(crate) fn check_schedulers(case: &Case) -> Result<(), Refusal> {
+    let is_pinned = |pod: &Pod| !pod.spec.node_name.is_empty();
+    if redirect::applies(case) || case.settings.redirect && case.pods().any(is_pinned) {
+        return Ok(());
+    }
     if let Some(pod) = case.pods().find(|pod| !case.settings.serves(pod)) {
         let (pod, scheduler) = (&pod.metadata.name, pod.scheduler_name());
         return Err(format!("the pod {pod} uses the scheduler {scheduler}, which --scheduler-name does not name"));
     }
-    if !case.settings.scheduler_names.is_empty() && case.pods().next().is_none() {
+    if (case.settings.redirect || !case.settings.scheduler_names.is_empty()) && case.pods().next().is_none() {
         return Err("no pod of a scheduler that --scheduler-name names uses the claim".into());
     }
     Ok(())
@@ -21,13 +25,17 @@ pub(crate) fn check_schedulers(case: &Case) -> Result<(), Refusal> {
 
 /// A node other than `current` on which a waiting pod could use the claim.
 pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> {
+    if redirect::applies(case) {
+        return redirect::target(case, current, &mut Decision::default())?
+            .ok_or("its source is in no one place".into());
+    }
     let rejected = reject::listed(case.claim).unwrap_or_default();
     let mut why = "no pod waits for the claim".to_owned();
     for pod in case.pods() {
         why = "no other node is feasible".into();
         let pinned = &pod.spec.node_name;
         if pinned.is_empty() {
-            if let Some(node) = feasible_without(case, pod, current)? {
+            if let Some(node) = feasible_without(case, pod, current)?.into_iter().next() {
                 return Ok(node);
             }
         } else if rejected.iter().all(|entry| entry.node != *pinned) && pin::could_use(case, pinned) {
@@ -37,17 +45,19 @@ pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> 
     Err(why)
 }
 
-fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Option<String>, Refusal> {
+pub(crate) fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Vec<String>, Refusal> {
     // Claims that fail on the node together would otherwise hold each other there.
     let is_stuck_too = |sibling: &Case| {
-        sibling.claim.selected_node() == Some(current)
-            && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
-            && release::check_unused(sibling, current).is_ok()
+        // An Immediate claim holds its pod on every node.
+        !sibling.is_delayed() && redirect::applies(sibling)
+            || sibling.claim.selected_node() == Some(current)
+                && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
+                && release::check_unused(sibling, current).is_ok()
     };
     let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
     let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
-    let Some(object) = case.object_of(pod) else { return Ok(None) };
+    let Some(object) = case.object_of(pod) else { return Ok(Vec::new()) };
     let cycle = berth_harness::evaluate_released(case.cluster, Some(case.plugin), object, &released)
         .map_err(|error| format!("whether another node is feasible is unknown: {error}"))?;
-    Ok(cycle.nodes.into_iter().find(|node| node.rejected_by.is_none() && node.name != current).map(|node| node.name))
+    Ok(cycle.feasible().filter(|name| *name != current).map(Into::into).collect())
 }

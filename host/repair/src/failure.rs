@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use Meaning::{AboutClaim, AboutNode, Conflict, Exhausted, Final, MayBeRunning, VolumeExists};
+use Meaning::{AboutClaim, AboutNode, Conflict, Exhausted, Final, MayBeRunning, NoAttempt, VolumeExists};
 use Sign::{Any, Code, Holds, Starts};
 
 use crate::time::PATIENCE;
@@ -10,6 +10,8 @@ use crate::time::PATIENCE;
 /// From least to most reason to leave the claim alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Meaning {
+    /// It is kube-controller-manager's, which knows nothing of the provisioner's calls.
+    NoAttempt,
     /// The driver was not called, and would be for another node.
     AboutNode,
     /// The driver was not called, and would not be for any node.
@@ -48,6 +50,10 @@ const LOCAL_PATH: &[&str] = &["rancher.io/local-path"];
 
 /// The first row that matches decides. What none matches may be running, as after `DeadlineExceeded` or `Aborted`.
 const TABLE: &[(&[&str], Sign, Meaning)] = &[
+    (ALL, Starts("storageclass.storage.k8s.io"), NoAttempt),
+    (ALL, Starts("no volume plugin matched"), NoAttempt),
+    (ALL, Starts("error getting CSI name for In tree plugin"), NoAttempt),
+    (ALL, Starts("Error saving claim"), NoAttempt),
     // The code that follows is that of the failed delete.
     (ALL, Holds("volume is orphaned"), VolumeExists),
     (ALL, Code("AlreadyExists"), VolumeExists),
@@ -87,7 +93,7 @@ const TABLE: &[(&[&str], Sign, Meaning)] = &[
     (ALL, Code("Unknown"), Final),
 ];
 
-/// After this code, a provisioner from 6.0 skips the claim for its longest retry interval.
+/// After this code, a provisioner from 6.0 skips the claim for minutes.
 pub(crate) const INFEASIBLE: &str = "InvalidArgument";
 
 /// How long a provisioner must have been silent for that to mean anything.

@@ -158,7 +158,7 @@ fn leave_to_a_person(
 ) -> Refusal {
     let (mut state, advice) = match progress {
         Progress::Unknown if attempts.are_put_off() => {
-            let state = format!("after {INFEASIBLE} a provisioner from 6.0 skips the claim for up to 30 minutes");
+            let state = format!("after {INFEASIBLE} a provisioner from 6.0 skips the claim for 5 minutes");
             (state, Advice::RestartProvisioner)
         }
         Progress::Unknown => {

@@ -25,3 +25,7 @@ pub(crate) fn helped_by<'a>(cluster: &'a Cluster, claim: &Claim) -> Option<&'a C
     }
     cluster.claim_with_uid(PREFIXES.iter().find_map(|prefix| claim.metadata.name.strip_prefix(prefix))?)
 }
+
+pub(crate) fn has_helper_name(claim: &Claim) -> bool {
+    PREFIXES.iter().any(|prefix| claim.metadata.name.starts_with(prefix))
+}

@@ -17,17 +17,21 @@ mod memory;
 mod pin;
 mod provision;
 mod reach;
+mod redirect;
 mod reject;
 mod release;
 mod remember;
 mod retry;
 mod settings;
 mod time;
+mod view;
 mod wake;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use berth_cluster::Cluster;
+use berth_model::Claim;
 use berth_runtime::Plugin;
 pub use jiff::Timestamp;
 
@@ -37,6 +41,7 @@ pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
 pub use settings::{Repair, Settings};
+pub use view::WithClaims;
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(
@@ -57,4 +62,20 @@ pub fn decide(
         }
     }
     decision
+}
+
+/// The node to give an `Immediate` copy that is about to be created, if it needs one. Its provisioner would choose blindly.
+pub fn node_for_new_claim(cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim, now: Timestamp) -> Option<String> {
+    let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(now));
+    let case = case::Case::new(cluster, plugin, &settings, &memory, now, claim);
+    let is_free = case.is_pending() && claim.selected_node().is_none() && !helper::has_helper_name(claim);
+    if !is_free || case.is_delayed() || !redirect::applies(&case) {
+        return None;
+    }
+    redirect::target(&case, "", &mut Decision::default()).ok()?
+}
+
+/// Puts names in an order that depends on `seed`, and is the same in every replica.
+pub fn shuffled(seed: &str, name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((seed, name))
 }

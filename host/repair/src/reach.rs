@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Typed, project};
+use berth_cluster::{Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
 use berth_model::{Claim, Metadata, Node, is_node_label};
-use berth_runtime::{Attempt, CallError, Lookup, Unreadable, Verdict};
-use serde_json::{Map, Value, json};
+use berth_runtime::{Attempt, CallError, Verdict};
+use serde_json::{Value, json};
 
-use crate::Decision;
 use crate::case::Case;
+use crate::{Decision, Repair, WithClaims};
 
 pub(crate) enum Reach {
     Yes,
@@ -50,6 +50,21 @@ pub(crate) fn shared_place(case: &Case, decision: &mut Decision) -> Option<Share
     place
 }
 
+/// The nodes that reach the source, and the guest's words on where that is. Absent if it names no place.
+pub(crate) fn nodes_in_reach<'a>(case: &Case<'a>, decision: &mut Decision) -> Option<(Vec<&'a Node>, String)> {
+    let attempt = probe(case, case.cluster.all().next()?).ok()?;
+    let found = attempt.plan().filter(|plan| plan.filters).map(|plan| {
+        let mut nodes: Vec<&Node> = match &plan.candidates {
+            Some(names) => names.iter().filter_map(|name| case.node(name)).collect(),
+            None => case.cluster.all().collect(),
+        };
+        nodes.retain(|node| matches!(judge(case, &attempt, node), Ok(Reach::Yes)));
+        (nodes, plan.summary.trim_end_matches('.').into())
+    });
+    decision.probes.push(attempt);
+    found
+}
+
 /// Asks about a pod that has nothing but the claim.
 fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
     let claim = &case.claim.metadata;
@@ -57,7 +72,15 @@ fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
         "metadata": {"namespace": claim.namespace, "name": "berth-probe"},
         "spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim.name}}]},
     });
-    let view = AsIfSelected { cluster: case.cluster.clone(), claim: claim.clone(), node: node.metadata.name.clone() };
+    // With a node selected and none rejected, only its source can rule a node out.
+    let kept = claim.annotations.iter().filter(|(key, _)| *key != REJECTED_NODES);
+    let annotations = kept.chain([(SELECTED_NODE, node.metadata.name.as_str())]).collect();
+    let stored = case.cluster.object(&Claim::KIND.resource, &claim.namespace, &claim.name);
+    let mut shown =
+        stored.map(|object| object.to_value()).filter(Value::is_object).unwrap_or_else(|| json!(case.claim));
+    shown["metadata"] = json!(Metadata { annotations, ..claim.clone() });
+    let mut view = WithClaims::new(case.cluster, vec![shown]);
+    view.delays_binding = case.settings.allows(Repair::Redirect);
     case.plugin.pre_filter(pod.to_string().as_bytes(), Arc::new(view))
 }
 
@@ -71,37 +94,4 @@ fn judge(case: &Case, attempt: &Attempt, node: &Node) -> Result<Reach, CallError
             Some(_) => Reach::No(plan.summary.trim_end_matches('.').into()),
         },
     })
-}
-
-/// The cluster with one claim shown as about to be provisioned on the node, and with no node rejected,
-/// so that only its source can rule the node out.
-struct AsIfSelected {
-    cluster: Arc<Cluster>,
-    claim: Metadata,
-    node: String,
-}
-
-impl Lookup for AsIfSelected {
-    fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-        let json = Lookup::get(&*self.cluster, resource, namespace, name)?;
-        if (resource, namespace, name) != (&Claim::KIND.resource, &self.claim.namespace, &self.claim.name) {
-            return Ok(json);
-        }
-        let edit = |json: Vec<u8>| {
-            let mut claim: Map<String, Value> = serde_json::from_slice(&json)?;
-            let kept = self.claim.annotations.iter().filter(|(key, _)| *key != REJECTED_NODES);
-            let annotations = kept.chain([(SELECTED_NODE, self.node.as_str())]).collect();
-            claim.insert("metadata".into(), json!(Metadata { annotations, ..self.claim.clone() }));
-            serde_json::to_vec(&claim)
-        };
-        json.map(edit).transpose().map_err(|error| format!("cannot decode the claim: {error}"))
-    }
-
-    fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
-        self.cluster.find(resource, index, key)
-    }
-
-    fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
-        self.cluster.nodes_with_label(key, value, limit)
-    }
 }

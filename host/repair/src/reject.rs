@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::attempts::{Attempts, HandBack};
 use crate::case::Case;
 use crate::history::{History, Setback};
-use crate::{Decision, Repair, retry, time};
+use crate::{Decision, Repair, redirect, retry, time};
 
 pub(crate) fn listed(claim: &Claim) -> Result<Vec<RejectedNode>, serde_json::Error> {
     claim.metadata.annotations.get(REJECTED_NODES).map_or(Ok(Vec::new()), parse_rejected_nodes)
@@ -76,7 +76,7 @@ pub(crate) fn add(case: &Case, node: &str, setback: Setback, history: &mut Histo
 
 /// The node that last handed the claim back, and when, unless the claim's history already tells.
 pub(crate) fn unrecorded_hand_back(case: &Case) -> Option<(String, Timestamp)> {
-    if !case.is_pending() || !case.class().is_some_and(|class| class.waits_for_first_consumer()) {
+    if !case.is_pending() || !(case.is_delayed() || redirect::applies(case)) {
         return None;
     }
     let attempts = Attempts::of(case);

@@ -8,15 +8,16 @@ use crate::advice::Advice;
 use crate::attempts::Attempts;
 use crate::case::Case;
 use crate::grounds::{self, Grounds, Refusal, show};
-use crate::{Decision, Repair, helper, reject, time};
+use crate::history::History;
+use crate::{Decision, Repair, helper, redirect, reject, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
     let shown = show(node);
-    if !case.settings.allows(Repair::Release) {
+    if !case.settings.allows(Repair::Release) && !redirect::applies(case) {
         return decision.say(&format!("would keep the node {shown}: releases are switched off"));
     }
-    if let Err(reason) = case.require::<Event>().and(case.require::<Pod>()).and(case.require::<Volume>()) {
+    if let Err(reason) = check_readable(case) {
         return case.cannot_tell(&reason, decision);
     }
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
@@ -31,8 +32,18 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             decision.say(&format!("would release the node {shown} in {wait}, if nothing changes: {why}"));
             decision.wake_at(not_before);
         }
-        Ok(grounds) => release(case, node, &grounds, decision),
+        Ok(grounds) if !redirect::applies(case) => release(case, node, None, &grounds, decision),
+        Ok(grounds) => match redirect::target(case, node, decision) {
+            Ok(Some(target)) => release(case, node, Some(&target), &grounds, decision),
+            Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &grounds, decision),
+            Ok(None) => decision.say(&format!("would keep the node {shown}: releases are switched off")),
+            Err(why) => redirect::refuse(case, &why, decision),
+        },
     }
+}
+
+pub(crate) fn check_readable(case: &Case) -> Result<(), String> {
+    case.require::<Event>().and(case.require::<Pod>()).and(case.require::<Volume>())
 }
 
 /// What forbids a release whatever the table says, and so also the advice to make one by hand.
@@ -80,18 +91,29 @@ fn advise_on_helper(case: &Case, node: &str, why: Refusal, decision: &mut Decisi
     grounds::refuse(case, &format!("it is gone, but {why}"), Advice::RecreateClaim, case.after_grace(), decision)
 }
 
-fn release(case: &Case, node: &str, grounds: &Grounds, decision: &mut Decision) {
+/// The claim's history once the controller has ended its attempts in the present place.
+pub(crate) fn history_after(case: &Case) -> History {
     let mut history = case.history.clone();
     history.releases = history.releases.wrapping_add(1);
     history.note_freed(Attempts::of(case).latest_time().map_or(case.now, |latest| latest.max(case.now)));
-    let mut annotations = json!({SELECTED_NODE: null});
-    let mut what = format!("the node {}: {}", show(node), grounds.why);
+    history
+}
+
+/// With a `target`, it is a redirect.
+fn release(case: &Case, node: &str, target: Option<&str>, grounds: &Grounds, decision: &mut Decision) {
+    let mut history = history_after(case);
+    let mut annotations = json!({SELECTED_NODE: target});
+    let instead = target.map(|target| format!(" and selected {target}")).unwrap_or_default();
+    let mut why = grounds.why.clone();
     if let Some(setback) = grounds.rejects_node.filter(|_| case.settings.allows(Repair::Reject)) {
         let (list, until) = reject::add(case, node, setback, &mut history);
         annotations[REJECTED_NODES] = list;
-        what += &format!("; {node} stays rejected for {}", time::remaining(case.now, until));
+        why += &format!("; {node} stays rejected for {}", time::remaining(case.now, until));
     }
-    let event = case.notice("NodeReleased", &format!("Released {what}"));
-    let write = case.write(Repair::Release, annotations, &history, event);
-    decision.propose(write.concerning(node), &format!("would release {what}"));
+    let (repair, reason) =
+        if target.is_some() { (Repair::Redirect, "NodeRedirected") } else { (Repair::Release, "NodeReleased") };
+    let event = case.notice(reason, &format!("Released the node {}{instead}: {why}", show(node)));
+    let predicate =
+        format!("would release the node {}{}: {why}", show(node), instead.replacen("selected", "select", 1));
+    decision.propose(case.write(repair, annotations, &history, event).concerning(node), &predicate);
 }

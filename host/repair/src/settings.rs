@@ -22,11 +22,21 @@ pub enum Repair {
     Wake,
     /// Has a copy made in a zone whose nodes are all full.
     Provision,
+    /// Moves a copy that no Berth scheduler will see to a node that reaches its source.
+    Redirect,
 }
 
 impl Repair {
-    pub const ALL: [Self; 7] =
-        [Self::Pin, Self::Reject, Self::Release, Self::Retry, Self::Remember, Self::Wake, Self::Provision];
+    pub const ALL: [Self; 8] = [
+        Self::Pin,
+        Self::Reject,
+        Self::Release,
+        Self::Retry,
+        Self::Remember,
+        Self::Wake,
+        Self::Provision,
+        Self::Redirect,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -37,6 +47,7 @@ impl Repair {
             Self::Remember => "remember",
             Self::Wake => "wake",
             Self::Provision => "provision",
+            Self::Redirect => "redirect",
         }
     }
 }
@@ -61,23 +72,27 @@ impl FromStr for Repair {
 pub struct Settings {
     /// How long a claim and its node must have been seen unchanged before a release.
     pub grace: Duration,
-    /// A node that exists is released, or one selected, only for pods of these schedulers. Empty means all.
+    /// A node that exists is released, or one selected, only for pods of these schedulers. Empty means all, or with `redirect` none.
     pub scheduler_names: Vec<String>,
     pub disabled: Vec<Repair>,
+    /// Switches on the one repair that is off by default.
+    pub redirect: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { grace: Duration::from_secs(30), scheduler_names: Vec::new(), disabled: Vec::new() }
+        Self { grace: Duration::from_secs(30), scheduler_names: Vec::new(), disabled: Vec::new(), redirect: false }
     }
 }
 
 impl Settings {
     pub fn allows(&self, repair: Repair) -> bool {
-        !self.disabled.contains(&repair)
+        !self.disabled.contains(&repair) && (repair != Repair::Redirect || self.redirect)
     }
 
-    pub(crate) fn serves(&self, pod: &Pod) -> bool {
-        self.scheduler_names.is_empty() || self.scheduler_names.iter().any(|name| name == pod.scheduler_name())
+    /// Whether the pod's scheduler runs Berth.
+    pub fn serves(&self, pod: &Pod) -> bool {
+        self.scheduler_names.is_empty() && !self.redirect
+            || self.scheduler_names.iter().any(|name| name == pod.scheduler_name())
     }
 }

@@ -7,7 +7,8 @@ use berth_model::{Node, NodeSelector, NodeSelectorTerm, Operator, Pod};
 pub(crate) const NAME: &str = "NodeAffinity";
 pub(crate) const REASON: &str = "node(s) didn't match Pod's node affinity/selector";
 
-pub(crate) fn allows(pod: &Pod, node: &Node) -> bool {
+/// Whether the node meets the pod's `nodeSelector` and required node affinity.
+pub fn allows(pod: &Pod, node: &Node) -> bool {
     let (name, labels) = (&node.metadata.name, &node.metadata.labels);
     pod.spec.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
         && required(pod).is_none_or(|selector| selector.matches(Some(name), labels))

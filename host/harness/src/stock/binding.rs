@@ -60,11 +60,12 @@ impl<'a> Claims<'a> {
                 claims.bound.push(cluster.get("", &claim.spec.volume_name));
                 continue;
             }
-            let class = cluster.class_of(claim).filter(|class| claim.is_delayed(class));
+            let is_released = released.contains(&claim.metadata.name.as_str());
+            let class = cluster.class_of(claim).filter(|class| is_released || claim.is_delayed(class));
             let class = class.ok_or("pod has unbound immediate PersistentVolumeClaims")?;
             let volumes = Matcher::new(cluster, claim, offers.to(claim));
             let pools = pools_with_room(cluster, claim, class);
-            let selected_node = claim.selected_node().filter(|_| !released.contains(&claim.metadata.name.as_str()));
+            let selected_node = claim.selected_node().filter(|_| !is_released);
             claims.delayed.push(Delayed { claim, class, selected_node, volumes, pools });
         }
         claims.delayed.sort_by_key(|each| each.selected_node.is_none().then(|| each.claim.requested_size()));

@@ -212,3 +212,19 @@ fn a_helper_keeps_its_node_unless_a_scheduler_would_choose_another() {
         assert_eq!(warning(&mut world).contains("create it anew"), !is_released, "{prefix}");
     }
 }
+
+#[test]
+fn the_volume_controllers_own_failures_change_nothing() {
+    for text in [
+        r#"storageclass.storage.k8s.io "local" not found"#,
+        "no volume plugin matched name: kubernetes.io/typo",
+        "error getting CSI name for In tree plugin a: no",
+        "Error saving claim: Operation cannot be fulfilled",
+    ] {
+        for (earlier, expected) in [("NotFound", Some(30)), (STARTED, None)] {
+            let mut world = failing(OutOfReach, DRIVER, earlier);
+            world.report("data", text);
+            assert_eq!(world.seconds_to_release(), expected, "{earlier}, then {text}");
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod agenda;
 mod failures;
 mod pin;
 mod provision;
+mod redirect;
 mod reject;
 mod release;
 mod safety;
