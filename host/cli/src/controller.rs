@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use berth_controller::{Election, Options};
-use berth_live::Connection;
+use berth_controller::{Election, Options, Webhook};
+use berth_gate::FailurePolicy;
 use berth_repair::{Repair, Settings};
 use clap::ArgAction;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
+use crate::cluster::{ClusterArgs, parse_name};
 use crate::guest::GuestArgs;
 
 #[derive(clap::Args)]
@@ -21,9 +22,12 @@ pub struct Args {
     /// How long a claim and its node must be seen unchanged before a release
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     grace: Duration,
-    /// Release a node that still exists only for this scheduler's pods; may be repeated [default: all]
+    /// A scheduler that runs Berth; may be repeated [default: all, or with --redirect none]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     scheduler_name: Vec<String>,
+    /// Move a misplaced copy to its source where no Berth scheduler will
+    #[arg(long)]
+    redirect: bool,
     /// Switch a repair off; may be repeated
     #[arg(long, value_name = "REPAIR", value_delimiter = ',', value_parser = repair_parser())]
     disable: Vec<Repair>,
@@ -33,16 +37,34 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics; `:PORT` means every interface
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_listen)]
     listen: Addresses,
-    /// The kubeconfig file [default: as kubectl finds it, else the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    gate: GateArgs,
     #[command(flatten)]
     election: ElectionArgs,
     #[command(flatten)]
     guest: GuestArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scheduling gate")]
+struct GateArgs {
+    /// Write each gated pod's limits into its node affinity, and lift the gate; implies --redirect
+    #[arg(long)]
+    gate: bool,
+    /// When the plugin fails or the update is refused: Fail keeps the gate, Ignore lifts it with no limits
+    #[arg(long, value_name = "POLICY", default_value = "Fail", requires = "gate")]
+    gate_failure_policy: FailurePolicy,
+    /// Serve the webhook that gates pods, at /mutate
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen, requires = "gate", conflicts_with = "dry_run")]
+    webhook_listen: Option<Addresses>,
+    /// Serve it from tls.crt and tls.key in this folder [default: make a certificate]
+    #[arg(long, value_name = "DIR", requires = "webhook_listen")]
+    webhook_cert_dir: Option<PathBuf>,
+    /// For a certificate that is made: its Secret, in the Lease's namespace, and the webhook's configuration
+    #[arg(long, value_name = "NAME", default_value = "berth-webhook", value_parser = parse_name)]
+    webhook_name: String,
 }
 
 #[derive(clap::Args)]
@@ -73,10 +95,21 @@ struct ElectionArgs {
 struct Addresses(Vec<SocketAddr>);
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { election, guest, .. } = args;
+    let Args { election, guest, gate, .. } = args;
+    let webhook = gate.webhook_listen.map(|Addresses(listen)| Webhook {
+        listen,
+        cert_dir: gate.webhook_cert_dir,
+        name: gate.webhook_name,
+        namespace: election.leader_elect_namespace.clone(),
+    });
     let options = Options {
-        connection: Connection { kubeconfig: args.kubeconfig, context: args.context, ..Connection::default() },
-        settings: Settings { grace: args.grace, scheduler_names: args.scheduler_name, disabled: args.disable },
+        connection: args.cluster.into(),
+        settings: Settings {
+            grace: args.grace,
+            scheduler_names: args.scheduler_name,
+            disabled: args.disable,
+            redirect: args.redirect || gate.gate,
+        },
         dry_run: args.dry_run,
         election: election.leader_elect.then_some(Election {
             namespace: election.leader_elect_namespace,
@@ -85,6 +118,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }),
         listen: args.listen.0,
         write_interval: Duration::from_secs(1).div_f64(args.writes_per_second),
+        gate: gate.gate.then_some(gate.gate_failure_policy),
+        webhook,
     };
     berth_controller::run(options, move || guest.load().map_err(|error| format!("{error:#}")))?;
     Ok(ExitCode::SUCCESS)
@@ -101,12 +136,6 @@ fn parse_rate(text: &str) -> Result<f64, &'static str> {
 fn parse_lease_duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     (1..=3600).contains(&duration.as_secs()).then_some(duration).ok_or_else(|| "expected from 1s to 1h".into())
-}
-
-fn parse_name(text: &str) -> Result<String, &'static str> {
-    let is_part =
-        |part: &str| !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    text.split('.').all(is_part).then(|| text.into()).ok_or("expected lower-case letters, digits, '-' and '.'")
 }
 
 fn parse_listen(text: &str) -> Result<Addresses, String> {

@@ -1,5 +1,6 @@
 //! The `berth` command.
 
+mod cluster;
 mod controller;
 mod explain;
 mod guest;
@@ -8,6 +9,7 @@ mod output;
 mod pull;
 mod push;
 mod simulate;
+mod ungate;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -42,8 +44,10 @@ enum Command {
     Explain(explain::Args),
     /// Play scenarios through the scheduling queue in virtual time
     Simulate(simulate::Args),
-    /// Repair stuck claims in a cluster
-    Controller(controller::Args),
+    /// Repair stuck claims in a cluster, and place gated pods
+    Controller(Box<controller::Args>),
+    /// Lift Berth's scheduling gate from pods, and add no limits
+    Ungate(ungate::Args),
     /// Publish a plugin to an OCI registry
     Push(push::Args),
     /// Fetch a plugin from an OCI registry
@@ -66,7 +70,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Explain(args) => explain::run(args),
         Command::Simulate(args) => simulate::run(args),
-        Command::Controller(args) => controller::run(args),
+        Command::Controller(args) => controller::run(*args),
+        Command::Ungate(args) => ungate::run(args),
         Command::Push(args) => push::run(args),
         Command::Pull(args) => pull::run(args),
         Command::Inspect(args) => inspect::run(args),

@@ -241,3 +241,15 @@ fn a_closed_pipe_is_no_error() {
     let output = berth(["explain", "-f", EXAMPLE]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }
+
+#[test]
+fn a_gated_pod_is_judged_as_the_gate_would_judge_it() {
+    let gated = |claim| pod("db", claim, json!({"schedulingGates": [{"name": "berth.sched/placement"}]}));
+    explain(&[], &[gated("db-restored")]).exits(0).says("goes to n2").says("topology.hostpath.csi/node=n2");
+    explain(&[], &[gated("absent")]).exits(1).says("holds it: claim absent is missing");
+    explain(&["--stock"], &[gated("db-restored")]).exits(1).says("waiting for scheduling gates");
+
+    let mut forgotten = gated("db-restored");
+    forgotten["metadata"]["creationTimestamp"] = json!("2020-01-01T00:00:00Z");
+    explain(&[], &[forgotten]).exits(1).says("berth ungate -n default");
+}

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Kind, Object, Typed};
+use berth_gate::FailurePolicy;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
 use berth_repair::{Agenda, Timestamp};
+use berth_runtime::Plugin;
 
 use crate::metrics::Metrics;
 use crate::room::{Rooms, Share};
@@ -19,6 +21,10 @@ pub(crate) struct Cache {
     pub(crate) cluster: Arc<Cluster>,
     /// Absent until the essential resources have been read, and every other one at least tried.
     pub(crate) agenda: Option<Agenda>,
+    /// Absent until then too, and for good without `--gate`.
+    pub(crate) gate: Option<berth_gate::Agenda>,
+    pub(crate) plugin: Arc<Plugin>,
+    gate_policy: Option<FailurePolicy>,
     rooms: Rooms,
     untried: HashSet<Kind>,
     /// A first list shows what was there all along, not changes.
@@ -27,7 +33,12 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn new(mut cluster: Cluster, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(
+        mut cluster: Cluster,
+        plugin: Arc<Plugin>,
+        gate_policy: Option<FailurePolicy>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let untried: HashSet<Kind> = cluster.kinds().iter().cloned().collect();
         for Kind { resource, .. } in &untried {
             cluster.set_unreadable(resource, Some(format!("{resource} have not been read yet")));
@@ -36,6 +47,9 @@ impl Cache {
         Self {
             cluster: Arc::new(cluster),
             agenda: None,
+            gate: None,
+            plugin,
+            gate_policy,
             rooms: Rooms::default(),
             untried,
             listed: HashSet::new(),
@@ -66,7 +80,12 @@ impl Cache {
     pub(crate) fn review_all(&mut self) {
         if let Some(agenda) = &mut self.agenda {
             agenda.review_all(&self.cluster, Timestamp::now());
+            self.start_gate();
         }
+    }
+
+    fn start_gate(&mut self) {
+        self.gate = self.gate_policy.map(|policy| berth_gate::Agenda::new(&self.cluster, policy, Timestamp::now()));
     }
 
     fn set(&mut self, kind: &Kind, namespace: &str, name: &str, Trimmed { object, share }: Trimmed) {
@@ -87,6 +106,9 @@ impl Cache {
         let is_news = self.listed.contains(kind) && (old != new || new.is_some_and(String::is_empty));
         if let Some(agenda) = self.agenda.as_mut().filter(|_| is_news) {
             agenda.observe(&self.cluster, before.as_deref(), after.as_deref(), Timestamp::now());
+        }
+        if let Some(gate) = self.gate.as_mut().filter(|_| is_news) {
+            gate.observe(&self.cluster, &self.plugin, before.as_deref(), after.as_deref(), Timestamp::now());
         }
     }
 
@@ -130,6 +152,7 @@ impl Cache {
             let [nodes, claims] = [Node::KIND, Claim::KIND].map(|kind| self.cluster.objects(&kind.resource).count());
             tracing::info!(nodes, running_pods = self.rooms.pods().count(), claims, "read the cluster");
             self.agenda = Some(Agenda::new(&self.cluster, Timestamp::now()));
+            self.start_gate();
         }
     }
 }

@@ -12,7 +12,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
@@ -23,32 +23,32 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn bind(addresses: &[SocketAddr]) -> Result<TcpListener, Error> {
+pub(crate) async fn bind(addresses: &[SocketAddr], paths: &str) -> Result<TcpListener, Error> {
     let failed = |cause: io::Error| Error::Listen {
         address: addresses.last().map(ToString::to_string).unwrap_or_default(),
         cause,
     };
     let listener = TcpListener::bind(addresses).await.map_err(failed)?;
-    tracing::info!("serving /healthz, /readyz and /metrics on {}", listener.local_addr().map_err(failed)?);
+    tracing::info!("serving {paths} on {}", listener.local_addr().map_err(failed)?);
     Ok(listener)
+}
+
+pub(crate) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 pub(crate) async fn serve(listener: TcpListener, metrics: Arc<Metrics>) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                let metrics = metrics.clone();
-                let service =
-                    service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &metrics))));
-                let connection =
-                    http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-                tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_secs(1)).await;
-            }
-        }
+        let (stream, metrics) = (accept(&listener).await, metrics.clone());
+        let service = service_fn(move |request| std::future::ready(Ok::<_, Infallible>(answer(&request, &metrics))));
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
     }
 }
 
@@ -56,6 +56,9 @@ fn answer(request: &Request<Incoming>, metrics: &Metrics) -> Response<String> {
     let (status, media_type, body) = match request.uri().path() {
         _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
             (StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n".into())
+        }
+        "/readyz" if metrics.lacks_certificate.get() == 1 => {
+            (StatusCode::SERVICE_UNAVAILABLE, TEXT, "the webhook has no certificate yet; the log says why\n".into())
         }
         "/readyz" if metrics.ready.get() == 0 => {
             (StatusCode::SERVICE_UNAVAILABLE, TEXT, "the cluster cannot be read yet; the log says why\n".into())

@@ -16,7 +16,7 @@ const MAX_STEM: usize = 200;
 #[derive(Clone, Debug)]
 pub(crate) struct Letter {
     pub(crate) notice: Notice,
-    /// The resourceVersion that the write replaced. A warning has none.
+    /// What tells one write from the next, such as the resourceVersion that it replaced. A warning has none.
     pub(crate) write: Option<String>,
     pub(crate) failures: u32,
 }

@@ -1,15 +1,18 @@
-//! The service that repairs stuck claims. It follows the cluster and makes the writes that `berth_repair` decides on.
+//! The service. It follows the cluster and makes the writes that `berth_repair` and `berth_gate` decide on.
 
 mod cache;
 mod endpoints;
 mod events;
 mod lease;
+mod lifter;
 mod metrics;
 mod recheck;
 mod reconciler;
 mod room;
 mod trim;
+mod ungate;
 mod watch;
+mod webhook;
 mod writer;
 
 use std::net::SocketAddr;
@@ -17,17 +20,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Cluster;
+use berth_gate::FailurePolicy;
 use berth_live::{Api, Connection};
 use berth_repair::Settings;
 use berth_runtime::Plugin;
+use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
+use crate::cache::Cache;
 pub use crate::lease::Election;
 use crate::lease::{Elector, Leadership};
+use crate::lifter::Lifter;
 use crate::metrics::Metrics;
 use crate::reconciler::Reconciler;
+pub use crate::ungate::Ungate;
+use crate::webhook::Reviewer;
+pub use crate::webhook::Webhook;
 use crate::writer::Writer;
 
 /// How many changes may wait for the reconciler before the watches do.
@@ -45,6 +55,9 @@ pub struct Options {
     pub listen: Vec<SocketAddr>,
     /// The least time between two repairs or warnings.
     pub write_interval: Duration,
+    /// With it, gates are lifted.
+    pub gate: Option<FailurePolicy>,
+    pub webhook: Option<Webhook>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +70,12 @@ pub enum Error {
     Start(std::io::Error),
     #[error("{0}")]
     Plugin(String),
+    #[error("the webhook's certificate: {0}")]
+    Certificate(String),
+    #[error("cannot lift the gate of {pod}: {cause}")]
+    Ungate { pod: String, cause: berth_live::Error },
+    #[error("pods are still being gated; remove the webhook or the policy that does it first")]
+    StillGating,
     #[error("a background task stopped unexpectedly")]
     TaskEnded,
 }
@@ -75,12 +94,15 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let api = Api::connect(&options.connection, false).await?;
     let metrics = Arc::new(Metrics::new());
     let mut tasks = JoinSet::new();
-    tasks.spawn(endpoints::serve(endpoints::bind(&options.listen).await?, metrics.clone()));
+    metrics.lacks_certificate.set(options.webhook.is_some().into());
+    let listener = endpoints::bind(&options.listen, "/healthz, /readyz and /metrics").await?;
+    tasks.spawn(endpoints::serve(listener, metrics.clone()));
 
     let plugin = tokio::select! {
         loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Plugin)?,
         () = &mut stop => return Ok(()),
     };
+    let plugin = Arc::new(plugin);
     tracing::info!(server = api.server(), plugin = plugin.digest(), dry_run = options.dry_run, "starting");
 
     let cluster = Cluster::new(plugin.resources());
@@ -104,9 +126,16 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     };
 
     let writer = Writer::new(&api, identity, leadership.clone(), metrics.clone());
-    let reconciler = Reconciler::new(cluster, plugin, &options, writer, metrics, on_synced);
+    let (questions, asked) = mpsc::channel(BACKLOG);
+    let reviewer =
+        Reviewer { plugin: plugin.clone(), settings: options.settings.clone(), questions, metrics: metrics.clone() };
+    let webhook = options.webhook.clone().map(|webhook| webhook::run(webhook, options.connection.clone(), reviewer));
+    let cache = Cache::new(cluster, plugin, options.gate, metrics.clone());
+    let lifter = Lifter::new(&api, writer.clone(), metrics.clone(), options.dry_run);
+    let reconciler = Reconciler::new(cache, &options, writer, lifter, metrics, on_synced);
     let result = tokio::select! {
-        () = reconciler.run(received, leadership, stop) => Ok(()),
+        () = reconciler.run(received, asked, leadership, stop) => Ok(()),
+        Some(error) = OptionFuture::from(webhook) => Err(error),
         () = campaign => Err(Error::TaskEnded),
         _ = tasks.join_next() => Err(Error::TaskEnded),
     };

@@ -11,12 +11,18 @@ type Labels<const N: usize> = [(&'static str, String); N];
 #[derive(Default)]
 pub(crate) struct Metrics {
     pub(crate) ready: Gauge,
+    /// For /readyz only.
+    pub(crate) lacks_certificate: Gauge,
     pub(crate) leader: Gauge,
     pub(crate) pending: Gauge,
     pub(crate) decisions: Counter,
     pub(crate) pins_withheld: Counter,
     pub(crate) releases_withheld: Counter,
     pub(crate) events_lost: Counter,
+    pub(crate) gated_pods: Gauge,
+    pub(crate) oldest_gated_pod: Gauge,
+    gate_updates: Family<Labels<1>, Counter>,
+    admissions: Family<Labels<1>, Counter>,
     readable: Family<Labels<1>, Gauge>,
     writes: Family<Labels<2>, Counter>,
     warnings: Family<Labels<1>, Counter>,
@@ -41,6 +47,14 @@ impl Metrics {
             metrics.releases_withheld.clone(),
         );
         registry.register("events_lost", "Events that could not be recorded", metrics.events_lost.clone());
+        registry.register("gated_pods", "Pods that have the gate", metrics.gated_pods.clone());
+        registry.register(
+            "oldest_gated_pod_age_seconds",
+            "The age of the oldest of them",
+            metrics.oldest_gated_pod.clone(),
+        );
+        registry.register("gate_updates", "Updates that lift a gate, by result", metrics.gate_updates.clone());
+        registry.register("admissions", "Requests to the webhook, by result", metrics.admissions.clone());
         // A series that starts at zero shows its first increase.
         for repair in Repair::ALL {
             ["done", "conflict", "error"].into_iter().for_each(|result| drop(metrics.writes_of(repair, result)));
@@ -54,6 +68,14 @@ impl Metrics {
 
     pub(crate) fn count_write(&self, repair: Repair, result: &str) {
         self.writes_of(repair, result).inc();
+    }
+
+    pub(crate) fn count_gate_update(&self, result: &str) {
+        self.gate_updates.get_or_create(&[("result", result.into())]).inc();
+    }
+
+    pub(crate) fn count_admission(&self, result: &str) {
+        self.admissions.get_or_create(&[("result", result.into())]).inc();
     }
 
     pub(crate) fn count_warning(&self, reason: &str) {

@@ -48,7 +48,7 @@ impl Premises {
             version: claim.metadata.resource_version.clone(),
             node_name: node_name.into(),
             pods: pods.map(|pod| (pod.uid.clone(), pod.is_being_deleted())).collect(),
-            provisioning: (repair == Repair::Release).then(|| Provisioning::of(cluster, claim, node_name)),
+            provisioning: (repair != Repair::Pin).then(|| Provisioning::of(cluster, claim, node_name)),
         })
     }
 

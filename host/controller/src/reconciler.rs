@@ -1,22 +1,23 @@
-//! The main loop: takes in changes, decides, and has one request under way at a time.
+//! The main loop: takes in changes, decides, and has one repair's request under way at a time.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Cluster, Kind};
+use berth_cluster::Kind;
 use berth_repair::{Decision, Settings, Subject, Timestamp, Write, decide};
-use berth_runtime::Plugin;
 use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use crate::cache::Cache;
 use crate::events::Letter;
 use crate::lease::Leadership;
+use crate::lifter::Lifter;
 use crate::metrics::Metrics;
 use crate::recheck::Premises;
 use crate::watch::Update;
+use crate::webhook::Question;
 use crate::writer::{Job, Outcome, Writer};
 use crate::{Options, backoff};
 
@@ -28,7 +29,7 @@ const SHUTDOWN: Duration = Duration::from_secs(10);
 
 pub(crate) struct Reconciler {
     cache: Cache,
-    plugin: Plugin,
+    lifter: Lifter,
     settings: Settings,
     dry_run: bool,
     writer: Writer,
@@ -48,16 +49,16 @@ pub(crate) struct Reconciler {
 
 impl Reconciler {
     pub(crate) fn new(
-        cluster: Cluster,
-        plugin: Plugin,
+        cache: Cache,
         options: &Options,
         writer: Writer,
+        lifter: Lifter,
         metrics: Arc<Metrics>,
         on_synced: oneshot::Sender<()>,
     ) -> Self {
         Self {
-            cache: Cache::new(cluster, metrics.clone()),
-            plugin,
+            cache,
+            lifter,
             settings: options.settings.clone(),
             dry_run: options.dry_run,
             writer,
@@ -77,18 +78,24 @@ impl Reconciler {
     pub(crate) async fn run(
         mut self,
         mut updates: mpsc::Receiver<(Arc<Kind>, Update)>,
+        mut questions: mpsc::Receiver<Question>,
         leadership: Leadership,
         mut stop: impl Future<Output = ()> + Unpin,
     ) {
-        let mut batch = Vec::new();
+        let (mut batch, mut counts) = (Vec::new(), interval(TICK));
+        counts.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             self.set_leader(leadership.is_held());
-            let pause = self.advance();
+            let gate_due = self.lifter.advance(&mut self.cache, self.is_leader);
+            let pause = self.advance().min(gate_due.map_or(TICK, until));
             let rest = async { if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await } };
             tokio::select! {
                 biased;
                 () = &mut stop => break,
                 Some(outcome) = OptionFuture::from(self.job.as_mut()) => self.conclude(outcome),
+                Some(miss) = self.lifter.finished() => Lifter::conclude(&mut self.cache, miss),
+                Some(question) = questions.recv() => question.answer(&self.cache),
+                _ = counts.tick() => self.lifter.count(&self.cache),
                 1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {
                     batch.drain(..).for_each(|(kind, update)| self.cache.apply(&kind, update));
                 }
@@ -106,6 +113,7 @@ impl Reconciler {
             self.conclude(outcome);
         }
         OptionFuture::from(self.job.take()).await;
+        while self.lifter.finished().await.is_some() {}
         for letter in self.outbox.drain(..).filter(|letter| letter.write.is_some()) {
             self.writer.clone().perform(Job::Record(letter)).await;
         }
@@ -135,8 +143,9 @@ impl Reconciler {
             return TICK;
         }
         let now = Timestamp::now();
-        let Some((subject, decision)) = agenda.next(&self.cache.cluster, &self.plugin, &self.settings, now) else {
-            return agenda.next_due().map_or(TICK, |due| due.duration_since(now).unsigned_abs().min(TICK));
+        let Some((subject, decision)) = agenda.next(&self.cache.cluster, &self.cache.plugin, &self.settings, now)
+        else {
+            return agenda.next_due().map_or(TICK, until);
         };
         self.metrics.decisions.inc();
         // A standby decides too, and drops the result: that keeps its agenda from growing.
@@ -218,7 +227,7 @@ impl Reconciler {
     /// The watches went on during the recheck, and may have brought news that it missed.
     fn write_if_unchanged(&self, subject: &Subject, confirmed: &Premises) -> Option<Write> {
         let (cluster, memory) = (&self.cache.cluster, self.cache.agenda.as_ref()?.memory());
-        let write = decide(cluster, &self.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
+        let write = decide(cluster, &self.cache.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
         let premises = Premises::of(cluster, subject, write.repair, write.node.as_ref()?)?;
         (premises == *confirmed).then_some(write)
     }
@@ -228,4 +237,8 @@ impl Reconciler {
             agenda.schedule(subject, Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX));
         }
     }
+}
+
+fn until(time: Timestamp) -> Duration {
+    Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(TICK)
 }

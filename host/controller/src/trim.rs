@@ -80,10 +80,10 @@ fn bound_volume(whole: &Value) -> Option<Volume> {
 }
 
 fn trim_pod(pod: Pod, json: &str) -> Result<Option<Object>, Error> {
-    if pod.is_finished() || pod.claims().next().is_none() {
+    if pod.is_finished() || pod.claims().next().is_none() && !pod.has_gate() {
         return Ok(None);
     } else if pod.spec.node_name.is_empty() {
-        // The guest is handed this pod when the question is whether another node would do.
+        // The guest is handed this pod when it is gated, or the question is whether another node would do.
         return whole(Pod::KIND, json).map(Some);
     }
     let Metadata { name, namespace, uid, deletion_timestamp, .. } = pod.metadata;

@@ -12,7 +12,7 @@ use crate::metrics::Metrics;
 use crate::recheck::Premises;
 
 /// A write that is held up for longer is better decided afresh.
-const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_EVENT_FAILURES: u32 = 20;
 
 pub(crate) enum Job {
@@ -53,10 +53,18 @@ impl Writer {
         }
     }
 
+    /// Records an Event out of turn, and tries again while that may help.
+    pub(crate) async fn deliver(self, mut letter: Letter) {
+        while let Outcome::Unrecorded(again) = self.record(letter).await {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            letter = again;
+        }
+    }
+
     async fn recheck(&self, subject: Subject, premises: Premises) -> Outcome {
         let (done, withheld) = match premises.repair {
-            Repair::Release => ("released", &self.metrics.releases_withheld),
-            _ => ("pinned", &self.metrics.pins_withheld),
+            Repair::Pin => ("pinned", &self.metrics.pins_withheld),
+            _ => ("released", &self.metrics.releases_withheld),
         };
         match premises.hold(&self.reads).await {
             Ok(true) => return Outcome::Confirmed(subject, premises),

@@ -7,7 +7,7 @@ use berth_model::{Event, excerpt};
 use futures::AsyncBufRead;
 use http::Request;
 use kube::Client;
-use kube::api::{ListParams, Patch, PatchParams, PostParams, WatchParams};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, WatchParams};
 use kube::core::request;
 use serde_json::Value;
 
@@ -93,6 +93,11 @@ impl Api {
     pub async fn update(&self, kind: &Kind, namespace: &str, name: &str, object: &Value) -> Result<Value, Error> {
         let request = endpoint(kind, namespace).replace(name, &post_params(), object.to_string().into());
         self.json(action("update", kind, namespace), request).await
+    }
+
+    pub async fn delete(&self, kind: &Kind, namespace: &str, name: &str) -> Result<Value, Error> {
+        self.json(action("delete", kind, namespace), endpoint(kind, namespace).delete(name, &DeleteParams::default()))
+            .await
     }
 
     /// Applies a JSON merge patch.

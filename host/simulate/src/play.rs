@@ -69,7 +69,10 @@ impl<'a> Run<'a> {
             kubelet: Kubelet::default(),
             provisioner: Provisioner::new(scenario, &world.cluster)?,
             controller: Controller::new(scenario, plugin)?,
-            scheduler: Scheduler::new(&scenario.document.scheduler, plugin),
+            scheduler: Scheduler::new(
+                &scenario.document.scheduler,
+                plugin.filter(|_| !scenario.document.scheduler.stock),
+            ),
         };
         let mut run = Self { scenario, world, cast, watches };
         run.tell_changes();
@@ -79,7 +82,10 @@ impl<'a> Run<'a> {
     }
 
     fn tell_changes(&mut self) {
-        while let Some(change) = self.world.changes.pop_front() {
+        while let Some(mut change) = self.world.changes.pop_front() {
+            if let Some(controller) = &self.cast.controller {
+                controller.admit(&mut self.world, &mut change);
+            }
             // A node that is gone from the start is known only by what is left on it.
             let pinned = change.result::<Pod>().map(|pod| pod.spec.node_name.as_str());
             let node = pinned.or_else(|| change.result::<Claim>()?.selected_node());

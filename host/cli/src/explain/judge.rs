@@ -11,7 +11,7 @@ use berth_runtime::{CallError, Chain, Plugin, Probe};
 
 use super::input::Input;
 use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict};
-use super::{advice, claims, pinned};
+use super::{advice, claims, gated, pinned};
 
 pub struct Judge<'a> {
     input: &'a Input,
@@ -61,9 +61,16 @@ impl<'a> Judge<'a> {
         let pod: &Pod = object.as_typed().context("it is not a pod")?;
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
         let evidence = self.evidence(object)?;
-        let mut report = if pod.is_pending() { self.schedule(object)? } else { pinned::judge(cluster, pod, &evidence) };
+        let mut report = match self.plugin {
+            _ if !pod.is_pending() => pinned::judge(cluster, pod, &evidence),
+            Some(plugin) if pod.has_gate() => {
+                gated::judge(self.input, plugin, object, pod, |pod| Ok(self.schedule(pod)?))?
+            }
+            _ => self.schedule(object)?,
+        };
         report.evidence = evidence;
-        report.notes = claims::notes(cluster, &self.harness, pod, self.plugin.is_some());
+        report.notes.extend(claims::notes(cluster, &self.harness, pod, self.plugin.is_some()));
+        report.notes.extend(gated::note(pod));
         let selected: Vec<_> = claims::delayed(cluster, pod)
             .filter_map(|claim| Some((&*claim.metadata.name, claim.selected_node()?)))
             .collect();

@@ -3,6 +3,7 @@
 mod advice;
 mod claims;
 mod data;
+mod gated;
 mod input;
 mod judge;
 mod pinned;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use berth_repair::{Agenda, Notice, Settings};
 use berth_runtime::Plugin;
 
-use super::Acts;
+use super::{Acts, gate};
 use crate::error::Stop;
 use crate::scenario::format::{Downtime, items};
 use crate::world::{Change, Key, World};
@@ -18,6 +18,8 @@ pub(crate) struct Controller<'a> {
     switches: VecDeque<Time>,
     /// None while it is down, so a restart forgets all that it saw.
     agenda: Option<Agenda>,
+    has_gate: bool,
+    gate: Option<berth_gate::Agenda>,
 }
 
 impl<'a> Controller<'a> {
@@ -25,6 +27,7 @@ impl<'a> Controller<'a> {
     pub(crate) fn new(scenario: &Scenario, plugin: Option<&'a Plugin>) -> Result<Option<Self>, Error> {
         let Some(given) = &scenario.document.controller else { return Ok(None) };
         let mut settings = Settings { scheduler_names: given.scheduler_names.clone(), ..Settings::default() };
+        settings.redirect = given.redirect || given.gate;
         settings.grace = given.grace.map_or(settings.grace, Into::into);
         for (line, name) in items(&given.disable) {
             settings.disabled.push(name.parse().map_err(|cause: String| Error::at(&scenario.file, line, cause))?);
@@ -36,11 +39,21 @@ impl<'a> Controller<'a> {
             }
             switches.extend([from, until]);
         }
-        Ok(plugin.map(|plugin| Self { plugin, settings, switches, agenda: None }))
+        Ok(plugin.map(|plugin| Self { plugin, settings, switches, agenda: None, has_gate: given.gate, gate: None }))
+    }
+
+    /// The webhook fails open while the controller is down.
+    pub(crate) fn admit(&self, world: &mut World, change: &mut Change) {
+        let switches_due = self.switches.iter().take_while(|time| **time <= world.now).count();
+        if self.has_gate && self.agenda.is_some() == switches_due.is_multiple_of(2) {
+            gate::admit(world, self.plugin, &self.settings, change);
+        }
     }
 
     fn switch(&mut self, world: &mut World) {
         self.agenda = self.agenda.is_none().then(|| Agenda::new(&world.cluster, world.now.timestamp()));
+        let start_gate = || berth_gate::Agenda::new(&world.cluster, Default::default(), world.now.timestamp());
+        self.gate = (self.has_gate && self.agenda.is_some()).then(start_gate);
         world.work += world.known.len();
         if let (None, Some(until)) = (&self.agenda, self.switches.front()) {
             world.note(Actor::Controller, Tone::Plain, "", format!("down until {until}"));
@@ -55,16 +68,27 @@ impl Acts for Controller<'_> {
         if let Some(agenda) = &mut self.agenda {
             agenda.observe(&world.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
+        if let Some(gate) = &mut self.gate {
+            gate.observe(&world.cluster, self.plugin, before.as_deref(), after.as_deref(), world.now.timestamp());
+        }
     }
 
     fn due(&self) -> Option<Time> {
-        let decision = self.agenda.as_ref().and_then(Agenda::next_due).map(Time::of);
-        decision.into_iter().chain(self.switches.front().copied()).min()
+        let due = [
+            self.agenda.as_ref().and_then(Agenda::next_due),
+            self.gate.as_ref().and_then(berth_gate::Agenda::next_due),
+        ];
+        due.into_iter().flatten().map(Time::of).chain(self.switches.front().copied()).min()
     }
 
     fn act(&mut self, world: &mut World) -> Result<(), Stop> {
         if self.switches.pop_front_if(|time| *time <= world.now).is_some() {
             self.switch(world);
+            return Ok(());
+        }
+        if let Some(agenda) = &mut self.gate
+            && gate::act(world, self.plugin, agenda)?
+        {
             return Ok(());
         }
         let next =
@@ -82,7 +106,7 @@ impl Acts for Controller<'_> {
     }
 }
 
-fn report(world: &mut World, kind: &str, tone: Tone, notice: &Notice) -> Result<(), Stop> {
+pub(super) fn report(world: &mut World, kind: &str, tone: Tone, notice: &Notice) -> Result<(), Stop> {
     let about = Key::new(notice.kind, &notice.namespace, &notice.name);
     world.note(Actor::Controller, tone, &about, format!("{}: {}", notice.reason, notice.message));
     Ok(world.event(&about, kind, notice.reason, &notice.message)?)

@@ -3,6 +3,7 @@
 pub(crate) mod binder;
 mod binding;
 pub(crate) mod controller;
+mod gate;
 pub(crate) mod kubelet;
 pub(crate) mod provisioner;
 mod queue;

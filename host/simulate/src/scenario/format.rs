@@ -43,11 +43,13 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<C
 pub(crate) struct SchedulerSettings {
     pub attempt_time: Time,
     pub bind_timeout: Time,
+    /// The cluster's own scheduler, beside a controller that has the plugin.
+    pub stock: bool,
 }
 
 impl Default for SchedulerSettings {
     fn default() -> Self {
-        Self { attempt_time: Time::millis(10), bind_timeout: Time::seconds(600) }
+        Self { attempt_time: Time::millis(10), bind_timeout: Time::seconds(600), stock: false }
     }
 }
 
@@ -121,6 +123,8 @@ pub(crate) struct ControllerSettings {
     pub grace: Option<Time>,
     pub scheduler_names: Vec<String>,
     pub disable: List<String>,
+    pub redirect: bool,
+    pub gate: bool,
     pub down: List<Downtime>,
 }
 

@@ -1,0 +1,123 @@
+//! Lifts gates. Pods are waiting, so unlike repairs these writes go side by side and have no rate limit.
+
+use std::sync::Arc;
+
+use berth_cluster::Typed;
+use berth_gate::{Lift, Step};
+use berth_live::{Api, Error};
+use berth_model::{Claim, Pod, printable, qualified_name};
+use berth_repair::{Notice, Timestamp};
+use futures::StreamExt;
+use futures::future::{BoxFuture, FutureExt, try_join_all};
+use futures::stream::FuturesUnordered;
+
+use crate::cache::Cache;
+use crate::events::Letter;
+use crate::metrics::Metrics;
+use crate::writer::{WRITE_TIMEOUT, Writer};
+
+const MAX_IN_FLIGHT: usize = 64;
+/// So that the watches and the webhook get their turn.
+const MAX_DECISIONS_IN_A_ROW: usize = 8;
+
+/// A lift that did not go in, with the API server's words if it refused.
+pub(crate) struct Miss(Notice, Option<String>);
+
+pub(crate) struct Lifter {
+    api: Api,
+    writer: Writer,
+    metrics: Arc<Metrics>,
+    dry_run: bool,
+    in_flight: FuturesUnordered<BoxFuture<'static, Option<Miss>>>,
+}
+
+impl Lifter {
+    pub(crate) fn new(api: &Api, writer: Writer, metrics: Arc<Metrics>, dry_run: bool) -> Self {
+        Self { api: api.with_timeout(WRITE_TIMEOUT), writer, metrics, dry_run, in_flight: FuturesUnordered::new() }
+    }
+
+    /// Starts what is due, and says when more will be. A standby only keeps count; a new leader starts afresh.
+    pub(crate) fn advance(&mut self, cache: &mut Cache, is_leader: bool) -> Option<Timestamp> {
+        let gate = cache.gate.as_mut().filter(|_| is_leader)?;
+        for _ in 0..MAX_DECISIONS_IN_A_ROW {
+            if self.in_flight.len() >= MAX_IN_FLIGHT {
+                return None;
+            }
+            match gate.next(&cache.cluster, &cache.plugin, Timestamp::now()) {
+                None => break,
+                Some(Step::Wait) => {}
+                Some(Step::Warn(notice)) => self.warn(notice),
+                Some(Step::Lift(lift)) if self.dry_run => tracing::info!("dry run: {}", describe(&lift.event)),
+                Some(Step::Lift(lift)) => {
+                    self.in_flight
+                        .push(perform(self.api.clone(), self.writer.clone(), self.metrics.clone(), lift).boxed());
+                }
+            }
+        }
+        gate.next_due()
+    }
+
+    /// Absent if nothing is under way.
+    pub(crate) async fn finished(&mut self) -> Option<Option<Miss>> {
+        self.in_flight.next().await
+    }
+
+    pub(crate) fn conclude(cache: &mut Cache, miss: Option<Miss>) {
+        if let Some((gate, Miss(pod, refusal))) = cache.gate.as_mut().zip(miss) {
+            gate.retry(&pod, refusal, Timestamp::now());
+        }
+    }
+
+    pub(crate) fn count(&self, cache: &Cache) {
+        let (count, oldest) = cache.gate.as_ref().map(berth_gate::Agenda::gated).unwrap_or_default();
+        self.metrics.gated_pods.set(count.try_into().unwrap_or(i64::MAX));
+        self.metrics
+            .oldest_gated_pod
+            .set(oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs().max(0)));
+    }
+
+    fn warn(&mut self, notice: Notice) {
+        tracing::warn!("{}", describe(&notice));
+        self.metrics.count_warning(notice.reason);
+        if !self.dry_run {
+            let letter = Letter { notice, write: None, failures: 0 };
+            self.in_flight.push(self.writer.clone().deliver(letter).map(|()| None).boxed());
+        }
+    }
+}
+
+async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) -> Option<Miss> {
+    let Lift { event, is_fallback, .. } = &lift;
+    let (result, refusal) = match patch_if_current(&api, &lift).await {
+        Ok(true) => {
+            tracing::info!("{}", describe(event));
+            metrics.count_gate_update("done");
+            is_fallback.then(|| metrics.count_warning(event.reason));
+            let write = (!is_fallback).then(String::new);
+            writer.deliver(Letter { notice: lift.event, write, failures: 0 }).await;
+            return None;
+        }
+        Ok(false) => ("conflict", None),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", None),
+        Err(error) => {
+            tracing::warn!("Pod {}: {error}", printable(&qualified_name(&event.namespace, &event.name)));
+            let is_refusal = matches!(error.code(), Some(400 | 403 | 413 | 422));
+            ("error", is_refusal.then(|| error.to_string()))
+        }
+    };
+    metrics.count_gate_update(result);
+    Some(Miss(lift.event, refusal))
+}
+
+/// A restore reuses names, so a claim in the cache may be an earlier one.
+async fn patch_if_current(api: &Api, Lift { patch, event: pod, claims, .. }: &Lift) -> Result<bool, Error> {
+    let stored = try_join_all(claims.iter().map(|(name, _)| api.get(Claim::KIND, &pod.namespace, name))).await?;
+    if stored.iter().zip(claims).any(|(claim, (_, uid))| claim["metadata"]["uid"] != *uid) {
+        return Ok(false);
+    }
+    api.patch(Pod::KIND, &pod.namespace, &pod.name, patch).await.map(|_| true)
+}
+
+fn describe(notice: &Notice) -> String {
+    format!("Pod {}: {}", printable(&qualified_name(&notice.namespace, &notice.name)), notice.message)
+}

@@ -1,0 +1,135 @@
+//! The admission webhook. It has a thread of its own, so that a plain pod never waits for the reconciler.
+
+mod certificate;
+mod review;
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::Kind;
+use berth_live::{Api, Connection};
+use http::header::CONTENT_TYPE;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use self::certificate::Certificates;
+pub(crate) use self::review::{Question, Reviewer};
+use crate::{Error, endpoints};
+
+pub(crate) const CONFIGURATION: &Kind = &Kind {
+    resource: Cow::Borrowed("mutatingwebhookconfigurations.admissionregistration.k8s.io"),
+    version: Cow::Borrowed("v1"),
+    name: Cow::Borrowed("MutatingWebhookConfiguration"),
+    namespaced: false,
+};
+
+/// The API server takes objects of up to 3 MiB.
+const MAX_REQUEST: usize = 4 << 20;
+const MAX_CONNECTIONS: usize = 1024;
+/// Bounds the memory in bodies.
+const MAX_REQUESTS: usize = 64;
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than the API server keeps an idle connection, or a request could meet one that is just being closed.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub listen: Vec<SocketAddr>,
+    /// Without it, the certificate is made here.
+    pub cert_dir: Option<PathBuf>,
+    /// That of the MutatingWebhookConfiguration, the Service and the Secret.
+    pub name: String,
+    /// That of the last two. Without it: the pod's own, or the context's.
+    pub namespace: Option<String>,
+}
+
+/// Returns only if it cannot serve. The thread ends with the process.
+pub(crate) async fn run(webhook: Webhook, connection: Connection, reviewer: Reviewer) -> Error {
+    let (report, failure) = oneshot::channel();
+    let work = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start);
+        let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve(webhook, connection, reviewer)));
+        report.send(error).ok();
+    };
+    match std::thread::Builder::new().name("berth-webhook".into()).spawn(work) {
+        Ok(_) => failure.await.unwrap_or(Error::TaskEnded),
+        Err(error) => Error::Start(error),
+    }
+}
+
+async fn serve(webhook: Webhook, connection: Connection, reviewer: Reviewer) -> Result<Infallible, Error> {
+    let api = Api::connect(&connection, false).await?.with_timeout(READ_TIMEOUT);
+    let listener = endpoints::bind(&webhook.listen, "/mutate").await?;
+    let certificates = Certificates::new(&api, &webhook, reviewer.metrics.clone())?;
+    let acceptor = TlsAcceptor::from(certificates.server_config()?);
+    tokio::spawn(certificates.keep_current());
+
+    let server = Arc::new(Server { acceptor, api, reviewer, requests: Semaphore::new(MAX_REQUESTS) });
+    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    loop {
+        let permit = connections.clone().acquire_owned().await;
+        let (stream, server) = (endpoints::accept(&listener).await, server.clone());
+        tokio::spawn(async move { (server.converse(stream).await, permit) });
+    }
+}
+
+struct Server {
+    acceptor: TlsAcceptor,
+    api: Api,
+    reviewer: Reviewer,
+    requests: Semaphore,
+}
+
+impl Server {
+    async fn converse(&self, stream: TcpStream) {
+        stream.set_nodelay(true).ok();
+        let Ok(Ok(stream)) = timeout(READ_TIMEOUT, self.acceptor.accept(stream)).await else { return };
+        let service = service_fn(|request| async { Ok::<_, Infallible>(self.respond(request).await) });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(64 << 10);
+        http.serve_connection(TokioIo::new(stream), service).await.ok();
+    }
+
+    async fn respond(&self, request: Request<Incoming>) -> Response<String> {
+        let (status, media_type, body) = match self.answer(request).await {
+            Ok(review) => (StatusCode::OK, "application/json", review),
+            Err((status, why)) => {
+                self.reviewer.metrics.count_admission("invalid");
+                (status, "text/plain; charset=utf-8", format!("{why}\n"))
+            }
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+        response
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<String, (StatusCode, &'static str)> {
+        if request.uri().path() != "/mutate" || request.method() != Method::POST {
+            return Err((StatusCode::NOT_FOUND, "POST an AdmissionReview to /mutate"));
+        }
+        let read = async {
+            let _permit = self.requests.acquire().await;
+            Limited::new(request.into_body(), MAX_REQUEST).collect().await
+        };
+        let body =
+            timeout(READ_TIMEOUT, read).await.map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the request is too slow"))?;
+        let body = body.map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, "the request is over 4 MiB, or was cut short"))?;
+        self.reviewer
+            .review(&self.api, &body.to_bytes())
+            .await
+            .ok_or((StatusCode::BAD_REQUEST, "that is no AdmissionReview"))
+    }
+}

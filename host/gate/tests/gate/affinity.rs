@@ -1,0 +1,114 @@
+use berth_model::annotations::{NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
+use berth_model::{Claim, Node, Volume};
+use berth_runtime::{Options, Plugin};
+use serde_json::{Value, json};
+
+use crate::world::*;
+
+const LEGACY: &str = "failure-domain.beta.kubernetes.io/zone";
+
+fn zones(names: &[&str]) -> Value {
+    term(&[is_in(ZONE, names)])
+}
+
+fn selecting_gold() -> World {
+    World::new().pod(json!({"spec": {"volumes": null}})).pod(annotated(NODE_ANNOTATION_SELECTOR, "tier=gold"))
+}
+
+#[test]
+fn a_places_terms_are_merged_and_need_no_node() {
+    World::new().requires(&[zones(&["a"])]).source_at(&[zones(&["a"]), zones(&["z"])]).requires(&[zones(&["a", "z"])]);
+}
+
+#[test]
+fn the_zone_key_is_the_one_that_nodes_carry() {
+    let world = World::new().source_at(&[term(&[is_in(LEGACY, &["a"])])]).requires(&[zones(&["a"])]);
+    let world = world.set::<Node>("n2", json!({"metadata": {"labels": {ZONE: null, LEGACY: "a"}}}));
+    world.requires(&[zones(&["a"]), term(&[is_in(LEGACY, &["a"])])]);
+}
+
+#[test]
+fn a_source_on_a_node_that_is_gone_holds_the_pod() {
+    World::new().source_at(&[term(&[is_in(HOST, &["gone"])])]).says("Err(Node(");
+}
+
+#[test]
+fn each_of_the_pods_terms_gains_the_alternative_that_it_leaves_open() {
+    let (rack, on_n3) = (is_in("rack", &["1"]), is_in(HOST, &["n3"]));
+    let world = || World::new().source_at(&[zones(&["a"]), term(std::slice::from_ref(&on_n3))]);
+    let own = [zones(&["b"]), json!({}), zones(&["c"])];
+    let dead = term(&[is_in(ZONE, &["c"]), is_in(ZONE, &["a"])]);
+    world().pod(requiring(&own)).requires(&[term(&[is_in(ZONE, &["b"]), on_n3.clone()]), json!({}), dead]);
+    world().pod(requiring(&[zones(&["c"])])).says("Err(Node(");
+
+    let mut world = world().pod(requiring(&[term(std::slice::from_ref(&rack))]));
+    for node in ["n1", "n2", "n3"] {
+        world = world.set::<Node>(node, json!({"metadata": {"labels": {"rack": "1"}}}));
+    }
+    world.requires(&[term(&[rack, is_in(ZONE, &["a"])])]).says("subset");
+}
+
+#[test]
+fn preferences_and_rejections_that_expire_rule_nothing_out() {
+    let avoiding = |name| json!({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [name]}]});
+    let world = World::new().set::<Claim>("data", annotated(SOURCE_TOPOLOGY, "preferred"));
+    let world =
+        world.set::<Claim>("data", annotated(REJECTED_NODES, r#"[{"node": "n1", "until": "2030-01-01T00:00:00Z"}]"#));
+    let preferred = [avoiding("n1"), zones(&["a"])].map(|term| json!({"weight": 100, "preference": term}));
+    assert_eq!(world.affinity(), json!({PREFERRED: preferred}));
+    world.set::<Claim>("data", annotated(REJECTED_NODES, r#"["n2"]"#)).requires(&[avoiding("n2")]);
+}
+
+#[test]
+fn a_free_volume_adds_its_place() {
+    let spec = json!({"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [zones(&["c"])]}}});
+    World::new()
+        .set::<Volume>("free", json!({"spec": spec, "status": {"phase": "Available"}}))
+        .requires(&[zones(&["c", "a"])]);
+}
+
+#[test]
+fn an_annotation_rule_lists_a_bounded_number_of_nodes_and_those_with_room_first() {
+    let mut world = selecting_gold().says("Err(Node(");
+    for i in 0..300 {
+        let name = format!("gold{i}");
+        let room = json!({"status": {"allocatable": {"pods": if i % 10 == 0 { "1" } else { "0" }}}});
+        world = world.node(&name, "a").set::<Node>(&name, annotated("tier", "gold")).set::<Node>(&name, room);
+    }
+    let listed = world.affinity()[REQUIRED]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"].take();
+    let listed = listed.as_array().unwrap();
+    assert_eq!((listed.len(), listed.iter().filter(|name| name.as_str().unwrap().ends_with('0')).count()), (100, 30));
+    world.says("subset: 100 of the 300");
+}
+
+#[test]
+fn a_hostname_that_another_node_shares_is_not_used() {
+    let world =
+        selecting_gold().set::<Node>("n1", annotated("tier", "gold")).requires(&[term(&[is_in(HOST, &["n1"])])]);
+    let world = world.set::<Node>("n2", json!({"metadata": {"labels": {HOST: "n1"}}}));
+    world.requires(&[json!({"matchFields": [is_in("metadata.name", &["n1"])]})]);
+}
+
+#[test]
+fn a_vast_place_is_listed_instead() {
+    let names: Vec<String> = (0..2000).map(|i| format!("z{i}")).chain(["b".into()]).collect();
+    let terms: Vec<Value> = names.iter().map(|name| zones(&[name])).collect();
+    World::new().source_at(&terms).requires(&[term(&[is_in(HOST, &["n3"])])]);
+}
+
+#[test]
+fn a_guest_without_the_export_is_left_to_its_filter_and_its_score() {
+    let plugin = Plugin::load(&berth_testkit::guest("no-limits").unwrap(), Options::default()).unwrap();
+    let hosts = term(&[is_in(HOST, &["n1", "n2"])]);
+    let world = World { plugin: Box::leak(plugin.into()), ..World::new() }.requires(std::slice::from_ref(&hosts));
+    let world = world.set::<Claim>("data", annotated(SOURCE_TOPOLOGY, "preferred"));
+    assert_eq!(world.affinity(), json!({PREFERRED: [{"weight": 100, "preference": hosts}]}));
+}
+
+#[test]
+fn a_claim_that_is_going_or_lacks_its_class_holds_the_pod() {
+    World::new().set::<Claim>("data", json!({"spec": {"storageClassName": "typo"}})).says("StorageClass typo");
+    World::new()
+        .set::<Claim>("data", json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}))
+        .says("being deleted");
+}

@@ -1,0 +1,6 @@
+//! The gate's decisions, through the compiled component.
+#![cfg(test)]
+
+mod admission;
+mod affinity;
+mod world;
