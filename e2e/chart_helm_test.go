@@ -58,6 +58,10 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		{"guest.url=registry.example.com/berth:v1", true, "url"},
 		{"guest.sha256=" + digest, true, "guest.sha256 needs guest.url"},
 		{"schedulerName=default-scheduler", true, "must not share the name"},
+		{"gate.enabled=true,controller.dryRun=true", true, "pods would stay gated"},
+		{"gate.enabled=true,controller.enabled=false", true, "pods would stay gated"},
+		{"gate.enabled=true,gate.namespaceSelector.matchLabels.a=b", false, `matchLabels: {"a":"b"}`},
+		{"gate.enabled=true,gate.extraAnnotationPrefixes={a.io/}", false, `"a.io/"].exists(`},
 		{"routing.enabled=true", true, "routing needs routing.namespaces"},
 		{"image.digest=" + digest, false, `"registry.example.com/berth@` + digest},
 		{"guest.config.drivers.x.clone=ignored", false, `guestConfig: "drivers:\n  x:\n    clone: ignored"`},
@@ -70,6 +74,18 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		output, err := exec.CommandContext(t.Context(), "helm", args...).CombinedOutput()
 		if (err != nil) != c.refused || !strings.Contains(string(output), c.says) {
 			t.Errorf("with %s, want %q and refused=%t, got %v:\n%s", c.set, c.says, c.refused, err, output)
+		}
+	}
+}
+
+func TestOnlyTheGateInstallsBeforeTheSchedulersVersion(t *testing.T) {
+	for set, says := range map[string]string{
+		"gate.enabled=true,scheduler.enabled=false": "kind: MutatingWebhookConfiguration",
+		"gate.enabled=true":                         "must not be newer than the API server",
+	} {
+		args := append([]string{"template", "--kube-version=1.30.0", "--set", set}, chartArgs(t, nil)...)
+		if output, _ := exec.CommandContext(t.Context(), "helm", args...).CombinedOutput(); !strings.Contains(string(output), says) {
+			t.Errorf("with %s, want %q, got:\n%s", set, says, output)
 		}
 	}
 }

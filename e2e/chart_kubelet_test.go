@@ -26,6 +26,8 @@ import (
 type chartPod struct {
 	*testenv.Process
 	url string
+	// webhook is its address, if it serves one.
+	webhook string
 }
 
 // A kubelet does not verify the certificate of what it probes.
@@ -44,12 +46,15 @@ func startChartPod(f *testenv.Fixture, deployment string) *chartPod {
 	spec := chartDeployment(f, deployment).Spec.Template.Spec
 	container := spec.Containers[0]
 	kubeconfig := f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, spec.ServiceAccountName))
-	ports, err := testenv.FreePorts(1)
+	ports, err := testenv.FreePorts(2)
 	f.Must(err)
-	port := strconv.Itoa(int(container.Ports[0].ContainerPort))
 
 	root := f.T.TempDir()
-	changes := []string{"=:" + port, "=" + testenv.Address(ports[0]), "=" + port, "=" + strconv.Itoa(ports[0])}
+	var changes []string
+	for i, declared := range container.Ports {
+		port := strconv.Itoa(int(declared.ContainerPort))
+		changes = append(changes, "=:"+port, "="+testenv.Address(ports[i]), "="+port, "="+strconv.Itoa(ports[i]))
+	}
 	for _, mount := range container.VolumeMounts {
 		changes = append(changes, mount.MountPath, root+mount.MountPath)
 	}
@@ -80,7 +85,7 @@ func startChartPod(f *testenv.Fixture, deployment string) *chartPod {
 			"--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
 	}
 
-	pod := &chartPod{Process: f.Run(command)}
+	pod := &chartPod{Process: f.Run(command), webhook: testenv.Address(ports[1])}
 	f.T.Cleanup(func() { failOnForbidden(f, pod.Process) })
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		if probe.HTTPGet.Port.String() != container.Ports[0].Name {

@@ -72,6 +72,12 @@ func TestTheHarnessFindsTheSameNodesAsTheScheduler(t *testing.T) {
 			}
 		})
 	}
+	t.Run("behind the gate", func(t *testing.T) {
+		if offers[1] == nil {
+			offers[1] = recordOffers(f.For(t), false, pods)
+		}
+		checkGateParity(f.For(t), clusters, offers[1])
+	})
 	for pod, stock := range offers[0] {
 		if own := offers[1][pod]; len(own) == 0 {
 			seen["the plugin holds the pod"]++

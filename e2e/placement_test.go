@@ -52,11 +52,20 @@ type copyCase struct {
 	node          string
 }
 
-// createCopies makes 20 clones and 20 restores, with sources spread unevenly over four nodes that each have sidecars.
+// createCopies makes 25 clones and 25 restores, with sources spread unevenly over four nodes that each have sidecars.
 func createCopies(f *testenv.Fixture) []copyCase {
+	copies := prepareCopies(f)
+	for _, each := range copies {
+		f.Create(each.claim, each.pod)
+	}
+	return copies
+}
+
+// prepareCopies creates only their sources.
+func prepareCopies(f *testenv.Fixture) []copyCase {
 	f.StartStorage(testenv.StorageOptions{Layout: testenv.PerNode})
 	furnish(f, 4)
-	namespace, copies := f.NewNamespace(), make([]copyCase, 40)
+	namespace, copies := f.NewNamespace(), make([]copyCase, 50)
 	var snapshots []*unstructured.Unstructured
 	for i := range copies {
 		name, node := fmt.Sprintf("copy%d", i), fmt.Sprintf("n%d", 1+(i*i+i/3)%4)
@@ -71,20 +80,22 @@ func createCopies(f *testenv.Fixture) []copyCase {
 	for _, snapshot := range snapshots {
 		f.Must(f.WaitReady(f.T.Context(), snapshot))
 	}
-	for _, each := range copies {
-		f.Create(each.claim, each.pod)
-	}
 	return copies
+}
+
+func (c copyCase) check(f *testenv.Fixture) {
+	f.T.Helper()
+	if node := f.WaitScheduled(c.pod); node != c.node {
+		f.T.Errorf("%s is on %s, but its source is on %s", c.pod.Name, node, c.node)
+	}
+	f.CheckCopy(c.claim, c.source)
 }
 
 // checkPlacement needs a running scheduler, and a control plane with no nodes.
 func checkPlacement(t *testing.T, f *testenv.Fixture) {
 	f = f.For(t)
 	for _, each := range createCopies(f) {
-		if node := f.WaitScheduled(each.pod); node != each.node {
-			t.Errorf("%s is on %s, but its source is on %s", each.pod.Name, node, each.node)
-		}
-		f.CheckCopy(each.claim, each.source)
+		each.check(f)
 		expectCallsOnlyIn(f, each.claim, each.node)
 	}
 }

@@ -33,7 +33,8 @@ func TestRecoveryOnTheRealSidecars(t *testing.T) {
 		cases   map[string]func(*repairSite)
 	}{
 		"central":     {testenv.StorageOptions{}, centralCases},
-		"restarted":   {testenv.StorageOptions{}, topologyCacheCases},
+		"cached":      {testenv.StorageOptions{}, topologyCacheCases},
+		"skipping":    {testenv.StorageOptions{}, skippedClaimCases},
 		"per node":    {testenv.StorageOptions{Layout: testenv.PerNode}, perNodeCases},
 		"no topology": {testenv.StorageOptions{Driver: "nfs.example.com", Layout: testenv.NoTopology}, sharedCases},
 		"zonal": {
@@ -88,12 +89,6 @@ var centralCases = map[string]func(*repairSite){
 		s.replaceClass(func(class *storagev1.StorageClass) { class.Parameters = nil })
 		s.expectPodOn(s.a, pod)
 	},
-	"InvalidArgument is final, though the provisioner words it differently": func(s *repairSite) {
-		s.Storage.SetFault(s.a.Name, driver.Fault{Code: codes.InvalidArgument})
-		claim, pod := s.clone(s.a), s.startPod()
-		s.awaitReleased(claim, "InvalidArgument")
-		s.expectCopyOn(s.b, claim, pod)
-	},
 }
 
 var topologyCacheCases = map[string]func(*repairSite){
@@ -105,6 +100,17 @@ var topologyCacheCases = map[string]func(*repairSite){
 		s.Annotate(claim, testenv.SelectedNode, nil)
 		s.awaitEvent(claim, "Warning ReleaseRefused", s.b.Name, "asks for the earlier node", "restart it")
 		s.Must(s.Storage.Restart(s.a.Name))
+		s.expectCopyOn(s.b, claim, pod)
+	},
+}
+
+var skippedClaimCases = map[string]func(*repairSite){
+	"a provisioner that skips the claim after InvalidArgument is restarted": func(s *repairSite) {
+		s.Storage.SetFault(s.a.Name, driver.Fault{Code: codes.InvalidArgument})
+		claim, pod := s.clone(s.a), s.startPod()
+		s.awaitReleased(claim, "InvalidArgument")
+		s.awaitEvent(claim, "Warning ReleaseRefused", s.b.Name, "skips the claim", "Restart the provisioner")
+		s.Must(s.Storage.Restart(s.b.Name))
 		s.expectCopyOn(s.b, claim, pod)
 	},
 }

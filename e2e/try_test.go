@@ -15,13 +15,18 @@ import (
 )
 
 func TestTheStepsThatTryPrintsWork(t *testing.T) {
+	t.Run("with berth-scheduler", func(t *testing.T) { checkTry(t, "FailedScheduling") })
+	t.Run("with the gate", func(t *testing.T) { checkTry(t, "GateLifted", "-gate") })
+}
+
+func checkTry(t *testing.T, event string, flags ...string) {
 	must := (&testenv.Fixture{T: t}).Must
 	root, err := testenv.RepoRoot()
 	must(err)
 	// This allows for compiling the program.
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Timeout)
 	defer cancel()
-	try := exec.CommandContext(ctx, filepath.Join(root, "scripts", "try"))
+	try := exec.CommandContext(ctx, filepath.Join(root, "scripts", "try"), flags...)
 	try.Cancel = func() error { return try.Process.Signal(syscall.SIGTERM) }
 	try.Stderr = os.Stderr
 	stdout, err := try.StdoutPipe()
@@ -41,7 +46,7 @@ func TestTheStepsThatTryPrintsWork(t *testing.T) {
 	output, err := exec.CommandContext(ctx, "bash", "-c", script).CombinedOutput()
 	t.Logf("%s", output)
 	must(err)
-	for _, wanted := range []string{`(?m)^restored .* n2 `, `example\.com/dataset`, `(?m)^trainer .* n3 `} {
+	for _, wanted := range []string{`(?m)^restored .* n2 `, `example\.com/dataset`, `(?m)^trainer .* n3 `, event} {
 		if !regexp.MustCompile(wanted).Match(output) {
 			t.Errorf("the output does not match %s", wanted)
 		}

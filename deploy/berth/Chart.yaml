@@ -1,8 +1,8 @@
 apiVersion: v2
 name: berth
-description: A scheduler that puts a pod where its data can be reached, and a controller that frees stuck claims
+description: Puts a pod where its data can be reached, by a scheduling gate or a scheduler, and frees stuck claims
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# The scheduler is kube-scheduler 1.34, which must not be newer than the API server.
-kubeVersion: ">=1.34.0-0"
+# The controller and the gate need this much. The scheduler checks for its own version.
+kubeVersion: ">=1.30.0-0"

@@ -48,11 +48,28 @@ controller:
   replicas: 2
   # Log the repairs without making them. The controller then has no right to write.
   dryRun: false
+  # Move a misplaced copy to its source where no Berth scheduler will. The gate implies it.
+  redirect: false
   # How long a claim must be stuck before it is repaired.
   grace: 30s
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
+
+# Lets the cluster's own scheduler place copies: a webhook gates the pods that need it, and the controller writes
+# their limits into their node affinity. It needs no scheduler of Berth's.
+gate:
+  enabled: false
+  # When the plugin fails or the update is refused, Fail keeps the gate and Ignore lifts it with no limits.
+  failurePolicy: Fail
+  # Private GKE clusters let the API server reach only this port and 443.
+  port: 10250
+  # Limits the webhook to some namespaces. It never sees kube-system.
+  namespaceSelector: {}
+  # The pod annotations that a plugin of your own reads, besides those that start with berth.sched/.
+  extraAnnotationPrefixes: []
+  # Take the webhook's certificate from cert-manager. Otherwise the controller makes and renews one.
+  certManager: false
 
 # Sends pods that have claims, and name no scheduler, to Berth.
 # In Kubernetes 1.34 the API server must have MutatingAdmissionPolicy switched on.

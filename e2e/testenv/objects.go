@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -31,6 +32,20 @@ const (
 	SourceAffinity     = "berth.sched/source-affinity"
 	RejectedNodes      = "berth.sched/rejected-nodes"
 )
+
+// Gate is Berth's scheduling gate.
+const Gate = "berth.sched/placement"
+
+// Gated puts the gate on a pod that is yet to be created.
+func Gated(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
+	return pod
+}
+
+// HasGate tells whether the pod has the gate.
+func HasGate(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: Gate})
+}
 
 func named(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name}

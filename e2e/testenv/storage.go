@@ -138,7 +138,8 @@ func (s *Storage) startPod(node string) (err error) {
 	s.pods[node] = pod
 	// Faster retries would use up the Events that a provisioner may write within a test.
 	err = s.runSidecar(pod, "csi-provisioner", "--feature-gates="+s.gates,
-		"--strict-topology", "--immediate-topology=false", "--timeout=3s", "--retry-interval-max=10s")
+		"--strict-topology", "--immediate-topology=false", "--timeout=3s", "--retry-interval-max=10s",
+		"--node-deployment-base-delay=200ms")
 	if err == nil && s.takesSnapshots {
 		return s.runSnapshotter(pod)
 	}

@@ -45,3 +45,25 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- define "berth.guestConfig" -}}
 {{- with .Values.guest.config }}{{ kindIs "string" . | ternary . (toYaml .) }}{{ end }}
 {{- end }}
+
+{{- define "berth.podSettings" -}}
+{{- $values := (first .).Values -}}
+serviceAccountName: {{ include "berth.name" . }}
+enableServiceLinks: false
+securityContext: {{- toYaml $values.podSecurityContext | nindent 2 }}
+{{- range $key, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with $value }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "berth.containerSettings" -}}
+image: {{ include "berth.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

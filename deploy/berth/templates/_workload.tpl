@@ -1,6 +1,7 @@
 {{/*
 A program's Deployment, account, Lease rights and disruption budget.
-Takes root, component, container (the fields that differ, as YAML) and probe (scheme and liveness path).
+Takes root, component, container (the fields that differ, as YAML), probe (scheme and liveness path) and
+certificate (whether to mount cert-manager's).
 */}}
 {{- define "berth.workload" -}}
 {{- $values := .root.Values -}}
@@ -58,14 +59,7 @@ spec:
       {{- $checksum := include (print .root.Template.BasePath "/config.yaml") .root | sha256sum }}
       annotations: {{- merge (dict "checksum/config" $checksum) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      securityContext: {{- toYaml $values.podSecurityContext | nindent 8 }}
-      {{- range $key, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with $value }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "berth.podSettings" $this | nindent 6 }}
       {{- if not $values.affinity }}
       affinity:
         podAntiAffinity:
@@ -78,8 +72,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ .component }}
-          image: {{ include "berth.image" .root | quote }}
-          imagePullPolicy: {{ $values.image.pullPolicy }}
+          {{- include "berth.containerSettings" .root | nindent 10 }}
           {{- .container | nindent 10 }}
           env:
             - {name: BERTH_CACHE_DIR, value: /var/cache/berth}
@@ -107,16 +100,14 @@ spec:
             httpGet: {path: /readyz, port: metrics, scheme: {{ .probe.scheme }}}
             timeoutSeconds: 5
           resources: {{- toYaml $own.resources | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
             - {name: cache, mountPath: /var/cache/berth}
             {{- if $values.guest.credentialsSecret }}
             - {name: registry, mountPath: /etc/berth-registry, readOnly: true}
+            {{- end }}
+            {{- if .certificate }}
+            - {name: webhook, mountPath: /etc/berth-webhook, readOnly: true}
             {{- end }}
             {{- range $values.extraVolumeMounts }}
             - {{ toJson . }}
@@ -131,6 +122,12 @@ spec:
           secret:
             secretName: {{ quote . }}
             items: [{key: .dockerconfigjson, path: config.json}]
+        {{- end }}
+        {{- if .certificate }}
+        - name: webhook
+          secret:
+            secretName: {{ include "berth.name" (list .root "webhook-tls") }}
+            items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]
         {{- end }}
         {{- range $values.extraVolumes }}
         - {{ toJson . }}

@@ -1,5 +1,6 @@
 {{- define "berth.controllerContainer" -}}
 {{- $guest := .Values.guest -}}
+{{- $gate := .Values.gate | default dict -}}
 command: [berth, controller]
 args:
   - --scheduler-name={{ .Values.schedulerName }}
@@ -23,15 +24,35 @@ args:
   {{- if .Values.controller.dryRun }}
   - --dry-run
   {{- end }}
+  {{- if .Values.controller.redirect }}
+  - --redirect
+  {{- end }}
+  {{- if $gate.enabled }}
+  - --gate
+  - --gate-failure-policy={{ $gate.failurePolicy }}
+  - --webhook-listen=:{{ int $gate.port }}
+  {{- if $gate.certManager }}
+  - --webhook-cert-dir=/etc/berth-webhook
+  {{- else }}
+  - --webhook-name={{ include "berth.name" (list . "webhook") }}
+  {{- end }}
+  {{- end }}
   {{- range .Values.controller.extraArgs }}
   - {{ toJson . }}
   {{- end }}
-ports: [{name: metrics, containerPort: 8080}]
+ports:
+  - {name: metrics, containerPort: 8080}
+{{- if $gate.enabled }}
+  - {name: webhook, containerPort: {{ int $gate.port }}}
+# The API server goes on calling a replica until it hears that it is stopping.
+lifecycle: {preStop: {sleep: {seconds: 5}}}
+{{- end }}
 {{- end }}
 
 {{- if .Values.controller.enabled }}
 {{- $probe := dict "scheme" "HTTP" "liveness" "/healthz" }}
-{{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe) }}
+{{- $certificate := and (.Values.gate).enabled (.Values.gate).certManager }}
+{{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe "certificate" $certificate) }}
 ---
 # The plugin's rights are in guest-rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1

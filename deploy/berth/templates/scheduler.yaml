@@ -15,6 +15,9 @@ ports: [{name: metrics, containerPort: 10259}]
 {{- if eq .Values.schedulerName "default-scheduler" }}
 {{- fail "two schedulers must not share the name default-scheduler; to replace it, set scheduler.enabled=false and see docs/install.md" }}
 {{- end }}
+{{- if semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version }}
+{{- fail "berth-scheduler is kube-scheduler 1.34, which must not be newer than the API server; set scheduler.enabled=false and gate.enabled=true" }}
+{{- end }}
 {{- $probe := dict "scheme" "HTTPS" "liveness" "/livez" }}
 {{- include "berth.workload" (dict "root" . "component" "scheduler" "container" (include "berth.schedulerContainer" .) "probe" $probe) }}
 ---

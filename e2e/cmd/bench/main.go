@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "sources", "size"}
+	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "sources", "gate", "size"}
 	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound")
 )
 
@@ -51,7 +51,7 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
 	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
 	// Its target leaves the least room, so it needs the most garbage collections to average over.
-	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain")
+	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain, and of each kind for the row gate")
 	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations and distinct")
 	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
@@ -110,6 +110,12 @@ func run(ctx context.Context, s settings) error {
 	}
 	if s.wants("hints") {
 		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureHints(ctx, report) })
+		if err != nil {
+			return err
+		}
+	}
+	if s.wants("gate") {
+		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureGate(ctx, report) })
 		if err != nil {
 			return err
 		}

@@ -39,14 +39,17 @@ In another terminal:
   kubectl annotate node n3 example.com/dataset=images
   kubectl wait --for=condition=PodScheduled pod/trainer --timeout=2m
   kubectl get pods -o wide
+  kubectl events --for pod/trainer
 
 Delete pods with --force, since no kubelet confirms it. The logs are in %s.
 Press Ctrl-C to stop and remove everything.
 `
 
 func main() {
+	gate := flag.Bool("gate", false, "run the stock scheduler behind Berth's scheduling gate, not berth-scheduler")
 	flag.Usage = func() {
-		fmt.Fprintln(os.Stderr, "usage: scripts/try\n\nRuns Berth on a control plane on this machine until Ctrl-C.")
+		fmt.Fprintln(os.Stderr, "usage: scripts/try [-gate]\n\nRuns Berth on a control plane on this machine until Ctrl-C.")
+		flag.PrintDefaults()
 	}
 	if flag.Parse(); flag.NArg() > 0 {
 		flag.Usage()
@@ -55,13 +58,13 @@ func main() {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
-	if err := run(ctx); err != nil && ctx.Err() == nil {
+	if err := run(ctx, *gate); err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "try:", err)
 		os.Exit(2)
 	}
 }
 
-func run(ctx context.Context) error {
+func run(ctx context.Context, gate bool) error {
 	berth, err := testenv.Dist("berth")
 	if err != nil {
 		return err
@@ -70,13 +73,13 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("Starting a control plane, the CSI sidecars, berth-scheduler and the controller...")
+	fmt.Println("Starting a control plane, the CSI sidecars, a scheduler and the controller...")
 	env, err := testenv.Start(ctx, testenv.Options{})
 	if err != nil {
 		return err
 	}
 	defer env.Stop()
-	if err := populate(ctx, env, berth); err != nil {
+	if err := populate(ctx, env, gate); err != nil {
 		return err
 	}
 	manifest, err := env.WriteFile("example.yaml", example)
@@ -88,25 +91,19 @@ func run(ctx context.Context) error {
 	return env.Supervise(ctx)
 }
 
-func populate(ctx context.Context, env *testenv.Env, berth string) error {
+func populate(ctx context.Context, env *testenv.Env, gate bool) error {
 	if err := addStorage(ctx, env); err != nil {
 		return err
 	}
-	if _, err := env.StartScheduler(ctx, testenv.SchedulerOptions{}); err != nil {
+	if _, err := env.StartScheduler(ctx, testenv.SchedulerOptions{Stock: gate}); err != nil {
 		return err
 	}
-	ports, err := testenv.FreePorts(1)
-	if err != nil {
-		return err
+	start := env.StartController
+	if gate {
+		start = env.StartGate
 	}
-	address := testenv.Address(ports[0])
-	controller, err := env.Run(testenv.Command{Program: berth, Args: []string{
-		"controller", "--kubeconfig", env.Kubeconfig, "--leader-elect=false", "--listen", address,
-	}})
-	if err != nil {
-		return err
-	}
-	return controller.WaitForURL(ctx, "http://"+address+"/readyz")
+	_, err := start(ctx)
+	return err
 }
 
 func addStorage(ctx context.Context, env *testenv.Env) error {

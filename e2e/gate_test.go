@@ -1,0 +1,240 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"berth.sched/e2e/testenv"
+)
+
+func TestTheGateOnTheStockScheduler(t *testing.T) {
+	f := testenv.New(t, testenv.Options{InUseProtection: true})
+	f.StartScheduler(testenv.SchedulerOptions{Stock: true, Flags: []string{testenv.NoFlush}})
+	release := installGate(f, false)
+	release.scale(2)
+
+	t.Run("copies are right the first time", func(t *testing.T) { checkPlacement(t, f) })
+	t.Run("node annotations choose the node", func(t *testing.T) { checkAnnotations(t, f) })
+	for name, group := range map[string]struct {
+		storage testenv.StorageOptions
+		cases   map[string]func(*repairSite)
+	}{
+		"node-local": {testenv.StorageOptions{}, gateCases},
+		"zonal":      {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := f.For(t)
+			f.StartStorage(group.storage)
+			playAtOnce(t, f, group.cases)
+		})
+	}
+	t.Run("it can read no other Secret", func(t *testing.T) {
+		awaitDenied(f.For(t), "berth-controller", "get secrets other", "list secrets", "create secrets", "delete pods",
+			"update mutatingwebhookconfigurations.admissionregistration.k8s.io other")
+	})
+	t.Run("the certificate", func(t *testing.T) { checkCertificate(f.For(t), release) })
+	t.Run("crashes lose no pod", func(t *testing.T) { checkGateCrashes(f.For(t), release) })
+
+	// The hook must do without the controller.
+	leavesNoGate := func(args ...string) {
+		pod := testenv.Pod(f.NewNamespace(), "app", "missing")
+		if f.Create(pod); !testenv.HasGate(pod) {
+			t.Fatal("the pod was not gated")
+		}
+		release.killAll()
+		release.helmWithHook(func() {
+			if f.Get(pod); testenv.HasGate(pod) || f.Env.Get(t.Context(), webhookConfiguration()) == nil {
+				t.Errorf("helm %s leaves the gate or the webhook", args[0])
+			}
+			chartDeployment(f, "berth-controller")
+		}, args...)
+	}
+	off := testenv.Fields{"scheduler": testenv.Fields{"enabled": false}}
+	leavesNoGate(append([]string{"upgrade"}, chartArgs(t, off)...)...)
+	release = installGate(f, false)
+	release.scale(1)
+	leavesNoGate("uninstall", "berth", "--namespace", chartNamespace)
+}
+
+func webhookConfiguration() *admissionv1.MutatingWebhookConfiguration {
+	return &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: webhookMeta().Name}}
+}
+
+func checkCertificate(f *testenv.Fixture, release *gateRelease) {
+	secret, configuration := &corev1.Secret{ObjectMeta: webhookMeta()}, webhookConfiguration()
+	f.Get(secret)
+	first := string(secret.Data["tls.crt"])
+	installChart(f, release.values)
+	f.Get(secret)
+	f.Get(configuration)
+	if string(secret.Data["tls.crt"]) != first || string(configuration.Webhooks[0].ClientConfig.CABundle) != first {
+		f.T.Fatal("an upgrade took back what the controller wrote")
+	}
+
+	f.Annotate(secret, "gate.berth.sched/renew-after", "2020-01-01T00:00:00Z")
+	f.Eventually("each replica to serve a new certificate", func(ctx context.Context) error {
+		// Meanwhile no pod may be missed.
+		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+		pod, err := f.Client.CoreV1().Pods("default").Create(ctx, testenv.Pod("default", "probe", "missing"), dryRun)
+		if err != nil || !testenv.HasGate(pod) {
+			return testenv.GiveUp(fmt.Errorf("a pod was missed: %v", err))
+		}
+		f.Get(secret)
+		for _, replica := range release.running() {
+			if served := servedCertificate(f, replica.webhook); served == first || served != string(secret.Data["tls.crt"]) {
+				return fmt.Errorf("%s does not", replica.webhook)
+			}
+		}
+		return nil
+	})
+	release.killAll()
+	release.scale(2)
+}
+
+// A pod that the webhook misses while both replicas are down is left to redirect.
+func checkGateCrashes(f *testenv.Fixture, release *gateRelease) {
+	copies := prepareCopies(f)
+	crashes := map[int]func(){
+		10: func() { release.leader().Kill() },
+		20: func() { release.scale(2); release.killAll() },
+		30: func() { release.scale(2) },
+		40: func() { f.Must(f.RestartAPIServer(f.T.Context())) },
+	}
+	// Each pod comes first, so that a crash finds some held.
+	for i, each := range copies {
+		if f.Create(each.pod); i >= 3 {
+			f.Create(copies[i-3].claim)
+		}
+		if crash := crashes[i]; crash != nil {
+			crash()
+		}
+	}
+	for _, each := range copies[len(copies)-3:] {
+		f.Create(each.claim)
+	}
+	for _, each := range copies {
+		each.check(f)
+	}
+}
+
+var gateCases = map[string]func(*repairSite){
+	"a pod is held until its claim, class and source are there": func(s *repairSite) {
+		pod := s.startPod()
+		s.awaitEvent(pod, "Warning GateHeld", "claim data is missing")
+		s.Delete(s.class)
+		claim := s.add(testenv.Clone(s.name, "data", "source"), nil)
+		s.awaitEvent(pod, "Warning GateHeld", "StorageClass "+s.name)
+		s.class.ObjectMeta = metav1.ObjectMeta{Name: s.name}
+		s.Create(s.class)
+		s.awaitEvent(pod, "Warning GateHeld", "waits for its source")
+		if result := s.Berth("explain", "-n", s.name, pod.Name); result.ExitCode != 1 || !strings.Contains(result.Stdout, testenv.Gate) {
+			s.T.Errorf("berth explain: %+v", result)
+		}
+		s.addSource()
+		s.expectFirstTime(claim, pod)
+	},
+	"an ephemeral clone": func(s *repairSite) {
+		s.addSource()
+		claim, pod := testenv.Clone(s.name, "app-data0", "source"), s.pod("app", nil)
+		claim.Spec.StorageClassName = &s.name
+		pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+			VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: claim.Spec},
+		}}
+		s.Create(preferring(pod, s.a))
+		s.expectFirstTime(claim, pod)
+	},
+	"an annotation rule holds the pod until a node matches": func(s *repairSite) {
+		pod := selecting(s.name, "app", s.name+"=yes")
+		s.Create(pod)
+		s.awaitEvent(pod, "Warning GateHeld", s.name)
+		s.Annotate(s.b, s.name, "yes")
+		s.expectPodOn(s.b, pod)
+	},
+	"the pod's own affinity and other gates stay": func(s *repairSite) {
+		claim, pod := s.clone(nil), s.pod("app", nil)
+		own := testenv.LabelIn(siteLabel, s.name)
+		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: own}}
+		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
+		s.Create(pod)
+		s.awaitEvent(pod, "Normal GateLifted", s.b.Name)
+		s.Get(pod)
+		s.Must(testenv.ContainsAll(fmt.Sprint(pod.Spec.Affinity, pod.Spec.SchedulingGates), siteLabel, "[{example.com/quota}]"))
+		s.Patch(pod, testenv.Fields{"spec": testenv.Fields{"schedulingGates": nil}})
+		s.expectFirstTime(claim, pod)
+	},
+	"a restored pod is judged afresh": func(s *repairSite) {
+		s.Annotate(s.a, s.name, "yes")
+		pod := selecting(s.name, "app", s.name+"=yes")
+		s.Create(pod)
+		s.expectPodOn(s.a, pod)
+		s.Get(pod)
+		s.Annotate(s.a, s.name, nil)
+		s.Annotate(s.b, s.name, "yes")
+		s.awaitMatch(s.b)
+		pod.ObjectMeta = metav1.ObjectMeta{Namespace: s.name, Name: "restored", Annotations: pod.Annotations}
+		pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{}
+		s.Create(pod)
+		s.expectPodOn(s.b, pod)
+	},
+	"a new Immediate copy is given its node": func(s *repairSite) {
+		s.replaceClass(immediate)
+		s.addSource()
+		claim := testenv.Clone(s.name, "data", "source")
+		claim.Spec.StorageClassName = &s.name
+		s.Eventually("the webhook to know the source", func(ctx context.Context) error {
+			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+			admitted, err := s.Client.CoreV1().PersistentVolumeClaims(s.name).Create(ctx, claim, dryRun)
+			if err != nil {
+				return err
+			}
+			return testenv.ContainsAll(admitted.Annotations[testenv.SelectedNode], s.b.Name)
+		})
+		s.CheckCopy(s.add(claim, nil), s.source)
+	},
+	"pods that need no gate pass untouched": func(s *repairSite) {
+		s.clone(nil)
+		s.add(testenv.Claim(s.name, "empty"), nil)
+		daemon, own := s.pod("daemon", nil), s.pod("own", nil)
+		daemon.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "a", UID: "a"}}
+		own.Labels = map[string]string{"app.kubernetes.io/name": "berth"}
+		for _, pod := range []*corev1.Pod{
+			testenv.Pod(s.name, "plain"), testenv.Pod(s.name, "bound", "source"), testenv.Pod(s.name, "no-source", "empty"),
+			s.pod("pinned", s.a), daemon, own, testenv.Pod("kube-system", "system", "data"),
+		} {
+			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+			admitted, err := s.Client.CoreV1().Pods(pod.Namespace).Create(s.T.Context(), pod, dryRun)
+			if s.Must(err); testenv.HasGate(admitted) || admitted.Spec.Affinity != nil {
+				s.T.Errorf("%s was changed", pod.Name)
+			}
+		}
+	},
+}
+
+var zonalGateCases = map[string]func(*repairSite){
+	"a zone with no node is written as a label, for an autoscaler": func(s *repairSite) {
+		s.Delete(s.b)
+		claim, pod := s.clone(nil), s.startPod()
+		s.awaitEvent(pod, "Normal GateLifted", "required "+corev1.LabelTopologyZone+"="+zoneOf(s.b))
+		s.expectCopyOn(s.addNodeBeside(s.b), claim, pod)
+	},
+}
+
+func (s *repairSite) expectFirstTime(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
+	s.T.Helper()
+	s.expectCopyOn(s.b, claim, pod)
+	expectCallsOnlyIn(s.Fixture, claim, s.b.Name)
+}
+
+// awaitMatch returns once the leader has seen the site's annotation on the node.
+func (s *repairSite) awaitMatch(node *corev1.Node) {
+	witness := selecting(s.name, "witness", s.name+"=yes")
+	witness.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node.Name}
+	s.Create(witness)
+	s.expectPodOn(node, witness)
+}
