@@ -13,7 +13,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/cert"
 
 	"berth.sched/e2e/testenv"
@@ -110,8 +109,7 @@ func refuseAffinity(f *testenv.Fixture) {
 func TestTheWebhookWithACertificateFromAFolder(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	for _, kind := range []string{"Issuer", "Certificate"} {
-		kind := schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: kind}
-		f.Must(f.InstallCRDs(t.Context(), testenv.CRD{GroupVersionKind: kind, Namespaced: true}))
+		f.Must(f.InstallCRDs(t.Context(), standIn("cert-manager.io", "v1", kind, true)))
 	}
 	release := installGate(f, true)
 	host := f.Kubectl("get", "certificate", "-n", chartNamespace, "berth-webhook", "-o=jsonpath={.spec.dnsNames[0]}")

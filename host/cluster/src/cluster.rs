@@ -73,6 +73,10 @@ impl Cluster {
         };
     }
 
+    pub fn is_all_readable(&self) -> bool {
+        self.unreadable.is_empty()
+    }
+
     pub fn check_readable(&self, resource: &str) -> Result<(), Unreadable> {
         self.unreadable.get(resource).cloned().map_or(Ok(()), Err)
     }

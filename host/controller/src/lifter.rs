@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_cluster::Typed;
-use berth_gate::{Lift, Step};
+use berth_gate::{Lift, Miss, Step};
 use berth_live::{Api, Error};
 use berth_model::{Claim, Pod, printable, qualified_name};
 use berth_repair::{Notice, Timestamp};
@@ -20,15 +20,15 @@ const MAX_IN_FLIGHT: usize = 64;
 /// So that the watches and the webhook get their turn.
 const MAX_DECISIONS_IN_A_ROW: usize = 8;
 
-/// A lift that did not go in, with the API server's words if it refused.
-pub(crate) struct Miss(Notice, Option<String>);
+/// The pod whose gate was not lifted, and why.
+type Missed = Option<(Notice, Miss)>;
 
 pub(crate) struct Lifter {
     api: Api,
     writer: Writer,
     metrics: Arc<Metrics>,
     dry_run: bool,
-    in_flight: FuturesUnordered<BoxFuture<'static, Option<Miss>>>,
+    in_flight: FuturesUnordered<BoxFuture<'static, Missed>>,
 }
 
 impl Lifter {
@@ -58,13 +58,14 @@ impl Lifter {
     }
 
     /// Absent if nothing is under way.
-    pub(crate) async fn finished(&mut self) -> Option<Option<Miss>> {
+    pub(crate) async fn finished(&mut self) -> Option<Missed> {
         self.in_flight.next().await
     }
 
-    pub(crate) fn conclude(cache: &mut Cache, miss: Option<Miss>) {
-        if let Some((gate, Miss(pod, refusal))) = cache.gate.as_mut().zip(miss) {
-            gate.retry(&pod, refusal, Timestamp::now());
+    pub(crate) fn conclude(&mut self, cache: &mut Cache, missed: Missed) {
+        let retried = cache.gate.as_mut().zip(missed);
+        if let Some(warning) = retried.and_then(|(gate, (pod, miss))| gate.retry(pod, miss, Timestamp::now())) {
+            self.warn(warning);
         }
     }
 
@@ -86,9 +87,9 @@ impl Lifter {
     }
 }
 
-async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) -> Option<Miss> {
+async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) -> Missed {
     let Lift { event, is_fallback, .. } = &lift;
-    let (result, refusal) = match patch_if_current(&api, &lift).await {
+    let (result, miss) = match patch_if_current(&api, &lift).await {
         Ok(true) => {
             tracing::info!("{}", describe(event));
             metrics.count_gate_update("done");
@@ -97,16 +98,16 @@ async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) ->
             writer.deliver(Letter { notice: lift.event, write, failures: 0 }).await;
             return None;
         }
-        Ok(false) => ("conflict", None),
-        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", None),
+        Ok(false) => ("conflict", Miss::Conflict),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", Miss::Conflict),
         Err(error) => {
             tracing::warn!("Pod {}: {error}", printable(&qualified_name(&event.namespace, &event.name)));
             let is_refusal = matches!(error.code(), Some(400 | 403 | 413 | 422));
-            ("error", is_refusal.then(|| error.to_string()))
+            ("error", if is_refusal { Miss::Refusal } else { Miss::Error }(error.to_string()))
         }
     };
     metrics.count_gate_update(result);
-    Some(Miss(lift.event, refusal))
+    Some((lift.event, miss))
 }
 
 /// A restore reuses names, so a claim in the cache may be an earlier one.

@@ -93,7 +93,7 @@ impl Reconciler {
                 biased;
                 () = &mut stop => break,
                 Some(outcome) = OptionFuture::from(self.job.as_mut()) => self.conclude(outcome),
-                Some(miss) = self.lifter.finished() => Lifter::conclude(&mut self.cache, miss),
+                Some(missed) = self.lifter.finished() => self.lifter.conclude(&mut self.cache, missed),
                 Some(question) = questions.recv() => question.answer(&self.cache),
                 _ = counts.tick() => self.lifter.count(&self.cache),
                 1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {

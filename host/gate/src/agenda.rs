@@ -19,6 +19,10 @@ const QUIET: Duration = Duration::from_secs(1);
 const REPEAT: Duration = Duration::from_secs(1800);
 /// The longest wait after a failure, and between two looks at a pod that is held.
 const POLL: Duration = Duration::from_secs(60);
+/// Resources cannot be read while the API server restarts, and a gate that is lifted meanwhile cannot be put back.
+const OUTAGE: Duration = Duration::from_secs(60);
+/// After this many, which take some seconds, updates that do not go in get an Event.
+const FAILURES_TO_REPORT: u32 = 5;
 
 /// What to do when the guest fails, or the API server refuses the limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +63,15 @@ pub struct Lift {
     pub claims: Vec<(String, String)>,
 }
 
+/// Why a [`Lift`] did not go in.
+pub enum Miss {
+    /// The pod or a claim has changed.
+    Conflict,
+    /// With the API server's words.
+    Refusal(String),
+    Error(String),
+}
+
 /// A namespace and a name.
 type Key = (String, String);
 
@@ -75,6 +88,7 @@ struct Gated {
     warned: Option<(Notice, Timestamp)>,
     /// When this agenda first held it.
     held_since: Option<Timestamp>,
+    unreadable_since: Option<Timestamp>,
 }
 
 pub struct Agenda {
@@ -128,13 +142,23 @@ impl Agenda {
         woken.into_iter().for_each(|key| self.schedule(key, now));
     }
 
-    /// Asks for another decision after a [`Lift`] that did not go in. A refusal counts as a failure.
-    pub fn retry(&mut self, pod: &Notice, refusal: Option<String>, now: Timestamp) {
+    /// Asks for another decision after a [`Lift`]. Gives a Warning if the failure policy will not explain the wait.
+    pub fn retry(&mut self, pod: Notice, miss: Miss, now: Timestamp) -> Option<Notice> {
         let key = (pod.namespace.clone(), pod.name.clone());
-        let Some(gated) = self.pods.get_mut(&key) else { return };
+        let gated = self.pods.get_mut(&key)?;
+        let (refusal, unreported) = match miss {
+            Miss::Conflict => (None, None),
+            Miss::Refusal(why) => (Some(why.clone()), Some(why).filter(|_| self.policy == FailurePolicy::Ignore)),
+            Miss::Error(why) => (None, Some(why)),
+        };
         let wait = if refusal.is_some() && gated.failures == 0 { Duration::ZERO } else { gated.backoff() };
         (gated.is_lifting, gated.refusal) = (false, refusal);
+        let warning = unreported
+            .map(|why| Notice { reason: "GateFailed", message: format!("Cannot lift the gate: {why}"), ..pod })
+            .filter(|warning| gated.failures >= FAILURES_TO_REPORT && !gated.has_said(warning, now));
+        gated.warned = warning.clone().map(|warning| (warning, now)).or(gated.warned.take());
         self.schedule(key, after(now, wait));
+        warning
     }
 
     pub fn next_due(&self) -> Option<Timestamp> {
@@ -161,6 +185,7 @@ impl Agenda {
         (gated.attempt, gated.waits_for_node) = (attempt, matches!(outcome, Err(Obstacle::Node(_))));
 
         let notice = |reason, message: String| Notice::about::<Pod>(&pod.metadata, reason, &message);
+        gated.unreadable_since = (!cluster.is_all_readable()).then(|| gated.unreadable_since.unwrap_or(now));
         let (warning, wait) = match outcome {
             Ok(Lifting { patch, summary }) => {
                 gated.is_lifting = true;
@@ -170,6 +195,10 @@ impl Agenda {
                 return Some(Step::Lift(Lift { patch, event, is_fallback: false, claims }));
             }
             Err(Obstacle::Failure(why)) if self.policy == FailurePolicy::Ignore => {
+                if gated.unreadable_since.is_some_and(|since| now < after(since, OUTAGE)) {
+                    self.schedule(key, after(now, QUIET));
+                    return Some(Step::Wait);
+                }
                 gated.is_lifting = true;
                 gated.failures = gated.failures.saturating_add(1);
                 let event = notice(
@@ -188,7 +217,7 @@ impl Agenda {
             }
         };
         let speak_at = after(*gated.held_since.get_or_insert(now), QUIET);
-        let was_said = gated.warned.as_ref().is_some_and(|(last, at)| *last == warning && now < after(*at, REPEAT));
+        let was_said = gated.has_said(&warning, now);
         let is_said = !was_said && (speak_at <= now || warning.reason == "GateFailed");
         if is_said {
             gated.warned = Some((warning.clone(), now));
@@ -223,6 +252,10 @@ impl Agenda {
 }
 
 impl Gated {
+    fn has_said(&self, warning: &Notice, now: Timestamp) -> bool {
+        self.warned.as_ref().is_some_and(|(last, at)| last == warning && now < after(*at, REPEAT))
+    }
+
     fn backoff(&mut self) -> Duration {
         self.failures = self.failures.saturating_add(1);
         Duration::from_millis(50).saturating_mul(2_u32.saturating_pow(self.failures)).min(POLL)

@@ -5,6 +5,7 @@
 
 pub mod admission;
 mod agenda;
+mod fit;
 mod hold;
 mod limits;
 mod listing;
@@ -18,8 +19,11 @@ use berth_model::{GATE, Pod};
 use berth_runtime::{Attempt, CallError, Plugin, Verdict};
 use serde_json::{Value, json};
 
-pub use agenda::{Agenda, FailurePolicy, Lift, Step};
+pub use agenda::{Agenda, FailurePolicy, Lift, Miss, Step};
 pub use record::ADDED;
+
+const RESTORED: &str = ". Its node affinity still has what an earlier gate added, which only the webhook can take out: \
+                        recreate the pod while that runs";
 
 pub struct Decision {
     pub outcome: Result<Lifting, Obstacle>,
@@ -61,11 +65,15 @@ pub fn decide(cluster: &Arc<Cluster>, plugin: &Plugin, object: &Object, pod: &Po
         if let Verdict::Hold(reason) = attempt.verdict() {
             return Err(Obstacle::Object(reason.clone()));
         }
-        let (added, summary) = limits::translate(&listing::Context::new(cluster, plugin, attempt, object, pod))?;
+        let restored = pod.metadata.annotations.get(ADDED).map_or("", |_| RESTORED);
+        let (added, summary) = match limits::translate(&listing::Context::new(cluster, plugin, attempt, object, pod)) {
+            Err(Obstacle::Node(why)) => Err(Obstacle::Node(why + restored)),
+            translated => translated,
+        }?;
         let stored = object.to_value();
         let mut patch = Lifting::plain(&stored).patch;
         added.write(&stored, &mut patch);
-        Ok(Lifting { patch, summary })
+        Ok(Lifting { patch, summary: summary + restored })
     });
     Decision { outcome, attempt }
 }

@@ -1,11 +1,13 @@
 //! Turns the guest's limits into what the API server lets a gated pod's node affinity gain.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use berth_model::{Node, Operator, Requirement, first_few, label_alias};
 use berth_runtime::{Probe, gate};
 
 use crate::Obstacle;
+use crate::fit::Fit;
 use crate::listing::{Context, MAX_NODES, matches};
 use crate::record::Added;
 use crate::terms::{self, Term};
@@ -127,6 +129,7 @@ fn alternatives(
     if nodes.is_empty() {
         return Err(no_node(context));
     } else if nodes.len() > MAX_NODES {
+        context.fits.check_known()?;
         *narrowed += &format!(". That is a subset: {MAX_NODES} of the {} nodes that match", nodes.len());
     }
     Ok(context.list(nodes))
@@ -187,7 +190,7 @@ fn require(
         return if open.is_empty() { Err(no_node(context)) } else { Ok(open) };
     };
 
-    let (mut appended, mut written) = (Vec::new(), Vec::new());
+    let (mut appended, mut written, sure) = (Vec::new(), Vec::new(), OnceCell::new());
     for own in &required.node_selector_terms {
         // An empty term matches no node, and must stay empty.
         if *own == Term::default() {
@@ -198,10 +201,15 @@ fn require(
         let merit = |alternative: &&Term| {
             let whole = whole(alternative);
             let nodes: Vec<_> = context.nodes().filter(|node| matches(&whole, node)).collect();
-            (nodes.iter().filter(|node| context.has_room(node)).count(), nodes.len())
+            let counts = Fit::ALL.map(|fit| nodes.iter().filter(|node| context.fits.holds(fit, node)).count());
+            // A free volume may go to another pod, and the affinity must then still allow the source's place.
+            let sure = sure.get_or_init(|| context.nodes_without_free_volumes());
+            let is_sure = |node: &&Node| sure.contains(&node.metadata.name) && context.fits.holds(Fit::WithRoom, node);
+            (nodes.iter().any(is_sure), counts, nodes.len())
         };
         let best = if open.len() > 1 { open.iter().copied().max_by_key(merit) } else { open.first().copied() };
         if open.len() > 1 && !narrowed.contains("own terms") {
+            context.fits.check_known()?;
             *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
         }
         written.extend(best.filter(|best| !written.contains(*best)).cloned());

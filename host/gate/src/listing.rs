@@ -1,13 +1,15 @@
 //! What cannot be said in labels becomes a list of the nodes that match now.
 
-use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object, project};
-use berth_model::{HOSTNAME_LABEL, Node, Operator, Pod};
+use berth_cluster::{Cluster, Object, Typed, project};
+use berth_model::annotations::SELECTED_NODE;
+use berth_model::{Claim, HOSTNAME_LABEL, Node, Operator, Pod};
+use berth_repair::Overlay;
 use berth_runtime::{Attempt, CallError, Plugin};
 
+use crate::fit::{Fit, Fits};
 use crate::terms::{self, NAME_FIELD, Term};
 
 /// Keeps a pod small, and still leaves the scheduler a choice.
@@ -20,7 +22,7 @@ pub(crate) struct Context<'a> {
     pub(crate) attempt: &'a Attempt,
     pub(crate) pod: &'a Pod,
     object: &'a Object,
-    with_room: OnceCell<HashSet<String>>,
+    pub(crate) fits: Fits<'a>,
 }
 
 impl<'a> Context<'a> {
@@ -31,20 +33,11 @@ impl<'a> Context<'a> {
         object: &'a Object,
         pod: &'a Pod,
     ) -> Self {
-        Self { cluster, plugin, attempt, pod, object, with_room: OnceCell::new() }
+        Self { cluster, plugin, attempt, pod, object, fits: Fits::new(cluster, object) }
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
         self.cluster.all()
-    }
-
-    /// Whether the stock plugins would take the node now. The first call judges every node.
-    pub(crate) fn has_room(&self, node: &Node) -> bool {
-        let feasible = || {
-            let ungated = self.object.edited(|pod| pod["spec"]["schedulingGates"] = serde_json::Value::Null).ok()?;
-            Some(berth_harness::evaluate(self.cluster, None, &ungated).ok()?.feasible().map(String::from).collect())
-        };
-        self.with_room.get_or_init(|| feasible().unwrap_or_default()).contains(&node.metadata.name)
     }
 
     /// The guest's answer for each node. Nodes that look alike to it cost one call.
@@ -63,12 +56,36 @@ impl<'a> Context<'a> {
         nodes.into_iter().map(answer).collect()
     }
 
-    /// ORed terms for at most [`MAX_NODES`] of the nodes. Those with room come first, in an order that differs by pod.
+    /// Those that the guest accepts if no claim binds a free volume, which a claim that has a node never does.
+    pub(crate) fn nodes_without_free_volumes(&self) -> HashSet<&'a String> {
+        let accepted = || {
+            let any = &self.nodes().next()?.metadata.name;
+            let with_node = |mounted: berth_model::MountedClaim| {
+                let stored = self.cluster.object(&Claim::KIND.resource, &self.pod.metadata.namespace, &mounted.name);
+                let mut claim = stored?.to_value();
+                claim["metadata"]["annotations"][SELECTED_NODE] = any.as_str().into();
+                Some(claim)
+            };
+            let view = Overlay::of_claims(self.cluster, self.pod.claims().filter_map(with_node).collect());
+            let attempt = self.plugin.pre_filter(self.object.json().as_bytes(), Arc::new(view)).ok()?;
+            let plan = attempt.plan()?;
+            let accepts = |node: &&Node| matches!(self.plugin.filter(&attempt, &project(&plan.reads, node)), Ok(None));
+            Some(self.nodes().filter(accepts).map(|node| &node.metadata.name).collect())
+        };
+        accepted().unwrap_or_default()
+    }
+
+    /// ORed terms for at most [`MAX_NODES`] of the nodes: those that fit best, in an order that differs by pod.
     pub(crate) fn list(&self, mut nodes: Vec<&Node>) -> Vec<Term> {
         if nodes.len() > MAX_NODES {
-            let pod = &self.pod.metadata.name;
-            nodes.sort_by_cached_key(|node| (!self.has_room(node), berth_repair::shuffled(pod, &node.metadata.name)));
-            nodes.truncate(MAX_NODES);
+            nodes.sort_by_cached_key(|node| berth_repair::shuffled(&self.pod.metadata.name, &node.metadata.name));
+            let mut best = Vec::new();
+            for fit in Fit::ALL {
+                if best.len() < MAX_NODES {
+                    best.extend(nodes.extract_if(.., |node| self.fits.holds(fit, node)));
+                }
+            }
+            nodes = best.into_iter().chain(nodes).take(MAX_NODES).collect();
             nodes.sort_by_key(|node| &node.metadata.name);
         }
         // One requirement on this label can be added to a pod's own terms, but several names cannot.

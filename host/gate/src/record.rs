@@ -50,11 +50,7 @@ impl Added {
     pub(crate) fn write(self, pod: &Value, patch: &mut Value) {
         let own = &pod["spec"]["affinity"]["nodeAffinity"];
         let mut required = [items(&own[REQUIRED]["nodeSelectorTerms"]), &self.required].concat();
-        for (term, gain) in required.iter_mut().zip(&self.appended) {
-            for list in LISTS.into_iter().filter(|list| gain[list].is_array()) {
-                term[list] = [items(&term[list]), items(&gain[list])].concat().into();
-            }
-        }
+        extend_terms(&mut required, &self.appended);
         let mut affinity = json!({});
         if !self.required.is_empty() || !self.appended.is_empty() {
             affinity[REQUIRED] = json!({"nodeSelectorTerms": required});
@@ -64,17 +60,31 @@ impl Added {
         }
         if affinity != json!({}) {
             patch["spec"]["affinity"] = json!({"nodeAffinity": affinity});
-            patch["metadata"]["annotations"] = json!({ADDED: json!(Self { version: VERSION, ..self }).to_string()});
+            let record = Self::of(pod).unwrap_or_default().followed_by(self);
+            patch["metadata"]["annotations"] = json!({ADDED: json!(record).to_string()});
         }
+    }
+
+    fn of(pod: &Value) -> Option<Self> {
+        let record: Self = serde_json::from_str(pod["metadata"]["annotations"][ADDED].as_str()?).ok()?;
+        (record.version == VERSION).then_some(record)
+    }
+
+    /// A restored pod that the webhook missed has the additions of two gates.
+    fn followed_by(mut self, later: Self) -> Self {
+        if self.required.is_empty() && self.appended.is_empty() || !later.required.is_empty() {
+            (self.required, self.appended) = (later.required, later.appended);
+        } else {
+            extend_terms(self.required.iter_mut().chain(&mut self.appended), &later.appended);
+        }
+        self.preferred.extend(later.preferred);
+        Self { version: VERSION, ..self }
     }
 
     /// The pod's node affinity without what its record lists. What others have added or changed since then stays.
     pub(crate) fn take_out_of(pod: &Value) -> Option<Value> {
-        let record: Self = serde_json::from_str(pod["metadata"]["annotations"][ADDED].as_str()?).ok()?;
+        let record = Self::of(pod)?;
         let own = &pod["spec"]["affinity"]["nodeAffinity"];
-        if record.version != VERSION {
-            return None;
-        }
         let mut required = items(&own[REQUIRED]["nodeSelectorTerms"]).to_vec();
         for (term, gain) in required.iter_mut().zip(record.required.iter().chain(&record.appended)) {
             let rest = LISTS.map(|list| (list, without(items(&term[list]), items(&gain[list]))));
@@ -91,6 +101,14 @@ impl Added {
             (!preferred.is_empty()).then(|| (PREFERRED, preferred.into())),
         ];
         Some(parts.into_iter().flatten().collect())
+    }
+}
+
+fn extend_terms<'a>(terms: impl IntoIterator<Item = &'a mut Value>, gains: &[Value]) {
+    for (term, gain) in terms.into_iter().zip(gains).filter(|(term, _)| term.is_object()) {
+        for list in LISTS.into_iter().filter(|list| gain[list].is_array()) {
+            term[list] = [items(&term[list]), items(&gain[list])].concat().into();
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
 use berth_model::{Claim, Event, Pod, Volume, qualified_name};
 use serde_json::json;
 
-use crate::advice::Advice;
 use crate::attempts::Attempts;
 use crate::case::Case;
 use crate::grounds::{self, Grounds, Refusal, show};
@@ -37,6 +36,10 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             Ok(Some(target)) => release(case, node, Some(&target), &grounds, decision),
             Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &grounds, decision),
             Ok(None) => decision.say(&format!("would keep the node {shown}: releases are switched off")),
+            // Nothing can be made on a node that is gone, and only a claim without one lets an autoscaler help.
+            Err(_) if case.node(node).is_none() && case.settings.allows(Repair::Release) => {
+                release(case, node, None, &grounds, decision)
+            }
             Err(why) => redirect::refuse(case, &why, decision),
         },
     }
@@ -82,13 +85,13 @@ fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
     }
 }
 
-/// A claim that is being filled for a node that is gone would wait for ever.
+/// A claim that is being filled on a wrong node would wait for ever.
 fn advise_on_helper(case: &Case, node: &str, why: Refusal, decision: &mut Decision) -> Refusal {
     let is_unmade = |helper: &Claim| helper.spec.volume_name.is_empty() && helper.selected_node() == Some(node);
-    if case.node(node).is_some() || !helper::helper_of(case.cluster, case.claim).is_some_and(is_unmade) {
+    if !helper::helper_of(case.cluster, case.claim).is_some_and(is_unmade) {
         return why;
     }
-    grounds::refuse(case, &format!("it is gone, but {why}"), Advice::RecreateClaim, case.after_grace(), decision)
+    grounds::advise_recreating(case, node, why, decision)
 }
 
 /// The claim's history once the controller has ended its attempts in the present place.

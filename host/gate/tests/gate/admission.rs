@@ -69,6 +69,18 @@ fn a_restored_pod_loses_what_the_gate_added_and_nothing_else() {
 }
 
 #[test]
+fn a_restored_pod_that_the_webhook_missed_is_told_so_and_keeps_its_record() {
+    let gated_again = |source: &[&str]| {
+        let restored = World::new().lifted().unwrap().0;
+        let world = World::new().pod(restored).pod(json!({"spec": {"schedulingGates": [{"name": GATE}]}}));
+        world.source_at(&[term(&[is_in(ZONE, source)])]).says("an earlier gate")
+    };
+    gated_again(&["b"]).says("Err(Node(");
+    let world = gated_again(&["a", "b"]);
+    assert_eq!(admit(&world, world.lifted().unwrap().0)["spec"]["affinity"]["nodeAffinity"], Value::Null);
+}
+
+#[test]
 fn a_new_copy_gets_a_node_only_if_it_is_immediate_and_its_place_matters() {
     for (mode, patch, expected) in [
         ("Immediate", json!({}), json!("n3")),

@@ -1,10 +1,11 @@
 use berth_model::annotations::{NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
-use berth_model::{Claim, Node, Volume};
+use berth_model::{Claim, Node, StorageClass, Volume};
 use berth_runtime::{Options, Plugin};
 use serde_json::{Value, json};
 
 use crate::world::*;
 
+const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 const LEGACY: &str = "failure-domain.beta.kubernetes.io/zone";
 
 fn zones(names: &[&str]) -> Value {
@@ -111,4 +112,49 @@ fn a_claim_that_is_going_or_lacks_its_class_holds_the_pod() {
     World::new()
         .set::<Claim>("data", json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}))
         .says("being deleted");
+}
+
+/// 300 nodes that match a rule, for a pod with a claim that is not a copy.
+fn with_many_gold_nodes(claim: &str) -> World {
+    let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": claim}}]);
+    (0..300)
+        .map(|i| format!("gold{i}"))
+        .fold(selecting_gold().pod(json!({"spec": {"volumes": volumes}})), |world, name| {
+            world.node(&name, "a").set::<Node>(&name, annotated("tier", "gold"))
+        })
+}
+
+#[test]
+fn a_list_that_is_cut_keeps_the_only_node_that_the_pods_volume_allows() {
+    let tainted = json!({"spec": {"taints": [{"key": "not-ready", "effect": "NoSchedule"}]}});
+    let (full, cordoned) =
+        (json!({"status": {"allocatable": {"pods": "0"}}}), json!({"spec": {"unschedulable": true}}));
+    for (i, state) in [tainted, full, cordoned].iter().cycle().take(12).enumerate() {
+        let name = format!("gold{i}");
+        let world = with_many_gold_nodes("source").set::<Claim>("source", annotated(BIND_COMPLETED, "yes"));
+        let world = world.source_at(&[term(&[is_in(HOST, &[&name])])]).set::<Node>(&name, state.clone());
+        assert!(world.affinity().to_string().contains(&format!("{name:?}")), "{state}");
+    }
+}
+
+#[test]
+fn a_list_is_not_cut_before_an_immediate_claim_is_bound() {
+    let world = with_many_gold_nodes("logs").set::<StorageClass>("now", json!({"provisioner": "d"}));
+    world
+        .set::<Claim>("logs", json!({"spec": {"storageClassName": "now"}}))
+        .says("Err(Object(")
+        .says("unbound immediate");
+}
+
+#[test]
+fn a_term_that_can_take_one_place_takes_the_sources_before_a_free_volumes() {
+    let (on_n3, any_zone) = (is_in(HOST, &["n3"]), json!({"key": ZONE, "operator": "Exists"}));
+    let affinity = json!({"required": {"nodeSelectorTerms": [zones(&["a"])]}});
+    let spec = json!({"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "nodeAffinity": affinity});
+    World::new()
+        .source_at(&[term(std::slice::from_ref(&on_n3))])
+        .set::<Node>("n3", json!({"status": {"allocatable": {"pods": "0"}}}))
+        .set::<Volume>("free", json!({"spec": spec, "status": {"phase": "Available"}}))
+        .pod(requiring(&[term(std::slice::from_ref(&any_zone))]))
+        .requires(&[term(&[any_zone, on_n3])]);
 }

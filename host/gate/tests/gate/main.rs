@@ -3,4 +3,5 @@
 
 mod admission;
 mod affinity;
+mod agenda;
 mod world;

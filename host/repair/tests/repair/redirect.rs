@@ -58,3 +58,12 @@ fn with_no_node_to_go_to_nothing_changes_and_a_person_is_warned() {
         assert_eq!((world.selected(), &world.warnings), (Some("n1"), &vec!["RedirectRefused"]));
     }
 }
+
+#[test]
+fn a_node_that_is_gone_is_released_even_with_no_node_to_go_to() {
+    let world = outcome(|w| {
+        w.delete::<Node>("n1");
+        w.put::<Node>("n2", json!({"spec": {"unschedulable": true}}));
+    });
+    assert_eq!(world.selected(), None);
+}
