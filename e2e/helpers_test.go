@@ -74,7 +74,7 @@ func selecting(namespace, name, selector string) *corev1.Pod {
 }
 
 func preferring(pod *corev1.Pod, node *corev1.Node) *corev1.Pod {
-	term := testenv.LabelIn(testenv.TopologyKey, node.Name).NodeSelectorTerms[0]
+	term := testenv.LabelIn(corev1.LabelHostname, node.Name).NodeSelectorTerms[0]
 	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
 		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: term}},
 	}}

@@ -28,8 +28,8 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		f.WaitScheduled(pluginPod(f, "", ""))
 	}
 	// The scheduler tries twice more before the log is read.
-	saidOnce := func(f *testenv.Fixture, s *testenv.Scheduler, message, label string) {
-		f.Eventually("three tries", pluginMetricReaches(s, 3*4, "rest_client_requests_total", label))
+	saidOnce := func(f *testenv.Fixture, s *testenv.Scheduler, message, label string, resources float64) {
+		f.Eventually("three tries", pluginMetricReaches(s, 3*resources, "rest_client_requests_total", label))
 		said := 0
 		for line := range strings.Lines(s.Log()) {
 			if testenv.ContainsAll(line, message, `resource="volumesnapshots.`) == nil {
@@ -47,7 +47,7 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		pod, source := restoring(f)
 		f.WaitPending(pod, "VolumeSnapshot "+pod.Namespace+"/nightly")
 		othersSchedule(f)
-		saidOnce(f, s, "does not serve", `code="404"`)
+		saidOnce(f, s, "does not serve", `code="404"`, 13)
 
 		f.Must(f.InstallCRDs(t.Context()))
 		f.ReadySnapshot(source, "nightly")
@@ -64,7 +64,7 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		f.ReadySnapshot(source, "nightly")
 		f.WaitPending(pod, "needs list and watch on volumesnapshots.snapshot.storage.k8s.io")
 		othersSchedule(f)
-		saidOnce(f, s, "Cannot read", `code="403"`)
+		saidOnce(f, s, "Cannot read", `code="403"`, 4)
 
 		// The rights to ReferenceGrants and VolumeSnapshotClasses stay missing: this pod does not need them.
 		rule := testenv.Rule("snapshot.storage.k8s.io", "volumesnapshots volumesnapshotcontents", "list watch")

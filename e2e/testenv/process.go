@@ -203,9 +203,13 @@ func (p *Process) waitUntil(ctx context.Context, what string, check func(context
 	return nil
 }
 
-// Fetch gets a URL without credentials, trusting the Env's certificate. Any status but 200 is an error.
+// Fetch gets a URL, trusting the Env's certificate. Only the API server gets credentials. Any status but 200 is an error.
 func (e *Env) Fetch(ctx context.Context, url string) ([]byte, error) {
-	client, err := rest.HTTPClientFor(rest.AnonymousClientConfig(e.Config))
+	config := e.Config
+	if !strings.HasPrefix(url, config.Host+"/") {
+		config = rest.AnonymousClientConfig(config)
+	}
+	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}

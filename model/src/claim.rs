@@ -12,13 +12,18 @@ pub enum VolumeMode {
     Block,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a CSI provisioner copies. Any other data source is a populator's, which only the guest understands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum SourceKind {
+    #[serde(rename = "PersistentVolumeClaim")]
     Claim,
+    #[serde(rename = "VolumeSnapshot")]
     Snapshot,
 }
 
 impl SourceKind {
+    pub const ALL: [Self; 2] = [Self::Claim, Self::Snapshot];
+
     pub fn group(self) -> &'static str {
         match self {
             Self::Claim => "",
@@ -103,12 +108,15 @@ impl Claim {
         self.spec.data_source_ref.as_deref().or(self.spec.data_source.as_deref())
     }
 
+    /// Whether a populator fills it, and not the provisioner.
+    pub fn is_populated(&self) -> bool {
+        self.data_source().is_some() && self.source().is_none()
+    }
+
     /// The data source, if it is a claim or a snapshot.
     pub fn source(&self) -> Option<Source<'_>> {
         let DataSource { api_group, kind, name, .. } = self.data_source()?;
-        let kind = [SourceKind::Claim, SourceKind::Snapshot]
-            .into_iter()
-            .find(|known| known.group() == api_group && known.kind() == kind)?;
+        let kind = SourceKind::ALL.into_iter().find(|known| known.group() == api_group && known.kind() == kind)?;
         // The API server drops a namespace from `dataSource`.
         let elsewhere = self.spec.data_source_ref.as_ref().map(|source| &source.namespace);
         let namespace = elsewhere.filter(|namespace| !namespace.is_empty()).unwrap_or(&self.metadata.namespace);

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use berth::scheduler::cluster;
 use exports::berth::scheduler::hooks as wit;
 
-use crate::{Action, Assessment, Cluster, Config, EVENTS, Effect, Finding, Link, Node, Plan, RESOURCES};
+use crate::{Action, Assessment, Cluster, Config, Declared, Effect, Finding, Link, Node, Plan};
 
 wit_bindgen::generate!({ path: "../wit", world: "plugin" });
 export!(Berth);
@@ -28,17 +28,19 @@ impl wit::Guest for Berth {
     }
 
     fn resources() -> Vec<wit::ResourceType> {
-        let path = |field: &&str| field.split('.').map(String::from).collect();
-        let resources = RESOURCES.iter().map(|resource| wit::ResourceType {
-            name: resource.name.into(),
-            version: resource.version.into(),
-            kind: resource.kind.into(),
-            namespaced: resource.namespaced,
-            indexes: (resource.indexes.iter())
-                .map(|index| wit::Index { name: index.name.into(), fields: index.fields.iter().map(path).collect() })
-                .collect(),
-        });
-        resources.collect()
+        let path = |field: &str| field.split('.').map(String::from).collect();
+        let index = |(name, fields): (&str, Vec<&str>)| wit::Index {
+            name: name.into(),
+            fields: fields.into_iter().map(path).collect(),
+        };
+        let resource = |Declared { name, version, kind, namespaced, indexes }: Declared| wit::ResourceType {
+            name: name.into(),
+            version: version.into(),
+            kind: kind.into(),
+            namespaced,
+            indexes: indexes.into_iter().map(index).collect(),
+        };
+        CONFIG.with_borrow(|config| config.iter().flat_map(crate::resources).map(resource).collect())
     }
 
     fn events() -> Vec<wit::Event> {
@@ -46,7 +48,7 @@ impl wit::Guest for Berth {
             resource: resource.into(),
             actions: actions.iter().map(|&action| action.into()).collect(),
         };
-        EVENTS.map(event).into()
+        CONFIG.with_borrow(|config| config.iter().flat_map(crate::events).map(event).collect())
     }
 
     fn pods() -> Option<wit::Concerns> {
@@ -92,7 +94,7 @@ impl wit::Guest for Berth {
 
     fn explain(pod: Vec<u8>) -> Result<Vec<wit::Chain>, String> {
         let Assessment { pod, findings, .. } = assess(&pod)?;
-        let start = Link { kind: "Pod", namespace: pod.namespace, name: pod.name, note: String::new() };
+        let start = Link { kind: "Pod".into(), namespace: pod.namespace, name: pod.name, note: String::new() };
         findings.into_iter().map(|finding| chain(&start, finding)).collect()
     }
 }
@@ -140,7 +142,7 @@ fn chain(start: &Link, finding: Finding) -> Result<wit::Chain, String> {
         Effect::Ignored => wit::Effect::Ignored,
         Effect::Held => wit::Effect::Held,
     };
-    let link = |Link { kind, namespace, name, note }| wit::Link { kind: kind.into(), namespace, name, note };
+    let link = |Link { kind, namespace, name, note }| wit::Link { kind, namespace, name, note };
     let links = [start.clone()].into_iter().chain(finding.links).map(link).collect();
     Ok(wit::Chain { links, effect, place: finding.place, rule: finding.rule, advice: finding.advice, probe })
 }

@@ -1,7 +1,7 @@
 //! Which of a pod's claims count, and the nodes on which they failed.
 
 use berth_model::annotations::{REJECTED_NODES, parse_rejected_nodes};
-use berth_model::{Claim, Metadata, MountedClaim, StorageClass, first_few, qualified_name};
+use berth_model::{Claim, Metadata, MountedClaim, SourceKind, StorageClass, first_few};
 
 use crate::config::Mode;
 use crate::plan::Limit;
@@ -44,17 +44,17 @@ fn source_findings(
     config: &Config,
 ) -> Result<Vec<Finding>> {
     let Some(written) = claim.data_source() else { return Ok(Vec::new()) };
-    let left_alone = |why: String| {
-        let note = format!("filled from {} {}", written.kind, qualified_name(&written.namespace, &written.name));
-        Ok(vec![Finding::new(vec![Link::to(claim, note)], Effect::Ignored, why)])
-    };
-    let Some(source) = claim.source() else {
-        return left_alone("Berth follows only claims and snapshot.storage.k8s.io snapshots".into());
-    };
+    let left_alone =
+        |why: String| Ok(vec![Finding::new(vec![source::filled_from(claim, written)], Effect::Ignored, why)]);
     if !claim.is_delayed(class) {
         return left_alone(format!("class {} binds at once, before any node is chosen", class.metadata.name));
     }
-    let chosen = source::chosen_mode(claim, class, source.kind, reader, config);
+    let origin = match source::follow(claim, written, class, reader, config)? {
+        Err(finding) if !matches!(finding.effect, Effect::Held) => return Ok(vec![finding]),
+        origin => origin,
+    };
+    let copied = origin.as_ref().map_or(SourceKind::Snapshot, |origin| origin.copied);
+    let chosen = source::chosen_mode(claim, class, copied, reader, config);
     if let Some(chosen) = chosen.as_ref().filter(|chosen| chosen.mode == Mode::Ignored) {
         return left_alone(chosen.rule.clone());
     }
@@ -63,7 +63,14 @@ fn source_findings(
         Offer::Somewhere(free) => Some(free),
         Offer::Nowhere => None,
     };
-    let mut findings = source::findings(&Request { claim, class, source, chosen, unbound_of_pod }, reader, config)?;
+    let mut findings = match origin {
+        Ok(ref origin) => source::findings(
+            &Request { claim, class, source: origin.source(), origin, chosen, unbound_of_pod },
+            reader,
+            config,
+        )?,
+        Err(held) => vec![held],
+    };
     if let Some(free) = free {
         findings.iter_mut().for_each(|finding| excuse(finding, &free));
     }

@@ -8,6 +8,7 @@ use berth_model::{SourceKind, excerpt};
 use serde::Deserialize;
 
 use crate::drivers::DriverTable;
+use crate::rows::{Handle, Populator, Record};
 use crate::yaml;
 
 /// How strongly a source's place binds the pod, from weakest to strongest.
@@ -49,6 +50,9 @@ impl FromStr for Mode {
 #[serde(deny_unknown_fields, expecting = "a mapping")]
 struct Document {
     drivers: Option<BTreeMap<String, Modes>>,
+    populators: Option<Vec<Populator>>,
+    handles: Option<Vec<Handle>>,
+    records: Option<Vec<Record>>,
 }
 
 #[derive(Deserialize)]
@@ -61,12 +65,23 @@ struct Modes {
 pub struct Config {
     drivers: BTreeMap<String, Modes>,
     pub(crate) table: DriverTable,
+    /// In each of these, the operator's rows come before the built-in ones.
+    pub(crate) populators: Vec<Populator>,
+    pub(crate) handles: Vec<Handle>,
+    pub(crate) records: Vec<Record>,
 }
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, String> {
         let document: Document = yaml::parse(text).map_err(|fault| format!("bad configuration: {fault}"))?;
-        Ok(Self { drivers: document.drivers.unwrap_or_default(), table: DriverTable::built_in()? })
+        let built_in: Document = yaml::parse(include_str!("sources.yaml"))?;
+        Ok(Self {
+            drivers: document.drivers.unwrap_or_default(),
+            table: DriverTable::built_in()?,
+            populators: [document.populators, built_in.populators].into_iter().flatten().flatten().collect(),
+            handles: [document.handles, built_in.handles].into_iter().flatten().flatten().collect(),
+            records: [document.records, built_in.records].into_iter().flatten().flatten().collect(),
+        })
     }
 
     pub(crate) fn mode(&self, driver: &str, kind: SourceKind) -> Option<Mode> {
@@ -107,6 +122,12 @@ mod tests {
             ("\ndriver: {}", "unknown field `driver`"),
             ("drivers:\n  a: {clone: always}", "drivers.a.clone: unknown variant `always`"),
             ("drivers:\n  a: {cloning: ignored}", "drivers.a.cloning"),
+            ("populators: [{resource: Copy}]", "populators[0].resource: \"Copy\" is not a plural with its group"),
+            ("populators: [{source: 'spec..name'}]", "populators[0].source"),
+            ("populators: [{only: Pod}]", "populators[0].only"),
+            ("handles: [{driver: a}]", "handles[0]: missing field `separator`"),
+            ("records: [{scope: Global}]", "records[0].scope"),
+            ("records: [{version: example.com/v1}]", "records[0].version"),
         ] {
             let error = Config::parse(text).err().unwrap();
             assert!(error.contains(fault), "{error}");

@@ -8,6 +8,7 @@
 - {name: zfs.csi.openebs.io, traits: [node-local], clone: required, restore: required}
 - {name: local.csi.openebs.io, traits: [node-local], restore: required}
 - {name: rawfile.csi.openebs.io, traits: [node-local], clone: required, restore: required}
+- {name: lvm.hwameistor.io, traits: [node-local], clone: required, restore: required}
 - topologyKey: org.democratic-csi.topology/node
   traits: [node-local, inferred]
   clone: required

@@ -6,7 +6,7 @@ use crate::reader::Object;
 /// One object on the way from the pod to a conclusion.
 #[derive(Clone, Debug)]
 pub struct Link {
-    pub kind: &'static str,
+    pub kind: String,
     pub namespace: String,
     pub name: String,
     pub note: String,
@@ -18,7 +18,11 @@ impl Link {
     }
 
     pub(crate) fn named<T: Object>(namespace: &str, name: &str, note: impl Into<String>) -> Self {
-        Self { kind: T::RESOURCE.kind, namespace: namespace.into(), name: name.into(), note: note.into() }
+        Self::of_kind(T::RESOURCE.kind, namespace, name, note)
+    }
+
+    pub(crate) fn of_kind(kind: &str, namespace: &str, name: &str, note: impl Into<String>) -> Self {
+        Self { kind: kind.into(), namespace: namespace.into(), name: name.into(), note: note.into() }
     }
 }
 

@@ -15,13 +15,14 @@ mod finding;
 mod place;
 mod plan;
 mod reader;
+mod rows;
 mod source;
 mod supply;
 mod yaml;
 
 pub use assessment::{Assessment, assess};
 pub use config::Config;
-pub use declarations::{Action, EVENTS, RESOURCES};
+pub use declarations::{Action, Declared, events, resources};
 pub use finding::{Effect, Finding, Link};
 pub use plan::{Node, NodeKeys, Plan};
 pub use reader::Cluster;

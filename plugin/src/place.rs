@@ -16,7 +16,8 @@ pub const MAX_CANDIDATES: usize = 100;
 pub enum Place {
     /// Terms are ORed, and the requirements of each ANDed. Neither list is empty.
     Labels(Vec<Box<[Requirement]>>),
-    NodeName(String),
+    /// Not empty.
+    NodeNames(Vec<String>),
 }
 
 impl Place {
@@ -54,7 +55,7 @@ impl Place {
             Self::Labels(terms) => {
                 terms.iter().any(|term| term.iter().all(|wanted| wanted.accepts(value(&wanted.key))))
             }
-            Self::NodeName(name) => node.name == *name,
+            Self::NodeNames(names) => names.contains(&node.name),
         }
     }
 
@@ -62,13 +63,16 @@ impl Place {
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
         let terms = match self {
             Self::Labels(terms) => terms.as_slice(),
-            Self::NodeName(_) => &[],
+            Self::NodeNames(_) => &[],
         };
         terms.iter().flatten().flat_map(|requirement| with_alias(&requirement.key))
     }
 
     pub fn is_single_node(&self) -> bool {
-        let Self::Labels(terms) = self else { return true };
+        let terms = match self {
+            Self::Labels(terms) => terms,
+            Self::NodeNames(names) => return names.len() == 1,
+        };
         let mut nodes = terms.iter().map(|term| term.iter().find(|r| lists_nodes(r) && r.values.len() == 1));
         let first = nodes.next().flatten();
         first.is_some() && nodes.all(|node| node == first)
@@ -78,7 +82,7 @@ impl Place {
     pub fn candidates(&self, cluster: &dyn Cluster) -> Option<BTreeSet<String>> {
         let terms = match self {
             Self::Labels(terms) => terms,
-            Self::NodeName(name) => return Some([name.clone()].into()),
+            Self::NodeNames(names) => return Some(names.iter().cloned().collect()),
         };
         let mut names = BTreeSet::new();
         for term in terms {
@@ -110,7 +114,7 @@ impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Labels(terms) => formatter.write_str(&describe_terms(terms)),
-            Self::NodeName(name) => write!(formatter, "node {name}"),
+            Self::NodeNames(names) => write!(formatter, "node {}", berth_model::excerpt(&first_few(names, 4), 300)),
         }
     }
 }

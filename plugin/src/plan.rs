@@ -41,7 +41,7 @@ pub struct NodeKeys {
 
 impl NodeKeys {
     fn add(&mut self, place: &Place) {
-        self.name |= matches!(place, Place::NodeName(_));
+        self.name |= matches!(place, Place::NodeNames(_));
         self.labels.extend(place.label_keys().map(str::to_owned));
     }
 }

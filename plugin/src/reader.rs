@@ -4,6 +4,7 @@ use berth_model::{
     Claim, Metadata, ReferenceGrant, Snapshot, SnapshotClass, SnapshotContent, StorageClass, Volume, qualified_name,
 };
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::declarations::{CLAIMS, CLASSES, CONTENTS, GRANTS, Index, Resource, SNAPSHOT_CLASSES, SNAPSHOTS, VOLUMES};
 
@@ -85,6 +86,23 @@ impl<'a> Reader<'a> {
         Ok(found.into_iter().map(move |json| serde_json::from_slice(&json).map_err(unreadable)))
     }
 
+    /// An object whose shape only a row knows.
+    pub fn get_any(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Value>> {
+        self.cluster.get(resource, namespace, name)?.map(|json| decode_any(resource, &json)).transpose()
+    }
+
+    /// Sorted by namespace and name.
+    pub fn find_any(&self, resource: &str, index: &str, key: &str) -> Result<Vec<Value>> {
+        let mut found = self
+            .cluster
+            .find(resource, index, &[key])?
+            .iter()
+            .map(|json| decode_any(resource, json))
+            .collect::<Result<Vec<_>>>()?;
+        found.sort_by(|a, b| identity(a).cmp(&identity(b)));
+        Ok(found)
+    }
+
     /// An annotation's value. A bad one counts as absent and leaves a warning.
     pub fn annotation<O: Object, T, E: ToString>(
         &mut self,
@@ -102,6 +120,20 @@ impl<'a> Reader<'a> {
             self.warnings.push(warning);
         }
     }
+}
+
+fn decode_any(resource: &str, json: &[u8]) -> Result<Value> {
+    serde_json::from_slice(json).map_err(|error| format!("cannot read one of the {resource}: {error}"))
+}
+
+/// Empty for anything else.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// An object's namespace and name.
+pub fn identity(object: &Value) -> (&str, &str) {
+    (text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
 }
 
 /// Such as `VolumeSnapshot default/nightly`.

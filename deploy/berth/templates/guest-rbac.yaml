@@ -10,6 +10,12 @@ rules:
     resources: [volumesnapshotclasses, volumesnapshotcontents, volumesnapshots]
     verbs: [list, watch]
   - {apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list, watch]}
+  - {apiGroups: [cdi.kubevirt.io], resources: [cdis, storageprofiles, volumeclonesources], verbs: [list, watch]}
+  - {apiGroups: [volsync.backube], resources: [replicationdestinations], verbs: [list, watch]}
+  - {apiGroups: [topolvm.io], resources: [logicalvolumes], verbs: [list, watch]}
+  - {apiGroups: [zfs.openebs.io], resources: [zfssnapshots], verbs: [list, watch]}
+  - {apiGroups: [local.openebs.io], resources: [lvmsnapshots], verbs: [list, watch]}
+  - {apiGroups: [hwameistor.io], resources: [localvolumes, localvolumesnapshots], verbs: [list, watch]}
   {{- range .Values.guest.extraReads }}
   - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
   {{- end }}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_cluster::{Cluster, is_concerned};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, GATE, Pod};
-use berth_repair::{Settings, Timestamp, WithClaims};
+use berth_repair::{Overlay, Settings, Timestamp};
 use berth_runtime::{Plugin, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -94,7 +94,7 @@ impl NewPod {
         if claims.iter().filter_map(|claim| Claim::deserialize(claim).ok()).any(is_undecided) {
             return true;
         }
-        let ask = || plugin.pre_filter(shown.to_string().as_bytes(), Arc::new(WithClaims::new(cluster, claims)));
+        let ask = || plugin.pre_filter(shown.to_string().as_bytes(), Arc::new(Overlay::of_claims(cluster, claims)));
         // The failure policy is for the gate to apply.
         is_concerned(plugin, &self.pod) && !ask().is_ok_and(|attempt| *attempt.verdict() == Verdict::Skip)
     }

@@ -41,6 +41,8 @@ pub fn scrubbed(kind: &Kind, json: &str) -> Result<Value, Error> {
         }
     }
     remove(object.pointer_mut("/spec/flexVolume"), &["options"]);
+    // CDI's proxy URLs may hold a password.
+    remove(object.pointer_mut("/spec/config"), &["importProxy"]);
     remove(object.get_mut("status"), &STATUS_FIELDS);
     remove(object.pointer_mut("/metadata/annotations"), &MANIFEST_COPIES);
     remove(Some(&mut object), &["mountOptions"]);

@@ -48,9 +48,14 @@ impl Advice {
             Self::DeleteVolumeAndRelease => {
                 format!("Delete {volume} in the storage system. Once it is gone, release the claim: {command}")
             }
-            Self::RecreateClaim => "A populator never chooses again. Delete the claim, which holds no data yet, and \
-                 create it anew"
-                .into(),
+            Self::RecreateClaim => {
+                // CDI looks after a DataVolume's claim, and its helpers, only as a whole.
+                let owner = claim.metadata.owner_references.iter().find(|owner| owner.kind == "DataVolume");
+                let what = owner.map_or(format!("claim {name}"), |owner| format!("DataVolume {}", owner.name));
+                format!(
+                    "A populator never chooses again. Delete the {what}, which holds no data yet, with the pods that wait for it, and create it anew"
+                )
+            }
         }
     }
 }

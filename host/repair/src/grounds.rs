@@ -48,6 +48,10 @@ pub(crate) fn find(case: &Case, name: &str, decision: &mut Decision) -> Result<G
                 if time::after(since, PATIENCE) <= last { PATIENCE } else { failure::patience(case.provisioner()) };
             for_failure(case, node, &failure, time::after(since, patience), decision)
         }
+        // The provisioner reports a start for such a claim too, and then leaves it.
+        (Some(_), Progress::Unknown | Progress::Started { .. }) if case.claim.is_populated() => {
+            Err(advise_recreating(case, name, "a populator fills the claim".into(), decision))
+        }
         (Some(node), progress) => Err(leave_to_a_person(case, node, &attempts, progress, decision)),
     }
 }
@@ -185,6 +189,16 @@ fn leave_to_a_person(
         _ => case.after_grace(),
     };
     refuse(case, &why, advice, warn_at, decision)
+}
+
+/// Adds to why a populator's claim keeps its node, if that is a wrong one.
+pub(crate) fn advise_recreating(case: &Case, node: &str, why: Refusal, decision: &mut Decision) -> Refusal {
+    let fault = match case.node(node).map(|node| reach::ask(case, node, decision)) {
+        None => "it is gone".into(),
+        Some(Reach::No(place)) => format!("it cannot reach the source ({place})"),
+        Some(Reach::Yes | Reach::Unknown(_)) => return why,
+    };
+    refuse(case, &format!("{fault}, but {why}"), Advice::RecreateClaim, case.after_grace(), decision)
 }
 
 /// Warns from the time `at`. If the Warning is too long, the reason is cut, and never the advice.

@@ -41,7 +41,7 @@ pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
 pub use settings::{Repair, Settings};
-pub use view::WithClaims;
+pub use view::Overlay;
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(
@@ -54,7 +54,7 @@ pub fn decide(
 ) -> Decision {
     let mut decision = Decision::default();
     match subject {
-        Subject::Content { name } => remember::decide(cluster, settings, name, &mut decision),
+        Subject::Content { name } => remember::decide(cluster, plugin, settings, name, &mut decision),
         Subject::Claim { namespace, name } => {
             if let Some(claim) = cluster.get(namespace, name) {
                 case::Case::new(cluster, plugin, settings, memory, now, claim).decide(&mut decision);

@@ -1,7 +1,7 @@
 //! Pinned pods: does for a pod with `nodeName` what the scheduler would have done for its claims.
 
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, Pod, Snapshot, SourceKind, Volume, topology_allows};
+use berth_model::{Claim, Pod, Volume, topology_allows};
 use serde_json::json;
 
 use crate::case::Case;
@@ -82,7 +82,11 @@ fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decisi
         match step(sibling, node, &taken, decision) {
             Step::Reserve(volume) => taken.push(&volume.metadata.name),
             // It may be waiting for this very claim.
-            Step::Wait(_) if is_filled_from_own_pod(sibling) => {}
+            Step::Wait(_)
+                if !reach::is_held_beside(
+                    sibling,
+                    pinned_pods(case).flat_map(Pod::claims).map(|mounted| mounted.name),
+                ) => {}
             Step::Wait(why) | Step::Refuse(why) => {
                 return Some(format!("the pod also needs the claim {}, and {why}", sibling.claim.metadata.name));
             }
@@ -90,18 +94,6 @@ fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decisi
         }
     }
     None
-}
-
-fn is_filled_from_own_pod(case: &Case) -> bool {
-    let source = case.claim.source().filter(|source| source.namespace == case.claim.metadata.namespace);
-    let origin = source.and_then(|source| match source.kind {
-        SourceKind::Claim => Some(source.name),
-        SourceKind::Snapshot => {
-            let snapshot: &Snapshot = case.cluster.get(source.namespace, source.name)?;
-            Some(snapshot.spec.source.persistent_volume_claim_name.as_str())
-        }
-    });
-    pinned_pods(case).flat_map(Pod::claims).any(|mounted| Some(mounted.name.as_str()) == origin)
 }
 
 /// `taken` names the volumes that the pod's other claims get.

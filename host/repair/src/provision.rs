@@ -10,7 +10,7 @@ use crate::case::Case;
 use crate::{Decision, Repair, reach, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
-    let is_copy = case.claim.source().is_some() && case.class().is_some_and(|class| class.can_provision());
+    let is_copy = case.claim.data_source().is_some() && case.class().is_some_and(|class| class.can_provision());
     let waits =
         |pod: &Pod| pod.spec.node_name.is_empty() && pod.spec.scheduling_gates.is_empty() && case.settings.serves(pod);
     if !is_copy || !case.settings.allows(Repair::Provision) || !case.awaits_node() || !case.pods().all(waits) {

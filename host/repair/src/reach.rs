@@ -5,11 +5,11 @@ use std::sync::Arc;
 use berth_cluster::{Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
 use berth_model::{Claim, Metadata, Node, is_node_label};
-use berth_runtime::{Attempt, CallError, Verdict};
+use berth_runtime::{Attempt, CallError, Effect, Verdict};
 use serde_json::{Value, json};
 
 use crate::case::Case;
-use crate::{Decision, Repair, WithClaims};
+use crate::{Decision, Overlay, Repair};
 
 pub(crate) enum Reach {
     Yes,
@@ -65,13 +65,9 @@ pub(crate) fn nodes_in_reach<'a>(case: &Case<'a>, decision: &mut Decision) -> Op
     found
 }
 
-/// Asks about a pod that has nothing but the claim.
 fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
     let claim = &case.claim.metadata;
-    let pod = json!({
-        "metadata": {"namespace": claim.namespace, "name": "berth-probe"},
-        "spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim.name}}]},
-    });
+    let pod = pod_with(&claim.namespace, [claim.name.clone()]);
     // With a node selected and none rejected, only its source can rule a node out.
     let kept = claim.annotations.iter().filter(|(key, _)| *key != REJECTED_NODES);
     let annotations = kept.chain([(SELECTED_NODE, node.metadata.name.as_str())]).collect();
@@ -79,9 +75,29 @@ fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
     let mut shown =
         stored.map(|object| object.to_value()).filter(Value::is_object).unwrap_or_else(|| json!(case.claim));
     shown["metadata"] = json!(Metadata { annotations, ..claim.clone() });
-    let mut view = WithClaims::new(case.cluster, vec![shown]);
-    view.delays_binding = case.settings.allows(Repair::Redirect);
-    case.plugin.pre_filter(pod.to_string().as_bytes(), Arc::new(view))
+    let mut view = Overlay::of_claims(case.cluster, vec![shown]);
+    if case.settings.allows(Repair::Redirect) {
+        view = view.with_delayed(case.claim.class_name());
+    }
+    case.plugin.pre_filter(pod.as_bytes(), Arc::new(view))
+}
+
+/// Whether the guest holds the claim even in a pod that has these others, of which one may be its source.
+pub(crate) fn is_held_beside(case: &Case, claims: impl IntoIterator<Item = String>) -> bool {
+    let claim = &case.claim.metadata;
+    let chains = case.plugin.explain(pod_with(&claim.namespace, claims).as_bytes(), case.cluster.clone());
+    chains.map_or(true, |chains| {
+        chains
+            .iter()
+            .any(|chain| chain.effect == Effect::Held && chain.links.get(1).is_none_or(|link| link.name == claim.name))
+    })
+}
+
+/// A pod that has nothing but these claims.
+pub(crate) fn pod_with(namespace: &str, claims: impl IntoIterator<Item = String>) -> String {
+    let volume = |claim: String| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
+    let volumes: Vec<_> = claims.into_iter().map(volume).collect();
+    json!({"metadata": {"namespace": namespace, "name": "berth-probe"}, "spec": {"volumes": volumes}}).to_string()
 }
 
 fn judge(case: &Case, attempt: &Attempt, node: &Node) -> Result<Reach, CallError> {

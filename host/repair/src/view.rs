@@ -1,42 +1,49 @@
-//! The cluster as the guest would see it if some claims were otherwise.
+//! The cluster as the guest would see it if some objects were otherwise.
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Typed};
+use berth_cluster::{Cluster, Kind, Typed};
 use berth_model::{Claim, StorageClass};
 use berth_runtime::{Lookup, Unreadable};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-pub struct WithClaims {
+/// Its objects need not be in the cluster. No index finds them.
+pub struct Overlay {
     cluster: Arc<Cluster>,
-    claims: Vec<Value>,
-    /// The guest says where a copy can be made only for a class that waits for a node.
-    pub(crate) delays_binding: bool,
+    objects: Vec<(&'static Kind, Value)>,
 }
 
-impl WithClaims {
-    /// The claims need not be in the cluster.
-    pub fn new(cluster: &Arc<Cluster>, claims: Vec<Value>) -> Self {
-        Self { cluster: cluster.clone(), claims, delays_binding: false }
+impl Overlay {
+    pub fn of_claims(cluster: &Arc<Cluster>, claims: Vec<Value>) -> Self {
+        Self { cluster: cluster.clone(), objects: claims.into_iter().map(|claim| (Claim::KIND, claim)).collect() }
+    }
+
+    pub(crate) fn with<T: Typed>(mut self, object: Value) -> Self {
+        self.objects.push((T::KIND, object));
+        self
+    }
+
+    /// The guest says where a copy can be made only for a class that waits for a node.
+    pub(crate) fn with_delayed(self, class: &str) -> Self {
+        let stored = self.cluster.object(&StorageClass::KIND.resource, "", class).map(|class| class.to_value());
+        let Some(mut class) = stored.filter(Value::is_object) else { return self };
+        class["volumeBindingMode"] = "WaitForFirstConsumer".into();
+        self.with::<StorageClass>(class)
     }
 }
 
-impl Lookup for WithClaims {
+impl Lookup for Overlay {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-        let is_it = |claim: &&Value| claim["metadata"]["namespace"] == namespace && claim["metadata"]["name"] == name;
-        if let Some(claim) = self.claims.iter().find(is_it).filter(|_| resource == Claim::KIND.resource) {
-            return Ok(Some(claim.to_string().into()));
+        let shown = self.objects.iter().find(|(kind, object)| {
+            let metadata = &object["metadata"];
+            kind.resource == resource
+                && metadata["namespace"].as_str().unwrap_or_default() == namespace
+                && metadata["name"] == name
+        });
+        match shown {
+            Some((_, object)) => Ok(Some(object.to_string().into())),
+            None => Lookup::get(&*self.cluster, resource, namespace, name),
         }
-        let json = Lookup::get(&*self.cluster, resource, namespace, name)?;
-        if !self.delays_binding || resource != StorageClass::KIND.resource {
-            return Ok(json);
-        }
-        let delay = |json: Vec<u8>| {
-            let mut class: Map<String, Value> = serde_json::from_slice(&json)?;
-            class.insert("volumeBindingMode".into(), "WaitForFirstConsumer".into());
-            serde_json::to_vec(&class)
-        };
-        json.map(delay).transpose().map_err(|error| format!("cannot decode the class: {error}"))
     }
 
     fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {

@@ -3,11 +3,13 @@
 use berth_model::annotations::{SOURCE_AFFINITY, parse_source_affinity};
 use berth_model::{SnapshotContent, Volume};
 
+use super::record;
 use super::resolve::Resolution;
-use crate::Link;
 use crate::declarations::{BY_IMPORTED_HANDLE, BY_TAKEN_HANDLE, BY_VOLUME_HANDLE};
 use crate::place::Place;
 use crate::reader::{Reader, Result};
+use crate::rows::Data;
+use crate::{Config, Link};
 
 const MANAGED_BY: &str = "snapshot.storage.kubernetes.io/managed-by";
 
@@ -16,7 +18,7 @@ const MANAGED_BY: &str = "snapshot.storage.kubernetes.io/managed-by";
 pub enum Basis {
     /// The driver itself says where the snapshot can be restored.
     Declared,
-    /// The source volume's affinity, seen or recorded.
+    /// The source volume's affinity, seen or recorded, or the driver's own record.
     Volume,
     /// The node that took the snapshot. On zonal storage it is an arbitrary one.
     ManagedBy,
@@ -32,7 +34,14 @@ type Rule = fn(&SnapshotContent, &mut Reader) -> Result<Option<Evidence>>;
 /// What a content can show about itself, best first.
 const DIRECT_RULES: [Rule; 3] = [declared, recorded, source_volume];
 
-pub fn of_volume(volume: &Volume) -> Evidence {
+pub fn of_volume(volume: &Volume, reader: &mut Reader, config: &Config) -> Evidence {
+    let direct = by_affinity(volume);
+    let csi = volume.spec.csi.as_ref().filter(|_| !direct.has_place());
+    let recorded = csi.and_then(|csi| record::find(&csi.driver, Data::Volume, &csi.volume_handle, reader, config));
+    recorded.map_or(direct, |evidence| evidence.reached_from(Link::to(volume, "no node affinity")))
+}
+
+fn by_affinity(volume: &Volume) -> Evidence {
     let (note, resolution) = match volume.spec.node_affinity.required.as_ref().and_then(Place::of_selector) {
         Some(place) => ("its node affinity says where", Resolution::At(place, Basis::Volume)),
         None => ("no node affinity", Resolution::NoLimit("the source volume is not tied to any node")),
@@ -40,29 +49,56 @@ pub fn of_volume(volume: &Volume) -> Evidence {
     Evidence { links: vec![Link::to(volume, note)], resolution }
 }
 
-pub fn of_content(content: &SnapshotContent, reader: &mut Reader) -> Result<Evidence> {
+pub fn of_content(content: &SnapshotContent, reader: &mut Reader, config: &Config) -> Result<Evidence> {
+    let mut evidence = None;
     for rule in DIRECT_RULES {
-        if let Some(evidence) = rule(content, reader)? {
-            return Ok(evidence);
-        }
+        evidence = evidence.map_or_else(|| rule(content, reader), |found| Ok(Some(found)))?;
     }
-    let twins = twins_of(content, reader)?;
-    for rule in DIRECT_RULES.into_iter().chain([managed_by as Rule]) {
+    let twins = if evidence.is_none() { twins_of(content, reader)? } else { Vec::new() };
+    let by_twins = |rule: Rule, reader: &mut Reader| -> Result<Option<Evidence>> {
         for twin in &twins {
             if let Some(evidence) = rule(twin, reader)? {
                 let note = format!("shares snapshot handle {} with another content", content.snapshot_handle());
-                return Ok(evidence.reached_from(Link::to(content, note)));
+                return Ok(Some(evidence.reached_from(Link::to(content, note))));
             }
         }
+        Ok(None)
+    };
+    for rule in DIRECT_RULES {
+        evidence = evidence.map_or_else(|| by_twins(rule, reader), |found| Ok(Some(found)))?;
+    }
+    // A driver with records of its own may give its volumes no affinity, though they are on a node.
+    if evidence.as_ref().is_none_or(|found| !found.has_place() && record::has_any(&content.spec.driver, config)) {
+        evidence = by_handle(content, reader, config)?.or(evidence);
+    }
+    if let Some(evidence) = evidence.or(by_twins(managed_by, reader)?) {
+        return Ok(evidence);
     }
     let unknown =
         || Evidence { links: vec![Link::to(content, "no volume has its handle")], resolution: Resolution::Unknown };
     Ok(managed_by(content, reader)?.unwrap_or_else(unknown))
 }
 
+/// What the snapshot's handle tells, by itself or through the driver's records.
+fn by_handle(content: &SnapshotContent, reader: &mut Reader, config: &Config) -> Result<Option<Evidence>> {
+    let (driver, handle) = (&content.spec.driver, content.snapshot_handle());
+    let inner = record::split_handle(driver, handle, config).map(|(volume, _)| volume);
+    let volume = volume_with_handle(driver, inner.unwrap_or_default(), reader)?;
+    let evidence = (volume.as_ref().map(by_affinity).filter(Evidence::has_place))
+        .or_else(|| record::find(driver, Data::Snapshot, handle, reader, config))
+        .or_else(|| {
+            record::find(driver, Data::Volume, inner.unwrap_or(&content.spec.source.volume_handle), reader, config)
+        });
+    Ok(evidence.map(|evidence| evidence.reached_from(Link::to(content, format!("has snapshot handle {handle}")))))
+}
+
 impl Evidence {
     fn on(content: &SnapshotContent, note: String, place: Place, basis: Basis) -> Self {
         Self { links: vec![Link::to(content, note)], resolution: Resolution::At(place, basis) }
+    }
+
+    fn has_place(&self) -> bool {
+        matches!(self.resolution, Resolution::At(..))
     }
 
     fn reached_from(mut self, link: Link) -> Self {
@@ -85,19 +121,22 @@ fn recorded(content: &SnapshotContent, reader: &mut Reader) -> Result<Option<Evi
 /// By handle, never by the snapshot's source claim, whose name may have been reused.
 fn source_volume(content: &SnapshotContent, reader: &mut Reader) -> Result<Option<Evidence>> {
     let handle = &content.spec.source.volume_handle;
+    let link = Link::to(content, format!("taken of volume handle {handle}"));
+    Ok(volume_with_handle(&content.spec.driver, handle, reader)?.map(|volume| by_affinity(&volume).reached_from(link)))
+}
+
+fn volume_with_handle(driver: &str, handle: &str, reader: &Reader) -> Result<Option<Volume>> {
     if handle.is_empty() {
         return Ok(None);
     }
-    let volumes = reader.find::<Volume>(&BY_VOLUME_HANDLE, &[&content.spec.driver, handle])?;
-    let volume = volumes.iter().find(|volume| volume.spec.node_affinity.required.is_some()).or(volumes.first());
-    Ok(volume
-        .map(|volume| of_volume(volume).reached_from(Link::to(content, format!("taken of volume handle {handle}")))))
+    let volumes = reader.find::<Volume>(&BY_VOLUME_HANDLE, &[driver, handle])?;
+    Ok(volumes.into_iter().min_by_key(|volume| volume.spec.node_affinity.required.is_none()))
 }
 
 fn managed_by(content: &SnapshotContent, _: &mut Reader) -> Result<Option<Evidence>> {
     let node = content.metadata.labels.get(MANAGED_BY).filter(|node| !node.is_empty());
     let note = format!("its label {MANAGED_BY} says where");
-    Ok(node.map(|node| Evidence::on(content, note, Place::NodeName(node.into()), Basis::ManagedBy)))
+    Ok(node.map(|node| Evidence::on(content, note, Place::NodeNames(vec![node.into()]), Basis::ManagedBy)))
 }
 
 /// The other contents that stand for the same snapshot.

@@ -1,7 +1,10 @@
 //! Follows a claim to its data source, and turns where that is into a limit.
 
+mod cdi;
 mod evidence;
 mod mode;
+mod origin;
+mod record;
 mod resolve;
 
 use berth_model::annotations::{SOURCE_AFFINITY, SOURCE_TOPOLOGY};
@@ -9,6 +12,8 @@ use berth_model::{Claim, Labels, Source, SourceKind, StorageClass, qualified_nam
 
 use mode::Ruling;
 pub use mode::chosen_mode;
+use origin::Origin;
+pub use origin::{filled_from, follow};
 use resolve::Resolution;
 
 use crate::config::Mode;
@@ -25,6 +30,7 @@ pub struct Request<'a> {
     pub claim: &'a Claim,
     pub class: &'a StorageClass,
     pub source: Source<'a>,
+    pub origin: &'a Origin,
     /// The mode, if the user set one.
     pub chosen: Option<Ruling>,
     pub unbound_of_pod: &'a [Claim],
@@ -45,14 +51,18 @@ fn copy_noun(kind: SourceKind) -> &'static str {
 }
 
 pub fn findings(request: &Request, reader: &mut Reader, config: &Config) -> Result<Vec<Finding>> {
-    let Request { claim, class, source, .. } = request;
-    let note = format!("a {} in class {} ({})", copy_noun(source.kind), class.metadata.name, class.provisioner);
+    let Request { claim, class, origin, .. } = request;
+    let note = format!("a {} in class {} ({})", copy_noun(origin.copied), class.metadata.name, class.provisioner);
     let mut links = vec![Link::to(*claim, note)];
+    links.extend(origin.links.iter().cloned());
 
-    let located = match resolve::resolve(request, reader, &mut links)? {
+    let located = match resolve::resolve(request, reader, config, &mut links)? {
         Resolution::At(place, basis) => Some((place, basis)),
         Resolution::Unknown => None,
         Resolution::NoLimit(why) => return Ok(vec![Finding::new(links, Effect::Ignored, why)]),
+        Resolution::Wait { .. } if let Some(doubt) = &origin.doubt => {
+            return Ok(vec![Finding::new(links, Effect::Ignored, format!("{doubt}, so the source may not matter"))]);
+        }
         Resolution::Wait { problem, advice } => {
             let reason = format!("claim {} waits for its source: {problem}", claim.metadata.name);
             return Ok(vec![Finding::held(links, reason, advice)]);
@@ -62,7 +72,8 @@ pub fn findings(request: &Request, reader: &mut Reader, config: &Config) -> Resu
     let Some((place, basis)) = located else { return Ok(vec![unlocated(request, links, &parameters, config)]) };
 
     let ruling = mode::ruling(request, &place, basis, &parameters, config);
-    let boundary = mode::boundary(request, &place, config).filter(|_| ruling.mode == Mode::Preferred);
+    let boundary =
+        mode::boundary(request, &place, config).filter(|_| ruling.mode == Mode::Preferred && origin.doubt.is_none());
     let boundary =
         boundary.map(|(wider, rule)| limit(request, links.clone(), wider, Ruling { mode: Mode::Required, rule }));
     Ok([limit(request, links, place, ruling)].into_iter().chain(boundary).collect())

@@ -39,11 +39,12 @@ pub fn chosen_mode(
 /// The parameters that the driver table goes by. Few drivers need a snapshot's class, and without it they rule nothing
 /// out, so a class that cannot be read is only a warning.
 pub fn parameters(request: &Request, reader: &mut Reader, config: &Config) -> Result<Labels> {
-    let Request { source, class, .. } = request;
-    if source.kind == SourceKind::Claim {
+    let Request { source, class, origin, .. } = request;
+    if origin.copied == SourceKind::Claim {
         return Ok(class.parameters.clone());
     }
     if request.chosen.is_some()
+        || source.kind == SourceKind::Claim
         || !config.table.find(&class.provisioner, None).is_some_and(Driver::reads_snapshot_class)
     {
         return Ok(Labels::default());
@@ -74,20 +75,27 @@ pub fn boundary(request: &Request, place: &Place, config: &Config) -> Option<(Pl
 /// Whether it would change nothing to learn the source's place.
 pub fn ignores_any_place(request: &Request, parameters: &Labels, config: &Config) -> bool {
     let row = config.table.find(&request.class.provisioner, None);
-    let mode = row.and_then(|row| row.mode(request.source.kind, parameters));
+    let mode = row.and_then(|row| row.mode(request.origin.copied, parameters));
     request.chosen.is_none() && matches!(mode, Some((Mode::Ignored, _)))
 }
 
 pub fn ruling(request: &Request, place: &Place, basis: Basis, parameters: &Labels, config: &Config) -> Ruling {
-    let ruled = |mode, rule: &str| Ruling { mode, rule: rule.into() };
-    if let Some(chosen) = &request.chosen {
-        return chosen.clone();
+    match (request.chosen.clone(), by_driver(request, place, basis, parameters, config), &request.origin.doubt) {
+        (Some(chosen), ..) => chosen,
+        (None, Ruling { mode: Mode::Required, .. }, Some(doubt)) => {
+            Ruling { mode: Mode::Preferred, rule: format!("{doubt}, so the data may go over the network") }
+        }
+        (None, ruling, _) => ruling,
     }
+}
+
+fn by_driver(request: &Request, place: &Place, basis: Basis, parameters: &Labels, config: &Config) -> Ruling {
+    let ruled = |mode, rule: &str| Ruling { mode, rule: rule.into() };
     if basis == Basis::Declared {
         return ruled(Mode::Required, "a content's own nodeAffinity binds for every driver");
     }
 
-    let (driver, kind) = (&request.class.provisioner, request.source.kind);
+    let (driver, kind) = (&request.class.provisioner, request.origin.copied);
     let row = config.table.find(driver, Some(place));
     let from_table = row.and_then(|row| {
         let (mode, parameter) = row.mode(kind, parameters)?;

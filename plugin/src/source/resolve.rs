@@ -6,10 +6,10 @@ use berth_model::{
 
 use super::Request;
 use super::evidence::{self, Basis};
-use crate::Link;
 use crate::declarations::BY_NAMESPACE;
 use crate::place::Place;
 use crate::reader::{Object, Reader, Result, describe};
+use crate::{Config, Link};
 
 pub enum Resolution {
     Wait {
@@ -25,10 +25,10 @@ pub enum Resolution {
 const MADE_WITH_THE_POD: &str = "the source gets its volume only once this pod is placed, so waiting would deadlock";
 
 /// Adds each object that it reads to `links`.
-pub fn resolve(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+pub fn resolve(request: &Request, reader: &mut Reader, config: &Config, links: &mut Vec<Link>) -> Result<Resolution> {
     let (source, namespace) = (request.source, &request.claim.metadata.namespace);
     // Checked first, so that the answer reveals nothing about a source that is not granted.
-    if source.namespace != namespace {
+    if source.namespace != namespace && !request.claim.is_populated() {
         let grants = reader.find::<ReferenceGrant>(&BY_NAMESPACE, &[source.namespace])?;
         let Some(grant) = grants.iter().find(|grant| grant.allows(namespace, source)) else {
             let wanted = format!("claims in {namespace} use {}", request.source_name());
@@ -40,12 +40,12 @@ pub fn resolve(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) ->
         links.push(Link::to(grant, format!("lets claims in {namespace} use the source")));
     }
     match source.kind {
-        SourceKind::Claim => resolve_clone(request, reader, links),
-        SourceKind::Snapshot => resolve_restore(request, reader, links),
+        SourceKind::Claim => resolve_clone(request, reader, config, links),
+        SourceKind::Snapshot => resolve_restore(request, reader, config, links),
     }
 }
 
-fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+fn resolve_clone(request: &Request, reader: &mut Reader, config: &Config, links: &mut Vec<Link>) -> Result<Resolution> {
     let (namespace, name) = (request.source.namespace, request.source.name);
     let Some(claim) = reader.get::<Claim>(namespace, name)? else {
         return Ok(missing::<Claim>(namespace, name, links));
@@ -77,12 +77,17 @@ fn resolve_clone(request: &Request, reader: &Reader, links: &mut Vec<Link>) -> R
         links.push(Link::to(&volume, "of another driver"));
         return Ok(other_driver(request, driver.unwrap_or("no CSI driver")));
     }
-    let evidence = evidence::of_volume(&volume);
+    let evidence = evidence::of_volume(&volume, reader, config);
     links.extend(evidence.links);
     Ok(evidence.resolution)
 }
 
-fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>) -> Result<Resolution> {
+fn resolve_restore(
+    request: &Request,
+    reader: &mut Reader,
+    config: &Config,
+    links: &mut Vec<Link>,
+) -> Result<Resolution> {
     let (namespace, name) = (request.source.namespace, request.source.name);
     let Some(snapshot) = reader.get::<Snapshot>(namespace, name)? else {
         return Ok(missing::<Snapshot>(namespace, name, links));
@@ -131,7 +136,7 @@ fn resolve_restore(request: &Request, reader: &mut Reader, links: &mut Vec<Link>
         links.push(Link::to(&content, "of another driver"));
         return Ok(other_driver(request, &content.spec.driver));
     }
-    let evidence = evidence::of_content(&content, reader)?;
+    let evidence = evidence::of_content(&content, reader, config)?;
     links.extend(evidence.links);
     Ok(evidence.resolution)
 }

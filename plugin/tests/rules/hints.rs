@@ -24,7 +24,7 @@ fn apply(world: &World, (id, patch): &Edit) -> World {
 }
 
 /// Asks as a host would. `seen` is what look-ups show by then, which may be past `after`.
-fn wakes(attempt: &Attempt, id: Id, before: &World, after: &World, seen: &World) -> bool {
+pub fn wakes(attempt: &Attempt, id: Id, before: &World, after: &World, seen: &World) -> bool {
     let (old, new, plugin) = (before.object(id), after.object(id), &seen.plugin);
     if id.0 != "Node" {
         let Some(change) = after.cluster.describe_change(old.as_deref(), new.as_deref()) else { return false };

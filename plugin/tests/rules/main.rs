@@ -7,5 +7,7 @@ mod free_volumes;
 mod hints;
 mod location;
 mod modes;
+mod populators;
+mod records;
 mod waiting;
 mod world;

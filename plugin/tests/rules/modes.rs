@@ -75,10 +75,8 @@ fn a_snapshots_class_can_keep_it_in_one_place() {
 
 #[test]
 fn a_restore_goes_on_without_the_right_to_read_snapshot_classes() {
-    let mut world = World::restoring("ebs.csi.aws.com").set(CONTENT, json!({"spec": {"volumeSnapshotClassName": "c"}}));
-    std::sync::Arc::make_mut(&mut world.cluster)
-        .set_unreadable("volumesnapshotclasses.snapshot.storage.k8s.io", Some("forbidden".into()));
-    world.gives(IGNORED).warns("forbidden");
+    let world = World::restoring("ebs.csi.aws.com").set(CONTENT, json!({"spec": {"volumeSnapshotClassName": "c"}}));
+    world.forbidding("volumesnapshotclasses.snapshot.storage.k8s.io").gives(IGNORED).warns("forbidden");
 }
 
 #[test]

@@ -116,7 +116,17 @@ impl World {
     }
 
     pub fn configured(self, config: &str) -> Self {
-        Self { plugin: load(config), ..self }
+        let plugin = load(config);
+        let mut cluster = Cluster::new(plugin.resources());
+        for kind in self.cluster.kinds() {
+            self.cluster.objects(&kind.resource).for_each(|object| drop(cluster.insert(object.clone())));
+        }
+        Self { plugin, cluster: cluster.into() }
+    }
+
+    pub fn forbidding(mut self, resource: &str) -> Self {
+        Arc::make_mut(&mut self.cluster).set_unreadable(resource, Some("forbidden".into()));
+        self
     }
 
     /// Merges `patch` into the object, which it creates if need be. Nulls stay, as Go writes them.

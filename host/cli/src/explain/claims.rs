@@ -37,11 +37,10 @@ pub fn check_readable(cluster: &Cluster, pod: &Pod) -> Result<(), Unreadable> {
 
 pub fn notes(cluster: &Cluster, harness: &Harness, pod: &Pod, has_plugin: bool) -> Vec<String> {
     let notes = unbound(cluster, pod).flat_map(|claim| {
-        let unseen_source = claim.source().filter(|_| !has_plugin).map(|source| {
+        let unseen_source = claim.data_source().filter(|_| !has_plugin).map(|source| {
             format!(
                 "is filled from {} {}, and the stock scheduler does not look where that is",
-                source.kind.kind(),
-                source.name
+                source.kind, source.name
             )
         });
         let about = [

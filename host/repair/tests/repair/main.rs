@@ -4,6 +4,7 @@
 mod agenda;
 mod failures;
 mod pin;
+mod populated;
 mod provision;
 mod redirect;
 mod reject;

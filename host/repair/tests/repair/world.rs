@@ -172,6 +172,12 @@ impl World {
         })
     }
 
+    /// As [`Self::put`], for a kind that only the guest knows.
+    pub fn put_kind(&mut self, kind: &str, name: &str, patch: Value) {
+        let kind = self.cluster.kinds().iter().find(|known| known.name == kind).unwrap().clone();
+        self.merge(&kind, name, &patch);
+    }
+
     fn merge(&mut self, kind: &Kind, name: &str, patch: &Value) {
         let before = self.cluster.object(&kind.resource, namespace(kind), name).cloned();
         let metadata = json!({

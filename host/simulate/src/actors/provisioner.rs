@@ -94,7 +94,7 @@ impl<'a> Provisioner<'a> {
             self.timers.set(key.clone(), *until);
             return Ok(());
         }
-        let source = source_of(&claim);
+        let source = source_of(&world.cluster, &claim);
         let node = claim.selected_node().map(str::to_owned).or_else(|| self.node_near(world, source.as_ref()?));
 
         let fault = self.fault_for(key, node.as_deref(), world.now);

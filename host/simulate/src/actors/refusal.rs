@@ -12,7 +12,9 @@ pub(crate) fn of(world: &World, claim: &Claim, source: &Key) -> Option<String> {
         || world.get::<Snapshot>(source).is_some_and(|snapshot| snapshot.status.ready_to_use);
     let is_deleted = world.object(source).is_some_and(|object| object.metadata().is_being_deleted());
     let provisioner = world.cluster.class_of(claim).map(|class| &class.provisioner);
-    if !is_ready {
+    if claim.is_populated() {
+        None
+    } else if !is_ready {
         Some(format!("{source} is missing or not ready"))
     } else if is_deleted && !finalizers(world, source).has(RESTORE_FINALIZER) {
         Some(format!("{source} is being deleted"))

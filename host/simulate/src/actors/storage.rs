@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Object, Typed};
-use berth_model::{Claim, Node, Snapshot, SourceKind, Volume};
+use berth_model::{Claim, Node, Snapshot, Volume};
 
 use crate::scenario::format::Nodes;
 use crate::world::{Change, Key, World};
@@ -17,11 +17,11 @@ pub(crate) struct Storage<'a> {
     origins: HashMap<Key, Arc<Object>>,
 }
 
-/// The claim or snapshot that a claim is to be copied from.
-pub(crate) fn source_of(claim: &Claim) -> Option<Key> {
-    let source = claim.source()?;
-    let kind = if source.kind == SourceKind::Claim { Claim::KIND } else { Snapshot::KIND };
-    Some(Key::new(kind, source.namespace, source.name))
+/// What a claim is to be filled from: a claim, a snapshot, or a populator's object of a kind that the guest reads.
+pub(crate) fn source_of(cluster: &Cluster, claim: &Claim) -> Option<Key> {
+    let source = claim.data_source()?;
+    let kind = cluster.kinds().iter().find(|kind| kind.group() == source.api_group && kind.name == source.kind)?;
+    Some(Key::new(kind, claim.source().map_or(&claim.metadata.namespace, |source| source.namespace), &source.name))
 }
 
 impl<'a> Storage<'a> {
@@ -30,8 +30,10 @@ impl<'a> Storage<'a> {
         for (source, nodes) in &scenario.document.provisioner.data {
             let fault = |cause| Error::at(&scenario.file, nodes.referenced.line(), cause);
             let key = Key::parse(cluster, source).map_err(fault)?;
-            if ![Claim::KIND, Snapshot::KIND].contains(&&key.kind) {
-                return Err(fault(format!("{key} is no source; expected pvc/NAME or snapshot/NAME")));
+            if !key.kind.namespaced || key.kind.group().is_empty() && key.kind != *Claim::KIND {
+                return Err(fault(format!(
+                    "{key} is no source; expected pvc/NAME, snapshot/NAME or a populator's object"
+                )));
             }
             stated.insert(key, &nodes.value);
         }

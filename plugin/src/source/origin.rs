@@ -1,0 +1,121 @@
+//! What a claim is a copy of: its own data source, or what its populator names.
+
+use berth_model::{Claim, DataSource, Source, SourceKind, StorageClass, excerpt, qualified_name};
+use serde_json::Value;
+
+use super::cdi;
+use crate::reader::{Reader, Result, text};
+use crate::rows::Populator;
+use crate::{Config, Effect, Finding, Link};
+
+pub struct Origin {
+    kind: SourceKind,
+    namespace: String,
+    name: String,
+    /// What the driver is asked to copy. A populator may take a snapshot of a claim, and restore that.
+    pub copied: SourceKind,
+    /// The steps between the claim and its source. Empty if there is no populator.
+    pub links: Vec<Link>,
+    /// Why the data may go over the network after all.
+    pub doubt: Option<String>,
+}
+
+/// Why there is none to go by.
+pub enum Dead {
+    /// With the reason why no node is ruled out.
+    End(String),
+    /// The populator is waiting for this.
+    Wait(String),
+}
+
+impl Origin {
+    fn new(Source { kind, namespace, name }: Source) -> Self {
+        Self { kind, namespace: namespace.into(), name: name.into(), copied: kind, links: Vec::new(), doubt: None }
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        Source { kind: self.kind, namespace: &self.namespace, name: &self.name }
+    }
+}
+
+/// The origin, or else all that there is to say about the claim.
+pub fn follow(
+    claim: &Claim,
+    written: &DataSource,
+    class: &StorageClass,
+    reader: &mut Reader,
+    config: &Config,
+) -> Result<std::result::Result<Origin, Finding>> {
+    if let Some(source) = claim.source() {
+        return Ok(Ok(Origin::new(source)));
+    }
+    let mut links = Vec::new();
+    let origin = match config.populators.iter().find(|row| row.fills_from(written)) {
+        Some(row) => through(row, claim, written, class, reader, &mut links)?,
+        None => Err(Dead::End(format!("no row of populators is for a {}", excerpt(&written.kind, 100)))),
+    };
+    Ok(match origin {
+        Ok(origin) => Ok(Origin { links, ..origin }),
+        Err(dead) => {
+            links.insert(0, filled_from(claim, written));
+            Err(match dead {
+                Dead::End(why) => Finding::new(links, Effect::Ignored, why),
+                Dead::Wait(what) => {
+                    let reason = format!("claim {} waits for its source: {what}", claim.metadata.name);
+                    Finding::held(
+                        links,
+                        reason,
+                        "The pod is tried again when it does. If that takes long, see its status.",
+                    )
+                }
+            })
+        }
+    })
+}
+
+pub fn filled_from(claim: &Claim, written: &DataSource) -> Link {
+    Link::to(claim, format!("filled from {} {}", written.kind, qualified_name(&written.namespace, &written.name)))
+}
+
+fn through(
+    row: &Populator,
+    claim: &Claim,
+    written: &DataSource,
+    class: &StorageClass,
+    reader: &mut Reader,
+    links: &mut Vec<Link>,
+) -> Result<std::result::Result<Origin, Dead>> {
+    let (own, is_cdi) = (claim.metadata.namespace.as_str(), row.resource.0 == cdi::CLONE_SOURCES);
+    let named = Some(written.namespace.as_str()).filter(|namespace| !namespace.is_empty()).unwrap_or(own);
+    let namespace = cdi::source_namespace(claim).filter(|_| is_cdi).unwrap_or(named);
+    let described = format!("{} {}", row.kind.0, excerpt(&qualified_name(namespace, &written.name), 200));
+    let end = |why: String| Ok(Err(Dead::End(format!("{described} {why}, so no node is ruled out"))));
+
+    let object = match reader.get_any(&row.resource.0, namespace, &written.name) {
+        Ok(object) => object,
+        Err(why) => {
+            reader.warn(&row.resource.0, "the populator's objects", &why);
+            return end("cannot be read".into());
+        }
+    };
+    // One answer for both, so that a claim cannot be made to tell what another namespace holds.
+    let is_for_claim = |object: &Value| namespace == own || is_cdi && cdi::was_made_for(object, claim);
+    let Some(object) = object.filter(is_for_claim) else {
+        return end(if namespace == own { "is missing" } else { "is missing or was not made for this claim" }.into());
+    };
+
+    let reference = row.source.of(&object);
+    let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
+    let note =
+        if name.is_empty() { "names no source yet".into() } else { format!("its {} names the source", row.source.0) };
+    links.push(Link::of_kind(&row.kind.0, namespace, &written.name, note));
+    if name.is_empty() {
+        return Ok(Err(Dead::Wait(format!("{described} has no {} yet", row.source.0))));
+    }
+    let is_followed = |known: &SourceKind| known.kind() == kind && row.only.is_none_or(|only| only == *known);
+    let Some(kind) = SourceKind::ALL.into_iter().find(is_followed) else {
+        return end(format!("names a {}, which it does not have the driver copy", excerpt(kind, 100)));
+    };
+    let origin = Origin::new(Source { kind, namespace, name });
+    if is_cdi { cdi::apply_strategy(origin, claim, class, reader, links) } else { Ok(Ok(origin)) }
+}
