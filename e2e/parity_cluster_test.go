@@ -39,6 +39,7 @@ func newRandomCluster(seed int) *randomCluster {
 	for range 5 {
 		c.addPendingPod()
 	}
+	c.addRelations()
 	return c
 }
 

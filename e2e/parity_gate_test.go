@@ -23,7 +23,9 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 		if err := f.Env.Delete(ctx, pod); err != nil {
 			return err
 		}
-		pod.ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Annotations: pod.Annotations}
+		pod.ObjectMeta = metav1.ObjectMeta{
+			Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Annotations: pod.Annotations,
+		}
 		pod.Status = corev1.PodStatus{}
 		return f.Env.Create(ctx, testenv.Gated(pod))
 	}))

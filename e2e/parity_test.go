@@ -200,6 +200,14 @@ var parityReasons = []string{
 	"recently failed to provision",
 	"waits for its source",
 	"no ReferenceGrant",
+	"didn't have free ports",
+	"ReadWriteOncePod access mode",
+	"exceed max volume count",
+	"topology spread constraints]",
+	"(missing required label)",
+	"didn't match pod affinity rules",
+	"didn't match pod anti-affinity rules",
+	"existing pods anti-affinity rules",
 }
 
 func (v variety) addVerdict(pod parityVerdict) {

@@ -29,6 +29,39 @@ fields! {
         pub storage_capacity: bool,
     }
 
+    pub struct CsiNode {
+        pub metadata: Metadata,
+        pub spec: CsiNodeSpec,
+    }
+
+    pub struct CsiNodeSpec {
+        pub drivers: Box<[CsiNodeDriver]>,
+    }
+
+    pub struct CsiNodeDriver {
+        pub name: String,
+        pub allocatable: VolumeLimit,
+    }
+
+    pub struct VolumeLimit {
+        pub count: Option<i32>,
+    }
+
+    pub struct VolumeAttachment {
+        pub metadata: Metadata,
+        pub spec: AttachmentSpec,
+    }
+
+    pub struct AttachmentSpec {
+        pub attacher: String,
+        pub node_name: String,
+        pub source: AttachmentSource,
+    }
+
+    pub struct AttachmentSource {
+        pub persistent_volume_name: String,
+    }
+
     pub struct StorageCapacity {
         pub metadata: Metadata,
         pub storage_class_name: String,

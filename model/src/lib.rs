@@ -16,6 +16,7 @@ mod pod;
 mod quantity;
 mod selector;
 mod snapshot;
+mod syntax;
 mod text;
 mod volume;
 
@@ -29,5 +30,6 @@ pub use pod::*;
 pub use quantity::*;
 pub use selector::*;
 pub use snapshot::*;
+pub use syntax::*;
 pub use text::*;
 pub use volume::*;

@@ -20,6 +20,10 @@ fields! {
         pub metadata: Finalizers,
     }
 
+    pub struct Namespace {
+        pub metadata: Metadata,
+    }
+
     pub struct Finalizers {
         pub finalizers: Box<[String]>,
     }
@@ -44,6 +48,25 @@ impl Metadata {
         self.deletion_timestamp.is_some()
     }
 
+    /// Such an object needs no defaults, and its controllers have had their turn. Any other is a manifest.
+    pub fn is_from_server(&self) -> bool {
+        is_from_server(&self.uid, &self.resource_version)
+    }
+
+    /// The kind and name of its controller, and of the one above that as far as names tell.
+    pub fn controllers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.owner_references.iter().filter(|owner| owner.controller).flat_map(|owner| {
+            let above = owner.name.rsplit_once('-').and_then(|(name, suffix)| match owner.kind.as_str() {
+                "ReplicaSet" if self.labels.get("pod-template-hash").is_none_or(|hash| hash == suffix) => {
+                    Some(("Deployment", name))
+                }
+                "Job" if suffix.parse::<u64>().is_ok() => Some(("CronJob", name)),
+                _ => None,
+            });
+            [(&*owner.kind, &*owner.name)].into_iter().chain(above)
+        })
+    }
+
     /// Whether `owner`, an object of this kind, is the controlling owner.
     pub fn is_controlled_by(&self, kind: &str, owner: &Metadata) -> bool {
         self.owner_references.iter().any(|reference| {
@@ -66,6 +89,11 @@ impl ObjectReference {
     pub fn names(&self, object: &Metadata) -> bool {
         self.namespace == object.namespace && self.name == object.name && same_uid(&self.uid, &object.uid)
     }
+}
+
+/// See [`Metadata::is_from_server`].
+pub fn is_from_server(uid: &str, resource_version: &str) -> bool {
+    !uid.is_empty() && !resource_version.is_empty()
 }
 
 /// References and manifests may leave the UID out; then the name decides.

@@ -1,6 +1,10 @@
 //! Nodes.
 
+use std::fmt;
+
 use crate::{Metadata, Quantities};
+
+pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
 fields! {
     pub struct Node {
@@ -32,7 +36,19 @@ fields! {
     }
 }
 
+impl fmt::Display for Taint {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { key, value, effect } = self;
+        write!(formatter, "{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })
+    }
+}
+
 impl Node {
+    /// Whether the control plane has lost touch with it.
+    pub fn is_unreachable(&self) -> bool {
+        self.spec.taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT)
+    }
+
     /// The API server defaults `allocatable` to `capacity`.
     pub fn allocatable(&self) -> &Quantities {
         let NodeStatus { capacity, allocatable, .. } = &self.status;

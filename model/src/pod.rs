@@ -1,6 +1,6 @@
 //! Pods.
 
-use crate::{Labels, Metadata, NodeSelector, NodeSelectorTerm, Quantities};
+use crate::{LabelSelector, Labels, Metadata, NodeSelector, NodeSelectorTerm, Quantities};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// The scheduling gate that the controller lifts.
@@ -27,8 +27,9 @@ fields! {
         pub resources: Resources,
         pub volumes: Box<[PodVolume]>,
         pub scheduling_gates: Box<[Named]>,
-        pub topology_spread_constraints: Box<[Present]>,
+        pub topology_spread_constraints: Box<[SpreadConstraint]>,
         pub resource_claims: Box<[Present]>,
+        pub scheduling_group: Option<Present>,
     }
 
     pub struct PodStatus {
@@ -50,9 +51,29 @@ fields! {
 
     pub struct PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-        pub required: Box<[Present]>,
+        pub required: Box<[PodAffinityTerm]>,
         #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
         pub preferred: Box<[Present]>,
+    }
+
+    pub struct PodAffinityTerm {
+        pub label_selector: Option<LabelSelector>,
+        pub match_label_keys: Box<[String]>,
+        pub mismatch_label_keys: Box<[String]>,
+        pub namespaces: Box<[String]>,
+        pub namespace_selector: Option<Box<LabelSelector>>,
+        pub topology_key: String,
+    }
+
+    pub struct SpreadConstraint {
+        pub max_skew: i32,
+        pub topology_key: String,
+        pub when_unsatisfiable: Box<str>,
+        pub label_selector: Option<LabelSelector>,
+        pub match_label_keys: Box<[String]>,
+        pub min_domains: i32,
+        pub node_affinity_policy: Box<str>,
+        pub node_taints_policy: Box<str>,
     }
 
     pub struct PreferredTerm {
@@ -75,6 +96,9 @@ fields! {
 
     pub struct ContainerPort {
         pub host_port: i32,
+        #[serde(rename = "hostIP")]
+        pub host_ip: Box<str>,
+        pub protocol: Box<str>,
     }
 
     pub struct Resources {
@@ -147,6 +171,10 @@ impl Pod {
     /// Whether a scheduler still has to place it.
     pub fn is_pending(&self) -> bool {
         self.spec.node_name.is_empty() && !self.is_finished() && !self.metadata.is_being_deleted()
+    }
+
+    pub fn required_anti_affinity(&self) -> &[PodAffinityTerm] {
+        self.spec.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
     }
 
     pub fn has_gate(&self) -> bool {

@@ -29,6 +29,10 @@ pub struct Quantity {
 pub struct QuantityError(String);
 
 impl Quantity {
+    pub fn from_millis(millis: i128) -> Self {
+        Self { nanos: millis.saturating_mul(NANOS_PER_UNIT / 1000) }
+    }
+
     /// Whole units, rounded up.
     pub fn units(self) -> i64 {
         self.rounded_up_to(NANOS_PER_UNIT)

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Labels, first_few};
+use crate::{Labels, describe_terms, first_few};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Operator {
@@ -104,6 +104,22 @@ impl LabelSelector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+    }
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let parts: Vec<_> = labels.chain(self.match_expressions.iter().map(Requirement::to_string)).collect();
+        formatter.write_str(&first_few(&parts, 5))
+    }
+}
+
+impl fmt::Display for NodeSelector {
+    /// Its label expressions alone, as they count for a volume.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let terms: Vec<_> = self.node_selector_terms.iter().map(|term| &term.match_expressions).collect();
+        formatter.write_str(&describe_terms(&terms))
     }
 }
 

@@ -43,6 +43,7 @@ fields! {
         pub driver: String,
         pub volume_snapshot_class_name: String,
         pub source: ContentSource,
+        pub source_volume_mode: String,
         pub volume_snapshot_ref: ObjectReference,
         pub node_affinity: Box<[TopologyTerm]>,
     }

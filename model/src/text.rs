@@ -35,6 +35,17 @@ pub fn first_few(items: &[impl AsRef<str>], limit: usize) -> String {
     }
 }
 
+/// ORed terms of ANDed parts, cut short where there are many.
+pub fn describe_terms<T: ToString>(terms: &[impl AsRef<[T]>]) -> String {
+    const SHOWN: usize = 4;
+    let describe = |term: &[T]| first_few(&term.iter().map(T::to_string).collect::<Vec<_>>(), SHOWN);
+    let mut parts: Vec<String> = terms.iter().take(SHOWN).map(|term| describe(term.as_ref())).collect();
+    if terms.len() > SHOWN {
+        parts.push(format!("{} more", terms.len() - SHOWN));
+    }
+    excerpt(&parts.join(" or "), 300)
+}
+
 pub fn is_unprintable(character: char) -> bool {
     character.is_control()
         || matches!(

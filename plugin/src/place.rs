@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use berth_model::{NodeSelector, Operator, Requirement, TopologyTerm, first_few, is_node_label, label_alias};
+use berth_model::{
+    NodeSelector, Operator, Requirement, TopologyTerm, describe_terms, first_few, is_node_label, label_alias,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Node;
@@ -117,15 +119,4 @@ impl fmt::Display for Place {
             Self::NodeNames(names) => write!(formatter, "node {}", berth_model::excerpt(&first_few(names, 4), 300)),
         }
     }
-}
-
-/// ORed terms of ANDed parts, cut short where there are many.
-pub fn describe_terms<T: ToString>(terms: &[impl AsRef<[T]>]) -> String {
-    const SHOWN: usize = 4;
-    let describe = |term: &[T]| first_few(&term.iter().map(T::to_string).collect::<Vec<_>>(), SHOWN);
-    let mut parts: Vec<String> = terms.iter().take(SHOWN).map(|term| describe(term.as_ref())).collect();
-    if terms.len() > SHOWN {
-        parts.push(format!("{} more", terms.len() - SHOWN));
-    }
-    berth_model::excerpt(&parts.join(" or "), 300)
 }

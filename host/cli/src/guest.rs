@@ -1,5 +1,6 @@
 //! The flags that choose a guest, and loading it.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -40,21 +41,31 @@ impl RegistryArgs {
 
 impl GuestArgs {
     pub fn load(&self) -> Result<Plugin> {
-        let config = self.plugin_config.as_deref();
-        let Some(reference) = self.plugin.as_deref() else { return load(None, EMBEDDED, config) };
+        load(self.plugin.as_deref(), &self.component()?, self.plugin_config.as_deref())
+    }
+
+    /// With this text in place of `--plugin-config`.
+    pub fn load_with(&self, config: &str) -> Result<Plugin> {
+        Ok(Plugin::load(&self.component()?, options(config.into()))?)
+    }
+
+    fn component(&self) -> Result<Cow<'static, [u8]>> {
+        let Some(reference) = self.plugin.as_deref() else { return Ok(EMBEDDED.into()) };
         let options = berth_source::Options { sha256: self.plugin_sha256.clone(), ..self.registry.options() };
-        load(Some(reference), &berth_source::fetch(reference, &options)?, config)
+        Ok(berth_source::fetch(reference, &options)?.into())
     }
 }
 
 /// Loads a component that came from `reference`, or is the embedded one.
 pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
     let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
-    Plugin::load(component, Options { config, cache_dir: default_cache_dir(), ..Options::default() }).with_context(
-        || {
-            let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
-            let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
-            format!("cannot load {guest}{with}")
-        },
-    )
+    Plugin::load(component, options(config)).with_context(|| {
+        let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
+        let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
+        format!("cannot load {guest}{with}")
+    })
+}
+
+fn options(config: String) -> Options {
+    Options { config, cache_dir: default_cache_dir(), ..Options::default() }
 }

@@ -1,11 +1,14 @@
 //! The `berth` command.
 
+mod audit;
 mod cluster;
 mod controller;
 mod explain;
 mod guest;
+mod input;
 mod inspect;
 mod output;
+mod page;
 mod pull;
 mod push;
 mod simulate;
@@ -19,7 +22,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// A pod cannot be placed, or an expectation failed.
+/// A pod or claim is stuck, data is out of reach, or an expectation failed.
 const EXIT_UNMET: u8 = 1;
 const EXIT_ERROR: u8 = 2;
 
@@ -28,7 +31,7 @@ const EXIT_ERROR: u8 = 2;
 #[command(
     name = "berth",
     version,
-    after_help = "Exit status: 0 all is well; 1 a pod cannot be placed or an expectation failed; 2 any error."
+    after_help = "Exit status: 0 all is well; 1 something is stuck or out of reach, or an expectation failed; 2 any error."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -40,8 +43,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say where each pending pod can go, and why
+    /// Say where each pending pod can go, and why a pod or claim is stuck
     Explain(explain::Args),
+    /// Say which snapshots can be restored, and what would be lost with a node or zone
+    Audit(audit::Args),
     /// Play scenarios through the scheduling queue in virtual time
     Simulate(simulate::Args),
     /// Repair stuck claims in a cluster, and place gated pods
@@ -69,6 +74,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Explain(args) => explain::run(args),
+        Command::Audit(args) => audit::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Controller(args) => controller::run(*args),
         Command::Ungate(args) => ungate::run(args),

@@ -37,7 +37,15 @@ impl Format {
 
 /// Writes to standard output. A reader that has gone, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
-    let mut stdout = anstream::stdout().lock();
+    write(anstream::stdout().lock(), text)
+}
+
+/// As [`print`], and much faster for text that has no styles to take out.
+pub fn print_plain(text: &str) -> Result<()> {
+    write(io::stdout().lock(), text)
+}
+
+fn write(mut stdout: impl Write, text: &str) -> Result<()> {
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
@@ -53,16 +61,27 @@ pub fn print_yaml(value: &impl Serialize) -> Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
-    // JSON escapes ASCII's controls only. The rest can occur nowhere but inside its strings.
-    let mut json = String::new();
-    for character in serde_json::to_string_pretty(value)?.chars() {
+    Ok(escaped(serde_json::to_string_pretty(value)?) + "\n")
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    Ok(escaped(serde_json::to_string(value)?))
+}
+
+/// JSON escapes ASCII's controls only. The rest can occur nowhere but inside its strings.
+fn escaped(json: String) -> String {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json;
+    }
+    let mut escaped = String::new();
+    for character in json.chars() {
         if character >= '\x7f' && is_unprintable(character) {
-            json += &format!("\\u{:04x}", u32::from(character));
+            escaped += &format!("\\u{:04x}", u32::from(character));
         } else {
-            json.push(character);
+            escaped.push(character);
         }
     }
-    Ok(json + "\n")
+    escaped
 }
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {

@@ -2,40 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::example::{EXAMPLE, explain, node, object, plain_claim, pod, restored_claim};
 use crate::support::{Run, berth, run, run_with_input, test_guest};
-
-const EXAMPLE: &str = "testdata/examples/restore.yaml";
-
-/// Explains the example, with objects that are added to it or replace its own.
-fn explain(args: &[&str], objects: &[Value]) -> Run {
-    let stream: String = objects.iter().map(Value::to_string).collect();
-    run_with_input(berth(["explain", "-f", EXAMPLE, "-f", "-"]).args(args), stream)
-}
-
-fn object(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-fn node(name: &str, spec: Value) -> Value {
-    let mut node = object("Node", name, spec);
-    node["metadata"]["labels"] = json!({"topology.hostpath.csi/node": name});
-    node["status"] = json!({"allocatable": {"cpu": 4, "pods": 110}});
-    node
-}
-
-fn pod(name: &str, claim: &str, mut spec: Value) -> Value {
-    spec["containers"] = json!([{"name": "main", "image": "main"}]);
-    spec["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
-    object("Pod", name, spec)
-}
-
-fn plain_claim(name: &str) -> Value {
-    object(
-        "PersistentVolumeClaim",
-        name,
-        json!({"storageClassName": "local", "resources": {"requests": {"storage": "1Gi"}}}),
-    )
-}
 
 #[test]
 fn json_holds_the_contract_and_the_evidence() {
@@ -94,7 +62,7 @@ fn a_pinned_pods_claim_is_said_never_to_be_provisioned() {
     let mut objects = [plain_claim("scratch"), pod("pinned", "scratch", json!({"nodeName": "n3"}))];
     explain(&[], &objects).exits(1).says("claim scratch will never be provisioned").says("The controller would");
     objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n1"});
-    explain(&[], &objects).exits(1).says("its selected node is n1");
+    explain(&[], &objects).exits(1).says("the node \"n1\" is already selected");
     objects[0]["metadata"]["annotations"] = json!({"volume.kubernetes.io/selected-node": "n3"});
     explain(&[], &objects).exits(0).says("is on n3 already");
 }
@@ -109,28 +77,19 @@ fn the_controller_is_quoted_once_on_each_claim_that_is_asked_for() {
         assert!(report["claims"].as_array().unwrap().iter().map(|claim| &claim["name"]).eq(expected), "{report}");
         let yaml = explain(&[args, &["-o", "yaml"]].concat(), &objects).stdout;
         assert_eq!(serde_saphyr::from_str::<Value>(&yaml).unwrap(), report);
-        assert_eq!(explain(args, &objects).stdout.matches("- Claim default/").count(), expected.len());
+        assert_eq!(explain(args, &objects).stdout.matches("The controller would").count(), expected.len());
     }
-    explain(&[], &objects).says("on other claims\n    - Claim default/unused");
+    explain(&[], &objects).says("Claim default/unused is stuck\n  it is tied to the node gone");
 }
 
 #[test]
 fn a_pinned_pod_that_no_controller_can_help_is_told_to_move() {
     for (claim, node, why) in
-        [("db-restored", "n1", "it needs topology.hostpath.csi/node=n2"), ("db-restored", "n9", "n9 does not exist")]
+        [("db-restored", "n1", "n1 cannot reach its source"), ("db-restored", "n9", "n9 does not exist")]
     {
         explain(&[], &[pod("db", claim, json!({"nodeName": node}))]).exits(1).says(why).says("Recreate the pod");
     }
     explain(&[], &[pod("db", "absent", json!({"nodeName": "n1"}))]).exits(1).says("claim absent does not exist");
-}
-
-fn restored_claim(annotations: Value, size: &str) -> Value {
-    let mut claim = plain_claim("db-restored");
-    claim["metadata"]["annotations"] = annotations;
-    claim["spec"]["resources"]["requests"]["storage"] = size.into();
-    claim["spec"]["dataSource"] =
-        json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "nightly"});
-    claim
 }
 
 #[test]
@@ -144,13 +103,16 @@ fn a_claim_smaller_than_its_snapshot_is_pointed_out() {
     let status = json!({"readyToUse": true, "boundVolumeSnapshotContentName": "nightly-7f3", "restoreSize": "50Gi"});
     let snapshot = json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot",
                           "metadata": {"name": "nightly"}, "status": status});
-    explain(&[], &[restored_claim(json!({}), "20Gi"), snapshot]).says("asks for 20Gi, but its source needs 50Gi");
+    explain(&[], &[restored_claim(json!({}), "20Gi"), snapshot])
+        .exits(1)
+        .says("asks for 20Gi, but its source needs 50Gi");
 }
 
 #[test]
 fn what_is_not_modelled_is_said() {
-    let spread = json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]});
-    explain(&[], &[pod("db", "db-restored", spread)]).exits(0).says("Not modelled").says("spread");
+    let gang = json!({"schedulingGroup": {"podGroupName": "gang"}});
+    let answer = explain(&[], &[pod("db", "db-restored", gang)]).exits(0).says("Not modelled").says("schedulingGroup");
+    assert_eq!(answer.stderr, "");
 }
 
 #[test]

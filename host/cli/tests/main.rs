@@ -1,9 +1,14 @@
 //! Tests of the `berth` command, in one binary because linking is slow.
 #![cfg(test)]
 
+mod audit;
+mod example;
 mod explain;
+mod files;
 mod input;
 mod manual;
 mod registry;
 mod simulate;
+mod stuck;
+mod subjects;
 mod support;

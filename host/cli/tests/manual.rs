@@ -36,7 +36,7 @@ fn the_readmes_commands_print_what_it_shows() {
 #[test]
 fn the_command_reference_is_current() {
     let mut reference = String::from("# Commands\n\nThis is what `--help` prints.\n");
-    for verb in ["", "explain", "simulate", "controller", "ungate", "push", "pull", "inspect", "completions"] {
+    for verb in ["", "explain", "audit", "simulate", "controller", "ungate", "push", "pull", "inspect", "completions"] {
         let help = run(&mut berth(verb.split_whitespace().chain(["-h"]))).exits(0).stdout;
         reference += &format!("\n## {}\n\n```text\n{help}```\n", format!("berth {verb}").trim_end());
     }

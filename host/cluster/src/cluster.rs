@@ -1,9 +1,12 @@
 //! The store. Everything it lists is sorted by namespace and name.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
-use berth_model::{Claim, Event, Metadata, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
+use berth_model::{
+    Claim, Event, Metadata, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
+};
 use berth_runtime::{ResourceType, Unreadable};
 
 use crate::index::{Indexes, Query};
@@ -20,6 +23,8 @@ pub struct Cluster {
     objects: ByName<ByName<ByName<Arc<Object>>>>,
     pub(crate) indexes: Indexes,
     unreadable: ByName<Unreadable>,
+    /// Of the unreadable resources, those of which one namespace has been read.
+    read_in: ByName<String>,
 }
 
 impl Cluster {
@@ -31,8 +36,16 @@ impl Cluster {
                 kinds.push(resource.into());
             }
         }
-        let (objects, unreadable) = Default::default();
-        Self { kinds, declared: declared.to_vec(), objects, indexes: Indexes::default(), unreadable }
+        let (objects, indexes, unreadable, read_in) = Default::default();
+        Self { kinds, declared: declared.to_vec(), objects, indexes, unreadable, read_in }
+    }
+
+    /// Leaves out the kinds that only serve the filters on other pods, unless the guest declares them.
+    #[must_use]
+    pub fn without_pod_filters(mut self) -> Self {
+        let is_declared = |kind: &Kind| self.declared.iter().any(|resource| resource.name == kind.resource);
+        self.kinds.retain(|kind| !kind.is_for_pod_filters() || is_declared(kind));
+        self
     }
 
     /// The kinds that it keeps: those that hosts understand, and those that the guest declares.
@@ -73,12 +86,25 @@ impl Cluster {
         };
     }
 
+    /// Excepts one namespace of an unreadable resource.
+    pub fn set_readable_in(&mut self, resource: &str, namespace: &str) {
+        self.read_in.insert(resource.into(), namespace.into());
+    }
+
     pub fn is_all_readable(&self) -> bool {
         self.unreadable.is_empty()
     }
 
     pub fn check_readable(&self, resource: &str) -> Result<(), Unreadable> {
         self.unreadable.get(resource).cloned().map_or(Ok(()), Err)
+    }
+
+    /// For a question about this namespace alone.
+    pub fn check_readable_in(&self, resource: &str, namespace: &str) -> Result<(), Unreadable> {
+        match self.read_in.get(resource) {
+            Some(read) if read == namespace => Ok(()),
+            _ => self.check_readable(resource),
+        }
     }
 
     pub fn object(&self, resource: &str, namespace: &str, name: &str) -> Option<&Arc<Object>> {
@@ -98,6 +124,20 @@ impl Cluster {
         self.objects(&T::KIND.resource).filter_map(|object| object.as_typed())
     }
 
+    pub fn all_in<'a, T: Typed>(&'a self, namespace: &str) -> impl Iterator<Item = &'a T> + use<'a, T> {
+        let names = self.objects.get(&*T::KIND.resource).and_then(|namespaces| namespaces.get(namespace));
+        names.into_iter().flat_map(BTreeMap::values).filter_map(|object| object.as_typed())
+    }
+
+    /// The next in order after this name, which need not exist. It lets a walk go on after the cluster has changed.
+    pub fn after<T: Typed>(&self, namespace: &str, name: &str) -> Option<&T> {
+        let mut namespaces = self.objects.get(&*T::KIND.resource)?.range::<str, _>((Included(namespace), Unbounded));
+        let next = namespaces.find_map(|(other, names)| {
+            names.range::<str, _>((if **other == *namespace { Excluded(name) } else { Unbounded }, Unbounded)).next()
+        });
+        next?.1.as_typed()
+    }
+
     pub fn class_of(&self, claim: &Claim) -> Option<&StorageClass> {
         self.get("", claim.class_name())
     }
@@ -108,8 +148,12 @@ impl Cluster {
     }
 
     /// The pods on nodes that have required anti-affinity.
-    pub fn averse_pods(&self) -> impl Iterator<Item = &Object> {
-        self.indexes.find(&Query::AversePods).map(AsRef::as_ref)
+    pub fn averse_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.query(&Query::AversePods)
+    }
+
+    pub fn attachments_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a VolumeAttachment> + use<'a> {
+        self.query(&Query::AttachmentsOnNode(node))
     }
 
     /// Finished pods included.

@@ -8,7 +8,7 @@ use crate::{Cluster, Object};
 
 impl Lookup for Cluster {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-        self.check_readable(resource)?;
+        self.check_readable_in(resource, namespace)?;
         Ok(self.object(resource, namespace, name).map(|object| object.json().into()))
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, Volume};
+use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, Volume, VolumeAttachment};
 use berth_runtime::{Index, ResourceType};
 
 use crate::Object;
@@ -25,6 +25,7 @@ pub(crate) enum Query<'a> {
     ClaimWithUid(&'a str),
     UnboundClaimsOfClass(&'a str),
     CapacitiesOfClass(&'a str),
+    AttachmentsOnNode(&'a str),
     EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
     Declared { resource: &'a str, index: &'a str, key: &'a [String] },
 }
@@ -73,8 +74,7 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         if !pod.spec.node_name.is_empty() {
             visit(Query::PodsOnNode(&pod.spec.node_name));
         }
-        if pod.is_on_a_node() && pod.spec.affinity.as_ref().is_some_and(|to| !to.pod_anti_affinity.required.is_empty())
-        {
+        if pod.is_on_a_node() && !pod.required_anti_affinity().is_empty() {
             visit(Query::AversePods);
         }
         for claim in pod.claims() {
@@ -101,6 +101,8 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         }
     } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {
         visit(Query::CapacitiesOfClass(&capacity.storage_class_name));
+    } else if let Some(VolumeAttachment { spec, .. }) = object.as_typed() {
+        visit(Query::AttachmentsOnNode(&spec.node_name));
     } else if let Some(Event { involved_object: about, .. }) = object.as_typed() {
         visit(Query::EventsAbout { kind: &about.kind, namespace: &about.namespace, name: &about.name });
     }

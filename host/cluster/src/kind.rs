@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use berth_model::{
-    Claim, CsiDriver, Event, Metadata, Node, Pod, ReferenceGrant, Snapshot, SnapshotContent, StorageCapacity,
-    StorageClass, Volume,
+    Claim, CsiDriver, CsiNode, Event, Metadata, Namespace, Node, Pod, ReferenceGrant, Snapshot, SnapshotContent,
+    StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
 use berth_runtime::ResourceType;
 use serde::de::DeserializeOwned;
@@ -33,6 +33,11 @@ impl Kind {
 
     pub fn api_version(&self) -> String {
         berth_model::qualified_name(self.group(), &self.version)
+    }
+
+    /// Whether only the filters that look at other pods read it. The controller runs none of them.
+    pub fn is_for_pod_filters(&self) -> bool {
+        [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND].contains(&self)
     }
 
     /// Whether an object with these two fields is of this kind, in any version.
@@ -128,4 +133,7 @@ kinds! {
     Snapshot: "VolumeSnapshot", "volumesnapshots.snapshot.storage.k8s.io", "v1", true;
     SnapshotContent: "VolumeSnapshotContent", "volumesnapshotcontents.snapshot.storage.k8s.io", "v1", false;
     ReferenceGrant: "ReferenceGrant", "referencegrants.gateway.networking.k8s.io", "v1beta1", true;
+    CsiNode: "CSINode", "csinodes.storage.k8s.io", "v1", false;
+    VolumeAttachment: "VolumeAttachment", "volumeattachments.storage.k8s.io", "v1", false;
+    Namespace: "Namespace", "namespaces", "v1", false;
 }

@@ -14,3 +14,4 @@ pub use cluster::Cluster;
 pub use guest::{is_concerned, node_actions, project};
 pub use kind::{Kind, Typed};
 pub use object::{Object, ObjectError};
+pub use source::Mismatch;

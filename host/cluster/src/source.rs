@@ -1,26 +1,53 @@
 //! Compares a clone or a restore with its source.
 
-use berth_model::{Claim, Snapshot, SourceKind};
+use berth_model::{Claim, Quantity, Snapshot, SnapshotContent, SourceKind};
 
-use crate::Cluster;
+use crate::{Cluster, Typed};
+
+/// On a VolumeSnapshotContent.
+const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
+
+/// Why provisioners refuse a copy on every node.
+pub struct Mismatch {
+    /// Worded to follow the claim's name.
+    pub fault: String,
+    /// What the claim would need.
+    pub wanted: String,
+}
 
 impl Cluster {
-    /// Why provisioners refuse this copy on every node, worded to follow the claim's name.
     /// A claim that states no size is not held to its source's.
-    pub fn mismatch_with_source(&self, claim: &Claim) -> Option<String> {
-        let source = claim.source()?;
-        let (size, mode) = match source.kind {
-            SourceKind::Snapshot => (self.get::<Snapshot>(source.namespace, source.name)?.status.restore_size?, None),
-            SourceKind::Claim => {
-                let origin = self.get::<Claim>(source.namespace, source.name)?;
-                (origin.requested_size(), Some(origin.spec.volume_mode))
-            }
-        };
-        let wanted_mode = claim.spec.volume_mode;
-        if let Some(mode) = mode.filter(|mode| *mode != wanted_mode) {
-            return Some(format!("has volumeMode {wanted_mode:?}, but its source has {mode:?}"));
+    pub fn mismatch_with_source(&self, claim: &Claim) -> Option<Mismatch> {
+        let (size, mode) = self.size_and_mode_of_source(claim)?;
+        let wanted_mode = format!("{:?}", claim.spec.volume_mode);
+        if let Some(mode) = mode.filter(|mode| !mode.is_empty() && *mode != wanted_mode) {
+            let fault = format!("has volumeMode {wanted_mode}, but its source has {mode}");
+            return Some(Mismatch { fault, wanted: format!("volumeMode: {mode}") });
         }
-        let wanted_size = claim.spec.resources.requests.value("storage").filter(|wanted| **wanted < size)?;
-        Some(format!("asks for {wanted_size}, but its source needs {size}"))
+        let asked = claim.spec.resources.requests.value("storage").filter(|asked| **asked < size)?;
+        let fault = format!("asks for {asked}, but its source needs {size}");
+        Some(Mismatch { fault, wanted: format!("a request of at least {size}") })
+    }
+
+    fn size_and_mode_of_source(&self, claim: &Claim) -> Option<(Quantity, Option<String>)> {
+        let source = claim.source()?;
+        match source.kind {
+            SourceKind::Snapshot => {
+                let status = &self.get::<Snapshot>(source.namespace, source.name)?.status;
+                let content = self.get::<SnapshotContent>("", &status.bound_volume_snapshot_content_name);
+                let strict =
+                    content.filter(|content| content.metadata.annotations.get(ALLOW_MODE_CHANGE) != Some("true"));
+                Some((
+                    status.restore_size.unwrap_or_default(),
+                    strict.map(|content| content.spec.source_volume_mode.clone()),
+                ))
+            }
+            SourceKind::Claim => {
+                // The controller keeps only the JSON of a bound claim whole.
+                let json = self.object(&Claim::KIND.resource, source.namespace, source.name)?.json();
+                let origin: Claim = serde_json::from_str(json).ok()?;
+                Some((origin.requested_size(), Some(format!("{:?}", origin.spec.volume_mode))))
+            }
+        }
     }
 }

@@ -1,21 +1,12 @@
 //! Leader election by Lease. Only elapsed time on this machine counts, so clocks need not agree.
 
-use std::borrow::Cow;
 use std::time::Duration;
 
-use berth_cluster::Kind;
-use berth_live::{Api, Error};
+use berth_live::{Api, Error, Installed, LEASE};
 use berth_repair::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
-
-const LEASE: &Kind = &Kind {
-    resource: Cow::Borrowed("leases.coordination.k8s.io"),
-    version: Cow::Borrowed("v1"),
-    name: Cow::Borrowed("Lease"),
-    namespaced: true,
-};
 
 #[derive(Clone, Debug)]
 pub struct Election {
@@ -49,6 +40,7 @@ pub(crate) struct Elector {
     name: String,
     duration: Duration,
     identity: String,
+    installed: Installed,
     until: watch::Sender<Instant>,
 }
 
@@ -56,10 +48,15 @@ pub(crate) struct Elector {
 type Observed = (Value, Instant);
 
 impl Elector {
-    pub(crate) fn new(api: &Api, Election { namespace, name, duration }: Election, identity: String) -> Self {
+    pub(crate) fn new(
+        api: &Api,
+        Election { namespace, name, duration }: Election,
+        identity: String,
+        installed: Installed,
+    ) -> Self {
         let namespace = namespace.unwrap_or_else(|| api.default_namespace().into());
         let api = api.with_timeout((duration / 3).min(Duration::from_secs(5)));
-        Self { api, namespace, name, duration, identity, until: watch::Sender::new(Instant::now()) }
+        Self { api, namespace, name, duration, identity, installed, until: watch::Sender::new(Instant::now()) }
     }
 
     pub(crate) fn leadership(&self) -> Leadership {
@@ -132,10 +129,12 @@ impl Elector {
         let is_renewal = holder == self.identity;
         let transitions =
             spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add((!is_renewal).into()));
+        let mut metadata = if lease.is_null() { json!({"name": self.name}) } else { lease["metadata"].clone() };
+        self.installed.publish(&self.identity, &mut metadata);
         let renewed = json!({
             "apiVersion": LEASE.api_version(),
             "kind": LEASE.name,
-            "metadata": if lease.is_null() { json!({"name": self.name}) } else { lease["metadata"].clone() },
+            "metadata": metadata,
             "spec": {
                 "holderIdentity": self.identity,
                 "leaseDurationSeconds": self.duration.as_secs_f64().ceil() as u32,

@@ -1,6 +1,7 @@
 //! The service. It follows the cluster and makes the writes that `berth_repair` and `berth_gate` decide on.
 
 mod cache;
+mod census;
 mod endpoints;
 mod events;
 mod lease;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use berth_cluster::Cluster;
 use berth_gate::FailurePolicy;
-use berth_live::{Api, Connection};
+use berth_live::{Api, Connection, Installed};
 use berth_repair::Settings;
 use berth_runtime::Plugin;
 use futures::future::OptionFuture;
@@ -105,7 +106,7 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let plugin = Arc::new(plugin);
     tracing::info!(server = api.server(), plugin = plugin.digest(), dry_run = options.dry_run, "starting");
 
-    let cluster = Cluster::new(plugin.resources());
+    let cluster = Cluster::new(plugin.resources()).without_pod_filters();
     let (updates, received) = mpsc::channel(BACKLOG);
     for kind in cluster.kinds() {
         let is_declared = plugin.resources().iter().any(|declared| declared.name == kind.resource);
@@ -114,7 +115,8 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
 
     let identity = identity();
     let elector = options.election.clone().filter(|_| !options.dry_run);
-    let elector = elector.map(|election| Elector::new(&api, election, identity.clone()));
+    let installed = Installed::new(&options.settings, options.gate.is_some(), plugin.digest(), plugin.config());
+    let elector = elector.map(|election| Elector::new(&api, election, identity.clone(), installed));
     let (on_synced, synced) = oneshot::channel();
     let leadership = elector.as_ref().map_or_else(Leadership::permanent, Elector::leadership);
     // A replica that cannot read the cluster must not keep the Lease from one that can.

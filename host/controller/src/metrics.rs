@@ -1,10 +1,13 @@
 //! What /metrics reports.
 
+use berth_audit::Verdict;
 use berth_repair::Repair;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
+
+use crate::census::Counts;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -21,6 +24,9 @@ pub(crate) struct Metrics {
     pub(crate) events_lost: Counter,
     pub(crate) gated_pods: Gauge,
     pub(crate) oldest_gated_pod: Gauge,
+    stuck_claims: Gauge,
+    unreachable_claims: Gauge,
+    snapshots: Family<Labels<1>, Gauge>,
     gate_updates: Family<Labels<1>, Counter>,
     admissions: Family<Labels<1>, Counter>,
     readable: Family<Labels<1>, Gauge>,
@@ -55,6 +61,13 @@ impl Metrics {
         );
         registry.register("gate_updates", "Updates that lift a gate, by result", metrics.gate_updates.clone());
         registry.register("admissions", "Requests to the webhook, by result", metrics.admissions.clone());
+        registry.register("snapshots", "Snapshots, by the verdict of berth audit", metrics.snapshots.clone());
+        registry.register(
+            "unreachable_claims",
+            "Bound claims whose volume no node reaches",
+            metrics.unreachable_claims.clone(),
+        );
+        registry.register("stuck_claims", "Claims that will not bind as things stand", metrics.stuck_claims.clone());
         // A series that starts at zero shows its first increase.
         for repair in Repair::ALL {
             ["done", "conflict", "error"].into_iter().for_each(|result| drop(metrics.writes_of(repair, result)));
@@ -64,6 +77,14 @@ impl Metrics {
 
     pub(crate) fn set_readable(&self, resource: &str, is_readable: bool) {
         self.readable.get_or_create(&[("resource", resource.into())]).set(is_readable.into());
+    }
+
+    pub(crate) fn set_counts(&self, counts: &Counts) {
+        for (verdict, count) in Verdict::ALL.into_iter().zip(counts.snapshots) {
+            self.snapshots.get_or_create(&[("verdict", verdict.name().into())]).set(count);
+        }
+        self.unreachable_claims.set(counts.unreachable_claims);
+        self.stuck_claims.set(counts.stuck_claims);
     }
 
     pub(crate) fn count_write(&self, repair: Repair, result: &str) {

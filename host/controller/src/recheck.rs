@@ -102,7 +102,7 @@ struct Fresh<'a> {
 impl Fresh<'_> {
     /// Decodes only the objects whose JSON holds `text`.
     async fn read(&mut self, kind: &Kind, namespace: &str, fields: String, text: &str) -> Result<(), Error> {
-        let scope = Scope { kind: kind.clone(), namespace: namespace.into(), fields };
+        let scope = Scope { namespace: namespace.into(), fields, ..Scope::all(kind) };
         let Some(mut listing) = self.api.list(&scope).await? else { return Ok(()) };
         let mut found = Vec::new();
         while listing.next_page(|json| found.extend(json.contains(text).then(|| trim(kind, false, json)))).await? {

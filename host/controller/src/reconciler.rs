@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use crate::cache::Cache;
+use crate::census::Census;
 use crate::events::Letter;
 use crate::lease::Leadership;
 use crate::lifter::Lifter;
@@ -82,12 +83,13 @@ impl Reconciler {
         leadership: Leadership,
         mut stop: impl Future<Output = ()> + Unpin,
     ) {
-        let (mut batch, mut counts) = (Vec::new(), interval(TICK));
+        let (mut batch, mut counts, mut census) = (Vec::new(), interval(TICK), Census::new());
         counts.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             self.set_leader(leadership.is_held());
             let gate_due = self.lifter.advance(&mut self.cache, self.is_leader);
-            let pause = self.advance().min(gate_due.map_or(TICK, until));
+            let pause =
+                self.advance().min(gate_due.map_or(TICK, until)).min(census.advance(&self.cache, &self.metrics));
             let rest = async { if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await } };
             tokio::select! {
                 biased;

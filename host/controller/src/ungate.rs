@@ -42,7 +42,7 @@ impl Ungate {
             }
         }
         let namespace = self.namespace.unwrap_or_else(|| api.default_namespace().into());
-        let scope = Scope { kind: Pod::KIND.clone(), namespace, fields: "spec.nodeName=".into() };
+        let scope = Scope { namespace, fields: "spec.nodeName=".into(), ..Scope::all(Pod::KIND) };
         for _ in 0..MAX_PASSES {
             let pods = gated_pods(&api, &scope).await?;
             if pods.is_empty() {

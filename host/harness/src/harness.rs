@@ -10,15 +10,16 @@ use berth_runtime::{Attempt, CallError, Plugin, Verdict};
 
 use crate::cycle::{histogram, unavailable};
 use crate::matching::Offers;
-use crate::stock::{NodeInfo, SCHEDULING_GATES, Stock, affinity};
-use crate::unmodelled::Unmodelled;
-use crate::{Cycle, GUEST, Hold, NodeResult, Usage};
+use crate::stock::placed::Placed;
+use crate::stock::{Assumptions, NodeInfo, SCHEDULING_GATES, Stock, affinity};
+use crate::{Cycle, GUEST, Hold, NodeResult, Obstacle, Usage, unmodelled};
 
 const GUEST_WEIGHT: i64 = 5;
 
-/// Judges one pod by itself on all nodes. Without a plugin, that is what the stock scheduler does.
+/// Judges one pod by itself on all nodes, as the controller can: without the filters that look at other pods.
+/// Without a plugin, that is what the stock scheduler does.
 pub fn evaluate(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
-    Harness::new(cluster, plugin).evaluate(pod)
+    evaluate_assuming(cluster, plugin, pod, Assumptions::default())
 }
 
 /// As [`evaluate`], but as though the pod had no gates, and its claims of these names were waiting for a node.
@@ -28,12 +29,22 @@ pub fn evaluate_released(
     pod: &Object,
     released: &[&str],
 ) -> Result<Cycle, CallError> {
-    Harness { released, ..Harness::new(cluster, plugin) }.evaluate(pod)
+    evaluate_assuming(cluster, plugin, pod, Assumptions { released, ..Assumptions::default() })
 }
 
 /// As [`evaluate`], but as though each node were empty and uncordoned, like one that an autoscaler adds beside it.
 pub fn evaluate_with_room(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
-    Harness { assumes_room: true, ..Harness::new(cluster, plugin) }.evaluate(pod)
+    evaluate_assuming(cluster, plugin, pod, Assumptions { has_room: true, ..Assumptions::default() })
+}
+
+fn evaluate_assuming(
+    cluster: &Arc<Cluster>,
+    plugin: Option<&Plugin>,
+    pod: &Object,
+    assumptions: Assumptions,
+) -> Result<Cycle, CallError> {
+    let assumptions = Assumptions { skips_pod_filters: true, ..assumptions };
+    Harness { assumptions, ..Harness::new(cluster, plugin) }.evaluate(pod)
 }
 
 /// Keeps what is the same for each pod that it judges: what runs on the nodes, and which volumes are free.
@@ -42,9 +53,8 @@ pub struct Harness<'a> {
     plugin: Option<&'a Plugin>,
     nodes: Vec<NodeInfo<'a>>,
     offers: Offers<'a>,
-    released: &'a [&'a str],
-    assumes_room: bool,
-    unmodelled: Unmodelled<'a>,
+    placed: Placed<'a>,
+    assumptions: Assumptions<'a>,
 }
 
 /// The nodes that each plugin's pre-filter leaves in, for the plugins that narrow.
@@ -63,9 +73,8 @@ impl<'a> Harness<'a> {
             plugin,
             nodes,
             offers: Offers::new(cluster),
-            released: &[],
-            assumes_room: false,
-            unmodelled: Unmodelled::new(cluster),
+            placed: Placed { cluster, usage },
+            assumptions: Assumptions::default(),
         }
     }
 
@@ -74,18 +83,24 @@ impl<'a> Harness<'a> {
         self.offers.to(claim).of_other_mode.clone()
     }
 
-    /// See [`evaluate`].
+    /// Each node with all that the stock filters find against it, where a cycle stops at the first plugin.
+    pub fn obstacles<'p>(&'p self, pod: &'p Pod) -> Result<Vec<(&'p Node, Vec<Obstacle<'p>>)>, Hold> {
+        let stock = Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions)?;
+        Ok(self.nodes.iter().map(|info| (info.node, stock.obstacles(info).flatten().collect())).collect())
+    }
+
+    /// Judges one pod by itself on all nodes.
     pub fn evaluate(&self, object: &Object) -> Result<Cycle, CallError> {
         let Some(pod) = object.as_typed::<Pod>() else {
             return Ok(Cycle { message: format!("{object} is not a pod"), ..Cycle::default() });
         };
         let mut cycle = self.run(object, pod)?;
-        cycle.unmodelled = self.unmodelled.list(object, pod, &cycle, &self.nodes);
+        cycle.unmodelled = unmodelled::list(self.cluster, object, pod, &cycle, &self.nodes);
         Ok(cycle)
     }
 
     fn run(&self, object: &Object, pod: &Pod) -> Result<Cycle, CallError> {
-        if !pod.spec.scheduling_gates.is_empty() && self.released.is_empty() {
+        if !pod.spec.scheduling_gates.is_empty() && self.assumptions.released.is_empty() {
             let gates: Vec<&str> = pod.spec.scheduling_gates.iter().map(|gate| gate.name.as_str()).collect();
             let reason = format!("waiting for scheduling gates: [{}]", gates.join(" "));
             return Ok(Cycle { message: reason.clone(), ..self.hold(Hold { plugin: SCHEDULING_GATES, reason }) });
@@ -93,7 +108,7 @@ impl<'a> Harness<'a> {
         if self.nodes.is_empty() {
             return Ok(Cycle { message: "no nodes available to schedule pods".into(), ..Cycle::default() });
         }
-        let stock = match Stock::pre_filter(self.cluster, &self.offers, pod, self.released) {
+        let stock = match Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions) {
             Ok(stock) => stock,
             Err(hold) => return Ok(self.hold(hold)),
         };
@@ -117,7 +132,7 @@ impl<'a> Harness<'a> {
         }
     }
 
-    fn judge_nodes(&self, stock: &Stock, guest: Option<(&Plugin, &Attempt)>) -> Result<Cycle, CallError> {
+    fn judge_nodes<'p>(&'p self, stock: &Stock<'p>, guest: Option<(&Plugin, &Attempt)>) -> Result<Cycle, CallError> {
         let plan = guest.and_then(|(_, attempt)| attempt.plan());
         let candidates = plan.and_then(|plan| plan.candidates.as_ref());
         let mut narrowing = Narrowing::new();
@@ -134,7 +149,7 @@ impl<'a> Harness<'a> {
             let rejection = match left_out_by(&narrowing, &info.node.metadata.name) {
                 Some(GUEST) => Some((GUEST, vec![guest_reason()?.unwrap_or_else(|| unsatisfied(&narrowing))])),
                 Some(plugin) => Some((plugin, vec![affinity::REASON.into()])),
-                None => match stock.filter(info, self.assumes_room) {
+                None => match stock.filter(info) {
                     None => guest_reason()?.map(|reason| (GUEST, vec![reason])),
                     rejection => rejection,
                 },

@@ -1,95 +1,47 @@
 //! Says what the real scheduler would also weigh for a pod, so that nobody takes silence for a promise.
 
-use std::sync::OnceLock;
-
-use berth_cluster::{Cluster, Object, Typed};
-use berth_model::{
-    Affinity, Claim, CsiDriver, LabelSelector, Pod, PodAffinity, StorageCapacity, first_few, qualified_name,
-};
-use serde::Deserialize;
+use berth_cluster::{Cluster, Kind, Object, Typed};
+use berth_model::{CsiDriver, CsiNode, Namespace, Pod, StorageCapacity, VolumeAttachment};
 
 use crate::Cycle;
-use crate::stock::{NodeInfo, resources};
+use crate::stock::{NodeInfo, pod_affinity, resources, spread};
 
-pub(crate) struct Unmodelled<'a> {
-    cluster: &'a Cluster,
-    /// The running pods that have required anti-affinity, with its terms.
-    averse: OnceLock<Vec<(&'a Pod, Vec<AntiAffinityTerm>)>>,
+pub(crate) fn list(cluster: &Cluster, object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) -> Vec<String> {
+    let spec = &pod.spec;
+    // A score cannot keep a pod waiting, nor matter where one node fits.
+    let has_choice = cycle.feasible().nth(1).is_some();
+    let prefers = spec
+        .affinity
+        .as_ref()
+        .is_some_and(|to| to.pod_affinity.preferred.len() + to.pod_anti_affinity.preferred.len() > 0);
+    let prefers_spread = spread::required(pod).count() < spec.topology_spread_constraints.len();
+    let own = [
+        (has_choice && prefers, "the scores of inter-pod affinity"),
+        (has_choice && prefers_spread, "the scores of topology spread constraints"),
+        (!spec.resource_claims.is_empty(), "resource claims"),
+        (spec.scheduling_group.is_some(), "the other pods of its schedulingGroup"),
+        (could_preempt(object, pod, cycle, nodes), "preemption of pods with a lower priority"),
+    ];
+    let own = own.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what.to_owned());
+    own.chain(unread(cluster, pod)).collect()
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct AntiAffinityTerm {
-    label_selector: Option<LabelSelector>,
-    namespaces: Option<Vec<String>>,
-    namespace_selector: Option<LabelSelector>,
-}
-
-impl AntiAffinityTerm {
-    /// Namespaces' labels are not read, so a selector over them may match any.
-    fn may_repel(&self, owner: &Pod, pod: &Pod) -> bool {
-        let namespace = &pod.metadata.namespace;
-        let in_scope = match self.namespaces.as_deref().unwrap_or_default() {
-            _ if self.namespace_selector.is_some() => true,
-            [] => owner.metadata.namespace == *namespace,
-            listed => listed.contains(namespace),
-        };
-        in_scope && self.label_selector.as_ref().is_some_and(|selector| selector.matches(&pod.metadata.labels))
-    }
-}
-
-impl<'a> Unmodelled<'a> {
-    pub(crate) fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, averse: OnceLock::new() }
-    }
-
-    pub(crate) fn list(&self, object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) -> Vec<String> {
-        let spec = &pod.spec;
-        let has = |side: fn(&Affinity) -> &PodAffinity| {
-            spec.affinity.as_deref().map(side).is_some_and(|terms| *terms != PodAffinity::default())
-        };
-        let mut ports = spec.containers.iter().chain(&spec.init_containers).flat_map(|container| &container.ports);
-        let own = [
-            (has(|affinity| &affinity.pod_affinity), "inter-pod affinity"),
-            (has(|affinity| &affinity.pod_anti_affinity), "inter-pod anti-affinity"),
-            (!spec.topology_spread_constraints.is_empty(), "topology spread constraints"),
-            (ports.any(|port| port.host_port != 0 || spec.host_network), "host ports"),
-            (!spec.resource_claims.is_empty(), "resource claims"),
-            (could_preempt(object, pod, cycle, nodes), "preemption of pods with a lower priority"),
-        ];
-        let own = own.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what.to_owned());
-        own.chain(self.repelled(pod)).chain(self.exclusive_claims(pod)).chain(self.unread(pod)).collect()
-    }
-
-    fn repelled(&self, pod: &Pod) -> Option<String> {
-        let averse = self.averse.get_or_init(|| self.cluster.averse_pods().filter_map(anti_affinity).collect());
-        let repelling = averse.iter().filter(|(owner, terms)| terms.iter().any(|term| term.may_repel(owner, pod)));
-        let names: Vec<String> = repelling.map(|(owner, _)| name_of(owner)).collect();
-        (!names.is_empty()).then(|| format!("the anti-affinity of other pods ({})", first_few(&names, 3)))
-    }
-
-    fn exclusive_claims(&self, pod: &Pod) -> impl Iterator<Item = String> {
-        let claims = pod.claims().filter_map(|each| self.cluster.get::<Claim>(&pod.metadata.namespace, &each.name));
-        let exclusive = claims.filter(|claim| claim.spec.access_modes.iter().any(|mode| mode == "ReadWriteOncePod"));
-        exclusive.filter_map(|claim| {
-            let user = name_of(self.cluster.placed_pods_using(claim).next()?);
-            Some(format!("the ReadWriteOncePod claim {}, which pod {user} is using", claim.metadata.name))
-        })
-    }
-
-    fn unread(&self, pod: &Pod) -> impl Iterator<Item = String> {
-        let unreadable = |resource: &str| self.cluster.check_readable(resource).err();
-        let capacity = pod.claims().next().and_then(|_| {
-            unreadable(&CsiDriver::KIND.resource).or_else(|| unreadable(&StorageCapacity::KIND.resource))
-        });
-        let usage = unreadable(&Pod::KIND.resource).map(|why| format!("what other pods use ({why})"));
-        capacity.map(|why| format!("storage capacity ({why})")).into_iter().chain(usage)
-    }
-}
-
-fn anti_affinity(object: &Object) -> Option<(&Pod, Vec<AntiAffinityTerm>)> {
-    let path = "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-    Some((object.as_typed()?, Vec::deserialize(object.to_value().pointer(path)?).ok()?))
+fn unread(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = String> {
+    let unreadable = |kinds: &[&Kind]| kinds.iter().find_map(|kind| cluster.check_readable(&kind.resource).err());
+    let of_storage = |kinds: &[&Kind]| pod.claims().next().and_then(|_| unreadable(kinds));
+    let lacks_namespaces = cluster.all::<Namespace>().next().is_none() && {
+        let of_others = cluster.averse_pods().flat_map(Pod::required_anti_affinity);
+        let own = pod_affinity::required_affinity(pod).iter().chain(pod.required_anti_affinity());
+        own.chain(of_others).any(pod_affinity::needs_namespaces)
+    };
+    let namespaces = || unreadable(&[Namespace::KIND]).unwrap_or_else(|| "the input has no Namespace".into());
+    let unread = [
+        ("storage capacity", of_storage(&[CsiDriver::KIND, StorageCapacity::KIND])),
+        ("volume limits", of_storage(&[CsiNode::KIND, VolumeAttachment::KIND])),
+        ("namespaces' labels", lacks_namespaces.then(namespaces)),
+        ("what other pods use", unreadable(&[Pod::KIND])),
+    ];
+    unread.into_iter().filter_map(|(what, why)| Some(format!("{what} ({})", why?)))
 }
 
 /// Whether the pod fits nowhere, yet evicting lesser pods might make room.
@@ -107,8 +59,4 @@ fn could_preempt(object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) 
             requests.fits_when_empty(info.node)
                 && info.load().lowest_priority().is_some_and(|lowest| unknown || lowest < pod.spec.priority)
         })
-}
-
-fn name_of(pod: &Pod) -> String {
-    qualified_name(&pod.metadata.namespace, &pod.metadata.name)
 }

@@ -25,13 +25,15 @@ pub struct Scope {
     pub namespace: String,
     /// A field selector, or empty.
     pub fields: String,
+    /// A label selector, or empty.
+    pub labels: String,
 }
 
 impl Scope {
     /// Every object of the kind that can matter, which for Events is those about claims.
     pub fn all(kind: &Kind) -> Self {
         let fields = if kind == Event::KIND { "involvedObject.kind=PersistentVolumeClaim" } else { "" };
-        Self { kind: kind.clone(), namespace: String::new(), fields: fields.into() }
+        Self { kind: kind.clone(), namespace: String::new(), fields: fields.into(), labels: String::new() }
     }
 
     fn action(&self, verb: &str) -> String {
@@ -117,7 +119,8 @@ impl Api {
     /// One page of a consistent list.
     pub(crate) async fn page(&self, scope: &Scope, continue_token: Option<String>) -> Result<String, Error> {
         let (field_selector, limit) = (selector(scope), Some(self.page_size));
-        let params = ListParams { field_selector, limit, continue_token, ..Default::default() };
+        let label_selector = Some(scope.labels.clone()).filter(|labels| !labels.is_empty());
+        let params = ListParams { field_selector, label_selector, limit, continue_token, ..Default::default() };
         let request = endpoint(&scope.kind, &scope.namespace).list(&params);
         self.send(scope.action("list"), request, |request| self.client.request_text(request)).await
     }

@@ -75,7 +75,15 @@ mod tests {
 
     fn origin() -> Origin {
         let unreadable = [("persistentvolumes".to_owned(), "missing permission".to_owned())].into();
-        Origin { read_at: "2026-01-02T03:04:05.6Z".parse().unwrap(), namespace: "shop".into(), unreadable }
+        let (read_at, read_in) = ("2026-01-02T03:04:05.6Z".parse().unwrap(), [("pods".into(), "shop".into())].into());
+        Origin {
+            read_at,
+            namespace: "shop".into(),
+            home: "shop".into(),
+            unreadable,
+            read_in,
+            controller: Some(Default::default()),
+        }
     }
 
     fn saved_items(cluster: &Cluster) -> Vec<Value> {

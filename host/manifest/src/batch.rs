@@ -23,7 +23,7 @@ pub(crate) struct Batch<'a> {
     /// In the order of the input, with the workloads among them.
     pub objects: Vec<(Object, Origin)>,
     positions: HashMap<String, usize>,
-    kinds: Arc<[&'a Kind]>,
+    pub kinds: Arc<[&'a Kind]>,
     namespace: &'a str,
     generated_names: usize,
     generated_bytes: usize,

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 
 use berth_cluster::{Object, Typed};
 use berth_model::annotations::BETA_STORAGE_CLASS;
-use berth_model::{AVAILABLE, Claim, Metadata, Pod, Resources, SNAPSHOT_GROUP, SourceKind, StorageClass, Volume};
+use berth_model::{AVAILABLE, Claim, Pod, Resources, SNAPSHOT_GROUP, SourceKind, StorageClass, Volume};
 use serde_json::{Value, json};
 
 use crate::Error;
 use crate::batch::Batch;
-use crate::recognise::is_from_server;
 use crate::template::{from_template, list, owner_reference};
 
 const DEFAULT_CLASS: [&str; 2] =
@@ -22,7 +21,7 @@ pub(crate) fn complete(batch: &mut Batch) -> Result<(), Error> {
     // The batch grows meanwhile, and the claims that are added need defaults too.
     let mut position = 0;
     while let Some((object, origin)) = batch.objects.get(position) {
-        if is_manifest(object.metadata()) {
+        if !object.metadata().is_from_server() {
             let (origin, claims) = (origin.clone(), object.as_typed().map(|pod| ephemeral_claims(pod, object)));
             if let Some(cause) = object.as_typed().and_then(doubt_about_source) {
                 batch.warnings.add("source without a group".into(), || origin.describe(object, cause));
@@ -38,10 +37,6 @@ pub(crate) fn complete(batch: &mut Batch) -> Result<(), Error> {
         position += 1;
     }
     Ok(())
-}
-
-pub(crate) fn is_manifest(metadata: &Metadata) -> bool {
-    !is_from_server(&metadata.uid, &metadata.resource_version)
 }
 
 /// The newest wins, then the first by name. One with no creation time is about to be made, so it is the newest.

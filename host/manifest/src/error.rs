@@ -24,6 +24,10 @@ impl Problem {
         Self { line, field: field.into(), cause: cause.into() }
     }
 
+    pub fn is_syntax(&self) -> bool {
+        self.cause.starts_with("invalid YAML") || self.cause.starts_with("invalid JSON")
+    }
+
     /// `object` is empty if the problem is not about one.
     pub fn describe(&self, file: &str, object: &str) -> String {
         let parts =

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use berth_cluster::Kind;
 use serde_json::Value;
 
 use crate::error::Problem;
@@ -22,6 +23,8 @@ pub(crate) enum Content<'a> {
     File {
         path: PathBuf,
         size: Option<u64>,
+        /// Whether it was found in a folder, and not asked for by name.
+        is_found: bool,
     },
     Stdin,
     Inline {
@@ -37,6 +40,17 @@ impl Source<'_> {
             Content::Stdin => None,
             Content::Inline { .. } => Some(0),
         }
+    }
+
+    /// Whether it is a folder's file that names kinds, but none of these. Its syntax need not be right.
+    pub fn is_of_other_kinds(&self, kinds: &[&Kind]) -> bool {
+        let Content::File { path, size: Some(size), is_found: true } = &self.content else { return false };
+        let is_small = *size <= limits::OBJECT_BYTES as u64;
+        let text = is_small.then(|| crate::read_text(path).ok()).flatten().unwrap_or_default();
+        let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        let mut named =
+            words.windows(2).filter(|pair| pair[0] == "kind").map(|pair| pair[1].trim_end_matches("List")).peekable();
+        named.peek().is_some() && named.all(|name| kinds.iter().all(|kind| kind.name != name))
     }
 }
 
@@ -57,10 +71,10 @@ pub(crate) fn expand<'a>(inputs: &'a [Input], warnings: &mut Warnings) -> Result
                     warnings.add("empty folder".into(), || problem.describe(&name_of(path), ""));
                 }
                 for path in paths {
-                    sources.push(file(path)?);
+                    sources.push(file(path, true)?);
                 }
             }
-            Input::Path(path) => sources.push(file(path.clone())?),
+            Input::Path(path) => sources.push(file(path.clone(), false)?),
         }
     }
     let mut total = 0_u64;
@@ -103,10 +117,10 @@ fn add_folder(folder: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<Pat
     Ok(())
 }
 
-fn file<'a>(path: PathBuf) -> Result<Source<'a>, Error> {
+fn file<'a>(path: PathBuf, is_found: bool) -> Result<Source<'a>, Error> {
     let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, &error))?;
     let size = metadata.is_file().then_some(metadata.len());
-    Ok(Source { name: name_of(&path), content: Content::File { path, size } })
+    Ok(Source { name: name_of(&path), content: Content::File { path, size, is_found } })
 }
 
 pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {

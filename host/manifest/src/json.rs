@@ -19,6 +19,10 @@ pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter
             let rest = parser.chunk.split_off(parser.position);
             return yaml::parse_from(parser.line, rest, parser.next_chunk, parser.splitter);
         }
+        if byte == b'=' {
+            let cause = "these are logs; run `kubectl cluster-info dump` with --output-directory, and give that folder";
+            return Err(Problem::new(parser.line, "", cause));
+        }
         // Files that were joined may each have brought a byte order mark.
         if parser.chunk[parser.position..].starts_with('\u{feff}') {
             parser.position += '\u{feff}'.len_utf8();

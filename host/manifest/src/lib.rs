@@ -83,7 +83,10 @@ pub fn load(paths: &[PathBuf], cluster: &mut Cluster, options: &Options) -> Resu
 pub fn admit(inputs: &[Input], cluster: &Cluster, options: &Options) -> Result<(Vec<Object>, Loaded), Error> {
     let mut batch = batch::Batch::new(cluster, &options.namespace);
     let sources = files::expand(inputs, &mut batch.warnings)?;
-    read::read_all(&sources, options, |file, item| batch.receive(file, &item))?;
+    let kinds = batch.kinds.clone();
+    for text in read::read_all(&sources, options, &kinds, |file, item| batch.receive(file, &item))? {
+        batch.warnings.add("broken file".into(), || text);
+    }
     let stand_ins = workload::add_stand_ins(&mut batch, options.all_replicas)?;
     defaults::complete(&mut batch)?;
     let (objects, warnings) = batch.finish();

@@ -5,8 +5,10 @@ use std::io::{self, Read};
 use std::sync::{Arc, mpsc};
 use std::{mem, thread};
 
+use berth_cluster::Kind;
+
 use crate::error::Problem;
-use crate::files::{Content, Source, has_extension, unreadable};
+use crate::files::{Content, Source, has_extension};
 use crate::split::{Item, Splitter, Usage};
 use crate::text::Decoder;
 use crate::{Error, Options, json, limits, yaml};
@@ -20,12 +22,14 @@ type Parse = fn(String, NextChunk, &mut Splitter) -> Result<(), Problem>;
 const PARCEL_BYTES: usize = 256 << 10;
 const PARCELS_IN_FLIGHT: usize = 8;
 
-/// Gives `receive` every item with its file's name, in order, up to the first error.
+/// Gives `receive` every item with its file's name, in order, up to the first error. Returns a warning for each
+/// broken file that was skipped for having none of `kinds`.
 pub(crate) fn read_all(
     sources: &[Source],
     options: &Options,
+    kinds: &[&Kind],
     mut receive: impl FnMut(&Arc<str>, Item) -> Result<(), Error> + Send,
-) -> Result<(), Error> {
+) -> Result<Vec<String>, Error> {
     let (sender, parcels) = mpsc::sync_channel::<Vec<(Arc<str>, Item)>>(PARCELS_IN_FLIGHT);
     thread::scope(|scope| {
         let receive_all = move || parcels.into_iter().flatten().try_for_each(|(file, item)| receive(&file, item));
@@ -34,9 +38,9 @@ pub(crate) fn read_all(
 
         let total = sources.iter().map(Source::size).sum::<Option<u64>>().unwrap_or(0);
         let mut reader = Reader { options, total, done: 0, usage: Usage::default() };
-        let (mut parcel, mut bytes) = (Vec::new(), 0);
+        let (mut parcel, mut bytes, mut skipped) = (Vec::new(), 0, Vec::new());
         let read = sources.iter().try_for_each(|source| {
-            reader.read(source, &mut |item| {
+            let outcome = reader.read(source, &mut |item| {
                 bytes += item.tree.bytes() + item.tree.values();
                 parcel.push((source.name.clone(), item));
                 if bytes < PARCEL_BYTES {
@@ -44,12 +48,20 @@ pub(crate) fn read_all(
                 }
                 bytes = 0;
                 sender.send(mem::take(&mut parcel)).map_err(|_| Problem::default())
-            })
+            });
+            match outcome {
+                Err(problem) if problem.is_syntax() && source.is_of_other_kinds(kinds) => {
+                    let problem = problem.describe(&source.name, "");
+                    skipped.push(format!("{problem}; skipped, since the file has no kind that is read"));
+                    Ok(())
+                }
+                outcome => outcome.map_err(|problem| problem.into_error(&source.name, "")),
+            }
         });
         // Sending fails only after an error on the other side, which is earlier in the input and so is reported.
         let _ = sender.send(parcel);
         drop(sender);
-        receiver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(read)
+        receiver.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(read).map(|()| skipped)
     })
 }
 
@@ -61,17 +73,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn read(&mut self, source: &Source, emit: &mut dyn FnMut(Item) -> Result<(), Problem>) -> Result<(), Error> {
+    fn read(&mut self, source: &Source, emit: &mut dyn FnMut(Item) -> Result<(), Problem>) -> Result<(), Problem> {
         tracing::debug!(file = ?source.name, "reading");
-        let outcome = match &source.content {
+        match &source.content {
             Content::Inline { line, value } => json::replay(value, *line, &mut Splitter::new(&self.usage, emit)),
             Content::Stdin => self.parse(&mut io::stdin().lock(), false, emit),
             Content::File { path, .. } => {
-                let mut file = File::open(path).map_err(|error| unreadable(path, &error))?;
+                let mut file =
+                    File::open(path).map_err(|error| Problem::new(0, "", format!("cannot be read: {error}")))?;
                 self.parse(&mut file, has_extension(path, "json"), emit)
             }
-        };
-        outcome.map_err(|problem| problem.into_error(&source.name, ""))
+        }
     }
 
     fn parse(
@@ -94,7 +106,13 @@ impl Reader<'_> {
             usage.object_bytes.update(|bytes| bytes + chunk.len());
             Ok(more)
         };
-        parse(head, &mut next_chunk, &mut Splitter::new(usage, emit))
+        let has_actions = head.lines().any(|line| line.contains("{{") && !line.trim_start().starts_with('"'));
+        parse(head, &mut next_chunk, &mut Splitter::new(usage, emit)).map_err(|mut problem| {
+            if has_actions && problem.is_syntax() {
+                problem.cause += "; if this is a template, render it first, as `helm template` does";
+            }
+            problem
+        })
     }
 }
 

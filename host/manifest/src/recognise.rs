@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use berth_cluster::Kind;
-use berth_model::qualified_name;
+use berth_model::{is_from_server, qualified_name};
 
 use crate::error::Problem;
 use crate::limits::NAME_BYTES;
@@ -40,11 +40,6 @@ impl fmt::Display for Identity<'_> {
     }
 }
 
-/// An object that a server has admitted needs no defaults, and its controllers have had their turn.
-pub(crate) fn is_from_server(uid: &str, resource_version: &str) -> bool {
-    !uid.is_empty() && !resource_version.is_empty()
-}
-
 pub(crate) fn recognise<'a>(
     root: Node<'a>,
     implied: Option<&'a Implied>,
@@ -78,6 +73,13 @@ pub(crate) fn recognise<'a>(
     let from_server = is_from_server(metadata("uid"), metadata("resourceVersion"));
 
     let Some(&kind) = kinds.iter().find(|kind| !api_version.is_empty() && kind.describes(api_version, name)) else {
+        if name.is_empty() && implied.is_some() {
+            return Ok(Document::Suspect(Problem::new(
+                root.line(),
+                "",
+                "skipped, since neither it nor its list has a kind",
+            )));
+        }
         return unknown(root, api_version, name, kinds);
     };
     if let Some(found) = written.filter(|found| !matches!(found.of(), Type::Mapping | Type::Null)) {
@@ -154,9 +156,16 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
         None if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => {
             suspect("kind", format!("skipped, since no kind can be called \"{name}\""))
         }
+        None if has_pod_template(root) => suspect("kind", format!("the pods of a {name} are not judged")),
         None => {
             tracing::debug!(kind = ?name, ?api_version, line = root.line(), "skipping a kind that is not read");
             Ok(Document::Skipped)
         }
     }
+}
+
+/// In a manifest. A server's workload has made its pods already.
+fn has_pod_template(root: Node) -> bool {
+    let at = |path: &[&str]| path.iter().try_fold(root, |node, key| node.get(key));
+    at(&["spec", "template", "spec", "containers"]).is_some() && at(&["metadata", "uid"]).is_none()
 }

@@ -40,6 +40,34 @@ impl Shape {
     }
 }
 
+/// The fields that Kubernetes 1.35 to 1.37 add, by struct. Their types are not checked.
+const NEWER_FIELDS: [(&str, &[&str]); 24] = [
+    ("CSIDriverSpec", &["preventPodSchedulingIfMissing", "serviceAccountTokenInSecrets"]),
+    ("CSINode", &["status"]),
+    ("ClusterTrustBundleProjection", &["user"]),
+    ("ConfigMapVolumeSource", &["defaultUser"]),
+    ("DownwardAPIVolumeFile", &["user"]),
+    ("DownwardAPIVolumeSource", &["defaultUser"]),
+    ("EmptyDirVolumeSource", &["mode"]),
+    ("GRPCAction", &["mode"]),
+    ("HTTPGetAction", &["protocol"]),
+    ("JobSpec", &["scheduling"]),
+    ("KeyToPath", &["user"]),
+    ("NodeSpec", &["podPreemptionPolicy"]),
+    ("NodeStatus", &["declaredFeatures"]),
+    ("NodeSystemInfo", &["runningInUserNamespace"]),
+    ("PersistentVolumeClaimStatus", &["healthStatus"]),
+    ("PodCertificateProjection", &["user", "userAnnotations"]),
+    ("PodSpec", &["evictionResponders", "schedulingGroup"]),
+    ("PodStatus", &["allocatedResources", "nodeAllocatableResourceClaimStatuses", "resources", "volumeHealth"]),
+    ("ProjectedVolumeSource", &["defaultUser"]),
+    ("ResourceHealth", &["message"]),
+    ("SecretVolumeSource", &["defaultUser"]),
+    ("ServiceAccountTokenProjection", &["user"]),
+    ("VolumeMount", &["bindMountOptions"]),
+    ("VolumeMountStatus", &["volumeStatus"]),
+];
+
 struct Probe<'a>(&'a mut Shape);
 
 impl<'de> Deserializer<'de> for Probe<'_> {
@@ -104,7 +132,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_struct<V: Visitor<'de>>(
         self,
-        _name: &'static str,
+        name: &'static str,
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
@@ -112,7 +140,8 @@ impl<'de> Deserializer<'de> for Probe<'_> {
         let (fixed, keys): (Vec<_>, _) = fields.iter().partition(|&&field| matches!(field, "apiVersion" | "kind"));
         let mut members = Members { keys, found: fixed.into_iter().map(|field| (field, Shape::Text)).collect() };
         let value = visitor.visit_map(&mut members)?;
-        *self.0 = Shape::fields(members.found);
+        let newer = NEWER_FIELDS.iter().filter(|(of, _)| *of == name).flat_map(|(_, fields)| *fields);
+        *self.0 = Shape::fields(members.found.into_iter().chain(newer.map(|&field| (field, Shape::Any))));
         Ok(value)
     }
 

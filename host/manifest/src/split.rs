@@ -22,6 +22,10 @@ pub(crate) struct Implied {
 
 impl Implied {
     pub fn by(list: Node) -> Option<Self> {
+        // Support bundles hold lists as a client decoded them, with no kind anywhere.
+        if list.get("kind").or(list.get("apiVersion")).is_none() && list.get("metadata").is_some() {
+            return Some(Self { api_version: String::new(), kind: String::new() });
+        }
         let kind = list.text_of("kind").strip_suffix("List").filter(|kind| !kind.is_empty())?;
         let api_version = list.text_of("apiVersion");
         let is_plausible = kind.len().max(api_version.len()) <= limits::NAME_BYTES;
@@ -76,7 +80,7 @@ impl<'a> Splitter<'a> {
     /// Starts a mapping or a list.
     pub fn open(&mut self, of: Type, line: u32) -> Result<(), Problem> {
         if self.open.last().is_some_and(|parent| parent.mapping && parent.children % 2 == 0) {
-            return Err(self.problem(line, "a key must be text; is this a template that has not been rendered?"));
+            return Err(self.problem(line, "a key must be text; if this is a template, render it first"));
         }
         if self.open.len() >= limits::DEPTH {
             return Err(Problem::new(line, "", limits::too_deep()));

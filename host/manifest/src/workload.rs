@@ -8,14 +8,14 @@ use berth_model::{Claim, Metadata, Pod};
 use serde_json::{Value, json};
 
 use crate::batch::Batch;
-use crate::defaults::is_manifest;
 use crate::error::Origin;
 use crate::template::{from_template, list, owner_reference, pod_template};
 use crate::{Error, limits};
 
-pub(crate) static KINDS: [Kind; 5] = [
+pub(crate) static KINDS: [Kind; 6] = [
     kind("Deployment", "deployments.apps"),
     kind("ReplicaSet", "replicasets.apps"),
+    kind("ReplicationController", "replicationcontrollers"),
     kind("StatefulSet", "statefulsets.apps"),
     kind("Job", "jobs.batch"),
     kind("CronJob", "cronjobs.batch"),
@@ -48,7 +48,7 @@ pub(crate) fn add_stand_ins(
             // Replicas are alike, so where each pod is judged by itself one stands for all.
             Ok(replicas) => workload.add_replicas(if all_replicas { replicas } else { 1 }, batch)?,
             Err(reason) => {
-                if is_manifest(&workload.metadata) {
+                if !workload.metadata.is_from_server() {
                     workload.warn(batch, format!("stands for no pod, since {reason}"));
                 }
                 continue;
@@ -70,7 +70,7 @@ fn without_pods(batch: &mut Batch) -> Vec<usize> {
     }
     let pods = || batch.all::<Pod>().map(|pod| &pod.metadata);
     let with_pods: HashSet<_> = pods().flat_map(controllers).collect();
-    let dumped: HashSet<_> = pods().filter(|pod| !is_manifest(pod)).map(|pod| &pod.namespace).collect();
+    let dumped: HashSet<_> = pods().filter(|pod| pod.is_from_server()).map(|pod| &pod.namespace).collect();
     let (mut positions, mut passed_over) = (Vec::new(), Vec::new());
     for (position, (object, origin)) in workloads {
         let metadata @ Metadata { namespace, name, .. } = object.metadata();
@@ -78,7 +78,7 @@ fn without_pods(batch: &mut Batch) -> Vec<usize> {
             KINDS.iter().any(|kind| kind.name == owner && batch.find(kind, namespace, name).is_some())
         });
         // Where a server's pods were dumped too, one of its workloads that has none really has none.
-        if owner_is_here || !is_manifest(metadata) && dumped.contains(namespace) {
+        if owner_is_here || metadata.is_from_server() && dumped.contains(namespace) {
             tracing::debug!(workload = ?object.to_string(), "its owner or its namespace's pods are in the input");
         } else if with_pods.contains(&(&*object.kind().name, namespace.as_str(), name.as_str())) {
             passed_over.push(origin.describe(object, "its own pods are in the input, so its template is not used"));
@@ -92,19 +92,9 @@ fn without_pods(batch: &mut Batch) -> Vec<usize> {
     positions
 }
 
-/// The kind, namespace and name of an object's controller, and of the one above it as far as names tell.
+/// The kind, namespace and name of each.
 fn controllers(object: &Metadata) -> impl Iterator<Item = (&str, &str, &str)> {
-    let owners = object.owner_references.iter().filter(|owner| owner.controller);
-    owners.flat_map(|owner| {
-        let above = owner.name.rsplit_once('-').and_then(|(name, suffix)| match owner.kind.as_str() {
-            "ReplicaSet" if object.labels.get("pod-template-hash").is_none_or(|hash| hash == suffix) => {
-                Some(("Deployment", name))
-            }
-            "Job" if suffix.parse::<u64>().is_ok() => Some(("CronJob", name)),
-            _ => None,
-        });
-        [(&*owner.kind, &*owner.name)].into_iter().chain(above).map(|(kind, name)| (kind, &*object.namespace, name))
-    })
+    object.controllers().map(|(kind, name)| (kind, &*object.namespace, name))
 }
 
 struct Workload {

@@ -93,6 +93,11 @@ impl<'a> Attempts<'a> {
         self.0.iter().map(|report| report.last).max()
     }
 
+    /// As the provisioner worded it.
+    pub(crate) fn latest_error(&self) -> Option<&'a str> {
+        self.results().rfind(|report| report.outcome != Outcome::Succeeded).map(|report| report.event.message.as_str())
+    }
+
     pub(crate) fn progress(&self, case: &Case) -> Progress<'a> {
         let Some(latest) = self.overtaken().or(self.unanswered_start()).or(self.0.last()) else {
             return Progress::Unknown;
@@ -236,6 +241,6 @@ impl<'a> Report<'a> {
     }
 }
 
-fn written_at(object: &Metadata) -> Option<Timestamp> {
+pub(crate) fn written_at(object: &Metadata) -> Option<Timestamp> {
     object.annotations.get(WRITTEN_AT).and_then(time::parse)
 }

@@ -24,6 +24,7 @@ mod remember;
 mod retry;
 mod settings;
 mod time;
+mod trouble;
 mod view;
 mod wake;
 
@@ -40,7 +41,9 @@ pub use attempts::{WRITTEN_AT, is_provisioning_event};
 pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
+pub use reach::pod_with;
 pub use settings::{Repair, Settings};
+pub use trouble::{Inquiry, Trouble, existing_volume};
 pub use view::Overlay;
 
 /// What the controller does about one object at the time `now`, or why it does nothing.

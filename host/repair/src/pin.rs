@@ -35,13 +35,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if !case.settings.allows(Repair::Pin) {
         return decision.say(&format!("would not pin the claim to {node}: pinning is switched off"));
     }
-    let own = step(case, node, &[], decision);
-    let obstacle = match own {
-        Step::Reserve(volume) => obstacle(case, node, Some(volume), decision),
-        Step::Select => obstacle(case, node, None, decision),
-        _ => None,
-    };
-    match obstacle.map_or(own, Step::Refuse) {
+    match next_step(case, node, decision) {
         Step::Nothing => {}
         Step::Reserve(volume) => reserve(case, pod, volume, decision),
         Step::Select => select(case, pod, decision),
@@ -53,6 +47,26 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             case.poll(decision);
         }
     }
+}
+
+/// The pinned pod that waits for the claim to get a node, and why a pin would not help, if it would not.
+pub(crate) fn wait<'a>(case: &Case<'a>) -> Option<(&'a Pod, Result<(), String>)> {
+    let pod = pinned_pods(case).next().filter(|_| case.is_delayed())?;
+    match next_step(case, &pod.spec.node_name, &mut Decision::default()) {
+        Step::Nothing => None,
+        Step::Reserve(_) | Step::Select => Some((pod, Ok(()))),
+        Step::Wait(why) | Step::Refuse(why) => Some((pod, Err(why))),
+    }
+}
+
+fn next_step<'a>(case: &Case<'a>, node: &str, decision: &mut Decision) -> Step<'a> {
+    let own = step(case, node, &[], decision);
+    let obstacle = match own {
+        Step::Reserve(volume) => obstacle(case, node, Some(volume), decision),
+        Step::Select => obstacle(case, node, None, decision),
+        _ => None,
+    };
+    obstacle.map_or(own, Step::Refuse)
 }
 
 /// Whether the claim, once it has no node, could be pinned to this one.

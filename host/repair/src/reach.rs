@@ -1,11 +1,12 @@
 //! Asks the guest whether a node can reach a claim's source.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use berth_cluster::{Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Claim, Metadata, Node, is_node_label};
-use berth_runtime::{Attempt, CallError, Effect, Verdict};
+use berth_model::{Claim, Metadata, Node, Pod, is_node_label};
+use berth_runtime::{Attempt, CallError, Chain, Effect, Lookup, Verdict};
 use serde_json::{Value, json};
 
 use crate::case::Case;
@@ -65,36 +66,76 @@ pub(crate) fn nodes_in_reach<'a>(case: &Case<'a>, decision: &mut Decision) -> Op
     found
 }
 
+/// What the guest has against making the claim's volume, on its selected node or on any.
+pub(crate) enum Objection {
+    Held {
+        reason: String,
+        advice: String,
+    },
+    /// Each with the guest's words on where the source is.
+    NoNode(String),
+    WrongNode(String),
+}
+
+pub(crate) fn objection(case: &Case) -> Result<Option<Objection>, CallError> {
+    let nodes = || case.cluster.all::<Node>();
+    let selected = case.claim.selected_node().and_then(|name| case.node(name));
+    let Some(node) = selected.or(nodes().next()) else { return Ok(None) };
+    let attempt = probe(case, node)?;
+    let place = match judge(case, &attempt, node)? {
+        Reach::Yes => return Ok(None),
+        Reach::Unknown(_) => {
+            let beside = case.pods().take(1).flat_map(Pod::claims).map(|mounted| mounted.name);
+            let held = hold_beside(case, beside.chain([case.claim.metadata.name.clone()]), Arc::new(view(case, node)))?;
+            return Ok(held.map(|chain| Objection::Held { reason: chain.rule, advice: chain.advice }));
+        }
+        Reach::No(place) => place,
+    };
+    let reaches = |node: &Node| matches!(judge(case, &attempt, node), Ok(Reach::Yes));
+    let has_node = match attempt.plan().and_then(|plan| plan.candidates.as_ref()) {
+        Some(names) => names.iter().filter_map(|name| case.node(name)).any(reaches),
+        None => nodes().any(reaches),
+    };
+    Ok(if has_node { selected.map(|_| Objection::WrongNode(place)) } else { Some(Objection::NoNode(place)) })
+}
+
 fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {
     let claim = &case.claim.metadata;
-    let pod = pod_with(&claim.namespace, [claim.name.clone()]);
-    // With a node selected and none rejected, only its source can rule a node out.
+    case.plugin.pre_filter(pod_with(&claim.namespace, [claim.name.clone()]).as_bytes(), Arc::new(view(case, node)))
+}
+
+/// With a node selected and none rejected, only the claim's source can rule a node out.
+fn view(case: &Case, node: &Node) -> Overlay {
+    let claim = &case.claim.metadata;
     let kept = claim.annotations.iter().filter(|(key, _)| *key != REJECTED_NODES);
     let annotations = kept.chain([(SELECTED_NODE, node.metadata.name.as_str())]).collect();
     let stored = case.cluster.object(&Claim::KIND.resource, &claim.namespace, &claim.name);
     let mut shown =
         stored.map(|object| object.to_value()).filter(Value::is_object).unwrap_or_else(|| json!(case.claim));
     shown["metadata"] = json!(Metadata { annotations, ..claim.clone() });
-    let mut view = Overlay::of_claims(case.cluster, vec![shown]);
-    if case.settings.allows(Repair::Redirect) {
-        view = view.with_delayed(case.claim.class_name());
-    }
-    case.plugin.pre_filter(pod.as_bytes(), Arc::new(view))
+    let view = Overlay::of_claims(case.cluster, vec![shown]);
+    if case.settings.allows(Repair::Redirect) { view.with_delayed(case.claim.class_name()) } else { view }
 }
 
 /// Whether the guest holds the claim even in a pod that has these others, of which one may be its source.
 pub(crate) fn is_held_beside(case: &Case, claims: impl IntoIterator<Item = String>) -> bool {
+    !matches!(hold_beside(case, claims, case.cluster.clone()), Ok(None))
+}
+
+fn hold_beside(
+    case: &Case,
+    claims: impl IntoIterator<Item = String>,
+    view: Arc<dyn Lookup>,
+) -> Result<Option<Chain>, CallError> {
     let claim = &case.claim.metadata;
-    let chains = case.plugin.explain(pod_with(&claim.namespace, claims).as_bytes(), case.cluster.clone());
-    chains.map_or(true, |chains| {
-        chains
-            .iter()
-            .any(|chain| chain.effect == Effect::Held && chain.links.get(1).is_none_or(|link| link.name == claim.name))
-    })
+    let chains = case.plugin.explain(pod_with(&claim.namespace, BTreeSet::from_iter(claims)).as_bytes(), view)?;
+    let holds =
+        |chain: &Chain| chain.effect == Effect::Held && chain.links.get(1).is_none_or(|link| link.name == claim.name);
+    Ok(chains.into_iter().find(holds))
 }
 
 /// A pod that has nothing but these claims.
-pub(crate) fn pod_with(namespace: &str, claims: impl IntoIterator<Item = String>) -> String {
+pub fn pod_with(namespace: &str, claims: impl IntoIterator<Item = String>) -> String {
     let volume = |claim: String| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
     let volumes: Vec<_> = claims.into_iter().map(volume).collect();
     json!({"metadata": {"namespace": namespace, "name": "berth-probe"}, "spec": {"volumes": volumes}}).to_string()

@@ -68,7 +68,7 @@ impl FromStr for Repair {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// How long a claim and its node must have been seen unchanged before a release.
     pub grace: Duration,

@@ -18,13 +18,13 @@ impl Overlay {
         Self { cluster: cluster.clone(), objects: claims.into_iter().map(|claim| (Claim::KIND, claim)).collect() }
     }
 
-    pub(crate) fn with<T: Typed>(mut self, object: Value) -> Self {
+    pub fn with<T: Typed>(mut self, object: Value) -> Self {
         self.objects.push((T::KIND, object));
         self
     }
 
     /// The guest says where a copy can be made only for a class that waits for a node.
-    pub(crate) fn with_delayed(self, class: &str) -> Self {
+    pub fn with_delayed(self, class: &str) -> Self {
         let stored = self.cluster.object(&StorageClass::KIND.resource, "", class).map(|class| class.to_value());
         let Some(mut class) = stored.filter(Value::is_object) else { return self };
         class["volumeBindingMode"] = "WaitForFirstConsumer".into();

@@ -82,6 +82,10 @@ impl Plugin {
         &self.compiled.digest
     }
 
+    pub fn config(&self) -> &str {
+        &self.options.config
+    }
+
     pub fn interface_version(&self) -> &str {
         &self.compiled.version
     }

@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use berth_model::{Operator as LabelOperator, Quantity, Requirement, excerpt, first_few};
+use berth_model::{Operator as LabelOperator, Quantity, Requirement, describe_terms, excerpt, first_few};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::place::describe_terms;
 use crate::plan::Node;
 
 const MAX_CONDITIONS: usize = 64;

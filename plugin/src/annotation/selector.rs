@@ -1,111 +1,28 @@
-//! Parses kubectl's label-selector syntax.
+//! The annotation that holds a selector in kubectl's syntax.
 
-use berth_model::excerpt;
+use berth_model::{NO_QUOTES, Operator as LabelOperator, parse_selector};
 
 use super::condition::{Allowance, Operator, Terms};
 
 /// `None` for an empty selector, which every node matches.
 pub fn parse(text: &str) -> Result<Option<Terms>, String> {
-    let mut input = Input(text);
-    if input.is_at_end() {
-        return Ok(None);
-    }
+    let requirements = parse_selector(text).map_err(|error| match error.as_str() {
+        NO_QUOTES => error + "; for a value with spaces or commas, use the affinity annotation",
+        _ => error,
+    })?;
     let (mut conditions, mut allowance) = (Vec::new(), Allowance::default());
-    loop {
-        let (key, operator, values) = input.condition()?;
-        conditions.push(allowance.condition(key, operator, values)?);
-        if input.is_at_end() {
-            return Ok(Some(Terms(vec![conditions])));
-        }
-        input.expect(",", "a comma")?;
-    }
-}
-
-/// What is left to read.
-struct Input<'a>(&'a str);
-
-impl<'a> Input<'a> {
-    fn condition(&mut self) -> Result<(&'a str, Operator, Vec<String>), String> {
-        let negated = self.take("!");
-        let key = self.word();
-        if key.is_empty() {
-            return Err(self.unexpected("a key"));
-        }
-        if negated {
-            return Ok((key, Operator::DoesNotExist, Vec::new()));
-        }
-        if self.is_at_end() || self.0.starts_with(',') {
-            return Ok((key, Operator::Exists, Vec::new()));
-        }
-        if self.0.starts_with(">=") || self.0.starts_with("<=") {
-            return Err("a selector has > and <, but no >= or <=".into());
-        }
-        let signs = [
-            ("!=", Operator::NotIn),
-            ("==", Operator::In),
-            ("=", Operator::In),
-            (">", Operator::Gt),
-            ("<", Operator::Lt),
-        ];
-        if let Some((_, operator)) = signs.into_iter().find(|(sign, _)| self.take(sign)) {
-            return Ok((key, operator, vec![self.value()?]));
-        }
-        let no_operator = self.unexpected("=, !=, >, <, in or notin");
-        let operator = match self.word() {
-            "in" => Operator::In,
-            "notin" => Operator::NotIn,
-            _ => return Err(no_operator),
+    for requirement in requirements {
+        let operator = match requirement.operator() {
+            LabelOperator::In => Operator::In,
+            LabelOperator::NotIn => Operator::NotIn,
+            LabelOperator::Exists => Operator::Exists,
+            LabelOperator::DoesNotExist => Operator::DoesNotExist,
+            LabelOperator::Gt => Operator::Gt,
+            LabelOperator::Lt => Operator::Lt,
         };
-        Ok((key, operator, self.list()?))
+        conditions.push(allowance.condition(&requirement.key, operator, requirement.values.into())?);
     }
-
-    fn list(&mut self) -> Result<Vec<String>, String> {
-        self.expect("(", "\"(\"")?;
-        let mut values = vec![self.value()?];
-        while !self.take(")") {
-            self.expect(",", "a comma or \")\"")?;
-            values.push(self.value()?);
-        }
-        Ok(values)
-    }
-
-    /// May be empty. Unlike a label's, it may be long and hold any letters.
-    fn value(&mut self) -> Result<String, String> {
-        let value = self.word();
-        if value.contains(['"', '\'']) {
-            return Err(
-                "a selector has no quotes; for a value with spaces or commas, use the affinity annotation".into()
-            );
-        }
-        Ok(value.to_owned())
-    }
-
-    fn word(&mut self) -> &'a str {
-        let rest = self.0.trim_start();
-        let end = rest.find(|c: char| c.is_whitespace() || "!=<>(),".contains(c)).unwrap_or(rest.len());
-        self.0 = &rest[end..];
-        &rest[..end]
-    }
-
-    fn take(&mut self, symbol: &str) -> bool {
-        self.0.trim_start().strip_prefix(symbol).map(|rest| self.0 = rest).is_some()
-    }
-
-    fn expect(&mut self, symbol: &str, wanted: &str) -> Result<(), String> {
-        if self.take(symbol) { Ok(()) } else { Err(self.unexpected(wanted)) }
-    }
-
-    fn is_at_end(&mut self) -> bool {
-        self.0 = self.0.trim_start();
-        self.0.is_empty()
-    }
-
-    fn unexpected(&self, wanted: &str) -> String {
-        match self.0.trim_start() {
-            "" => format!("expected {wanted} at the end"),
-            rest => format!("expected {wanted} at \"{}\"", excerpt(rest, 20)),
-        }
-    }
+    Ok((!conditions.is_empty()).then(|| Terms(vec![conditions])))
 }
 
 #[cfg(test)]

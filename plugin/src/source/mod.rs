@@ -17,6 +17,7 @@ pub use origin::{filled_from, follow};
 use resolve::Resolution;
 
 use crate::config::Mode;
+use crate::drivers::Trait;
 use crate::place::Place;
 use crate::plan::Limit;
 use crate::reader::{Reader, Result};
@@ -74,9 +75,9 @@ pub fn findings(request: &Request, reader: &mut Reader, config: &Config) -> Resu
     let ruling = mode::ruling(request, &place, basis, &parameters, config);
     let boundary =
         mode::boundary(request, &place, config).filter(|_| ruling.mode == Mode::Preferred && origin.doubt.is_none());
-    let boundary =
-        boundary.map(|(wider, rule)| limit(request, links.clone(), wider, Ruling { mode: Mode::Required, rule }));
-    Ok([limit(request, links, place, ruling)].into_iter().chain(boundary).collect())
+    let boundary = boundary
+        .map(|(wider, rule)| limit(request, links.clone(), wider, Ruling { mode: Mode::Required, rule }, config));
+    Ok([limit(request, links, place, ruling, config)].into_iter().chain(boundary).collect())
 }
 
 fn unlocated(request: &Request, links: Vec<Link>, parameters: &Labels, config: &Config) -> Finding {
@@ -84,13 +85,24 @@ fn unlocated(request: &Request, links: Vec<Link>, parameters: &Labels, config: &
         let rule = format!("the driver table: {} can restore on any node", request.class.provisioner);
         return Finding::new(links, Effect::Ignored, rule);
     }
+    let driver = &request.class.provisioner;
+    let rule = match config.table.find(driver, None).is_some_and(|row| row.traits.contains(&Trait::NodeLocal)) {
+        true => format!(
+            "{driver} restores only on the snapshot's node, but there is no evidence of where that is, so no node is ruled out"
+        ),
+        false => "there is no evidence of where the snapshot is, so no node is ruled out".into(),
+    };
     Finding {
         advice: format!("If you know where {} is, set {SOURCE_AFFINITY} on its content.", request.source_name()),
-        ..Finding::new(links, Effect::Ignored, "there is no evidence of where the snapshot is, so no node is ruled out")
+        ..Finding::new(links, Effect::Ignored, rule)
     }
 }
 
-fn limit(request: &Request, links: Vec<Link>, place: Place, Ruling { mode, rule }: Ruling) -> Finding {
+fn limit(request: &Request, links: Vec<Link>, place: Place, Ruling { mode, rule }: Ruling, config: &Config) -> Finding {
+    let driver = &request.class.provisioner;
+    // Where the driver is known to refuse, or the data is on one node, a weaker rule only moves the failure.
+    let is_a_guess =
+        request.chosen.is_none() && !place.is_single_node() && config.table.find(driver, Some(&place)).is_none();
     let (described, limit) = (place.to_string(), Limit::Source(place));
     let mut finding = Finding { place: described, ..Finding::new(links, Effect::Ignored, rule) };
     match mode {
@@ -100,11 +112,12 @@ fn limit(request: &Request, links: Vec<Link>, place: Place, Ruling { mode, rule 
             let (name, source_name) = (&request.claim.metadata.name, request.source_name());
             finding.effect = Effect::Required(limit);
             finding.summary = format!("claim {name} must be made where {source_name} is ({})", finding.place);
-            finding.advice = format!(
-                "Claim {name} can be made only at {}, so the pod must fit there. If {} can copy to other nodes, \
-                 annotate the claim with {SOURCE_TOPOLOGY}=preferred.",
-                finding.place, request.class.provisioner
-            );
+            finding.advice = format!("Claim {name} can be made only at {}, so the pod must fit there.", finding.place);
+            if is_a_guess {
+                finding.advice += &format!(
+                    " If you know that {driver} can copy to other places, annotate the claim with {SOURCE_TOPOLOGY}=preferred."
+                );
+            }
         }
     }
     finding

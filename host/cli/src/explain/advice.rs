@@ -1,87 +1,122 @@
-//! What a person can do about a pod that waits.
+//! What a person can do about a pod that has no place. Following all of it gets the pod onto one node.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use berth_model::first_few;
+use berth_cluster::Cluster;
+use berth_harness::{Harness, Hold, Obstacle};
+use berth_model::{Claim, Node, Pod, Volume};
 use berth_runtime::Effect;
 
-use super::report::{Evidence, NodeReport, PodReport, Verdict};
+use super::claims::{delayed, mounted};
+use super::obstacles;
+use super::report::{Evidence, PodReport};
 
-/// By a part of a stock plugin's reason. The first match counts.
-const STOCK_ADVICE: [(&str, &str); 14] = [
-    ("were unschedulable", "Uncordon a node"),
-    ("untolerated taint", "Lift the taint, or let the pod tolerate it"),
-    ("node affinity/selector", "Loosen the pod's nodeSelector or node affinity, or label a node to match"),
-    ("affinity terms conflict", "Correct the pod's node affinity"),
-    ("Too many pods", "Make room for a pod, or check that the node has status.allocatable.pods"),
-    ("Insufficient", "Free resources, or lower the pod's requests"),
-    ("persistent volumes to bind", "Add a volume that fits, or widen the class's allowedTopologies"),
-    ("enough free storage", "Free storage, or ask for less"),
-    ("PersistentVolume's node affinity", "Make the pod fit where its bound volumes are"),
-    ("volume zone", "Make the pod fit in the zone of its bound volumes"),
-    ("unbound immediate", "Get the claim bound, or give it a WaitForFirstConsumer class"),
-    ("not found", "Create what is missing, or add it to the input"),
-    ("non-existent", "Restore the missing volume, or add it to the input"),
-    ("scheduling gates", "Wait for whatever set the gate to remove it"),
-];
-
-/// `selected` has the pod's claims that have a selected node, each with that node.
-pub fn advice(report: &PodReport, selected: &[(&str, &str)]) -> Vec<String> {
+pub fn for_unplaceable(cluster: &Cluster, harness: &Harness, pod: &Pod, report: &PodReport) -> Vec<String> {
     let with_effect = |effect| report.evidence.iter().filter(move |evidence| evidence.effect == effect);
-    let mut advice = Vec::new();
-    if report.verdict == Verdict::Unplaceable {
-        let required: Vec<_> = with_effect(Effect::Required).collect();
-        advice.extend(with_effect(Effect::Held).map(|evidence| evidence.advice.clone()));
-        advice.extend(on_limits(report, &required, selected));
+    let mut advice: Vec<_> = with_effect(Effect::Held).map(|evidence| evidence.advice.clone()).collect();
+    let gates: Vec<_> = pod
+        .spec
+        .scheduling_gates
+        .iter()
+        .map(|gate| gate.name.as_str())
+        .filter(|gate| *gate != berth_model::GATE)
+        .collect();
+    if !gates.is_empty() {
+        advice.push(format!("Have whatever set the scheduling gate {} remove it.", berth_model::first_few(&gates, 3)));
     }
-    advice.extend(with_effect(Effect::Ignored).map(|evidence| evidence.advice.clone()));
-    let mut seen = BTreeSet::new();
-    advice.retain(|line| !line.is_empty() && seen.insert(line.clone()));
+    match harness.obstacles(pod) {
+        Err(hold) => advice.extend(on_hold(cluster, pod, &hold)),
+        // Until the source is there, it is unknown which nodes are worth clearing.
+        Ok(_) if with_effect(Effect::Held).next().is_some() => {}
+        Ok(nodes) => advice.extend(on_nodes(cluster, pod, nodes, &with_effect(Effect::Required).collect::<Vec<_>>())),
+    }
     advice
 }
 
-/// Only the nodes within the plugin's limits are worth clearing of other obstacles.
-fn on_limits(report: &PodReport, required: &[&Evidence], selected: &[(&str, &str)]) -> Vec<String> {
-    let lists: Vec<&Vec<String>> = required.iter().filter_map(|evidence| evidence.nodes.as_ref()).collect();
-    let is_within = |node: &&NodeReport| lists.iter().all(|list| list.binary_search(&node.name).is_ok());
-    let mut within: Vec<_> = report.nodes.iter().filter(is_within).collect();
-    let had_a_node = !within.is_empty();
-    for (claim, node) in selected.iter().filter(|_| had_a_node) {
-        within.retain(|other| other.name == *node);
-        if within.is_empty() {
-            return vec![format!(
-                "Claim {claim} is tied to node \"{node}\", where the pod cannot go. Run `berth controller`, which releases \
-                 it when that is safe. Removing its selected-node by hand while provisioning runs can leak a volume."
-            )];
-        }
+/// What is wrong with an unbound claim comes with advice of its own.
+fn on_hold(cluster: &Cluster, pod: &Pod, hold: &Hold) -> Vec<String> {
+    if hold.plugin == "NodeAffinity" {
+        return vec!["Recreate the pod with a node affinity whose matchFields can all hold.".into()];
     }
+    let on_claim = |mounted: berth_model::MountedClaim| {
+        let name = &mounted.name;
+        let Some(claim) = cluster.get::<Claim>(&pod.metadata.namespace, name) else {
+            return Some(format!("Create claim {name}, or add it to the input."));
+        };
+        let volume = &claim.spec.volume_name;
+        if claim.metadata.is_being_deleted() {
+            Some(format!("Claim {name} goes once no running pod uses it. Then create it again."))
+        } else if !mounted.belongs_to(&pod.metadata, &claim.metadata) {
+            Some(format!("Claim {name} is not this pod's own. Recreate the pod under another name."))
+        } else if !volume.is_empty() && cluster.get::<Volume>("", volume).is_none() {
+            Some(format!("Create the PersistentVolume {volume} again, or add it to the input."))
+        } else {
+            None
+        }
+    };
+    pod.claims().filter_map(on_claim).collect()
+}
 
-    let mut advice = on_stock_reasons(&within, report.held);
-    let unmet: Vec<_> = required.iter().filter(|evidence| evidence.nodes.as_ref().is_some_and(Vec::is_empty)).collect();
+fn on_nodes(
+    cluster: &Cluster,
+    pod: &Pod,
+    mut nodes: Vec<(&Node, Vec<Obstacle>)>,
+    required: &[&Evidence],
+) -> Vec<String> {
+    let unmet = required.iter().filter(|evidence| evidence.nodes.as_ref().is_some_and(Vec::is_empty));
+    let unmet: Vec<_> = unmet.map(|evidence| on_unmet(evidence)).collect();
     if !unmet.is_empty() {
-        for evidence in unmet {
-            advice.push(format!("No node matches {}. {}", evidence.place, evidence.advice));
+        return unmet;
+    }
+    let lists: Vec<&Vec<String>> = required.iter().filter_map(|evidence| evidence.nodes.as_ref()).collect();
+    nodes.retain(|(node, found)| {
+        lists.iter().all(|list| list.binary_search(&node.metadata.name).is_ok())
+            && !found.iter().any(|obstacle| matches!(obstacle, Obstacle::OutOfReach(_) | Obstacle::OtherZone(_)))
+    });
+    if nodes.is_empty() {
+        return on_conflict(cluster, pod, required);
+    }
+    let is_tied =
+        |(_, found): &(&Node, Vec<Obstacle>)| found.iter().any(|it| matches!(it, Obstacle::SelectedElsewhere(_)));
+    let cost = |entry @ (node, found): &(&Node, Vec<Obstacle>)| {
+        (is_tied(entry), node.is_unreachable(), found.iter().map(obstacles::cost).sum::<usize>())
+    };
+    let Some((node, found)) = nodes.iter().min_by_key(|entry| cost(entry)) else { return Vec::new() };
+    let mut advice: Vec<_> = found.iter().filter_map(|obstacle| obstacles::advice(cluster, node, obstacle)).collect();
+    // A node that failed the claim may be the better choice again.
+    advice.extend(required.iter().filter(|_| !found.is_empty()).map(|evidence| evidence.advice.clone()));
+    advice
+}
+
+fn on_unmet(evidence: &Evidence) -> String {
+    format!("No node matches {}. {}", evidence.place, evidence.advice)
+}
+
+/// No node has all of the pod's data.
+fn on_conflict(cluster: &Cluster, pod: &Pod, required: &[&Evidence]) -> Vec<String> {
+    let bound =
+        mounted(cluster, pod).filter_map(|claim| Some((claim, cluster.get::<Volume>("", &claim.spec.volume_name)?)));
+    let (mut places, mut advice) = (Vec::new(), Vec::new());
+    for (claim, volume) in bound {
+        let Some(place) = obstacles::place_of(volume) else { continue };
+        let what = format!("the volume {} of claim {} is at {place}", volume.metadata.name, claim.metadata.name);
+        if !cluster.all::<Node>().any(|node| volume.is_reachable_from(&node.metadata.labels)) {
+            advice.push(format!(
+                "No node is left where {what}. Bring one back there, or restore a snapshot: `berth audit` lists those that can be."
+            ));
         }
-    } else if !report.held || within.is_empty() {
-        if within.is_empty() {
-            advice.push("No node meets all the required limits at once. Relax one, or split the pod.".into());
-        }
+        places.push(what);
+    }
+    if advice.is_empty() {
+        places.extend(required.iter().map(|evidence| match evidence.chain.get(1) {
+            Some(claim) => format!("claim {} needs {}", claim.name, evidence.place),
+            None => format!("the pod needs {}", evidence.place),
+        }));
+        let step = if delayed(cluster, pod).next().is_some() {
+            "use a source in the same place"
+        } else {
+            "copy one volume over"
+        };
+        advice.push(format!("No node meets all at once: {}. Split the pod, or {step}.", places.join("; ")));
         advice.extend(required.iter().map(|evidence| evidence.advice.clone()));
     }
     advice
-}
-
-fn on_stock_reasons(nodes: &[&NodeReport], held: bool) -> Vec<String> {
-    let mut by_advice = BTreeMap::<&str, Vec<&str>>::new();
-    for node in nodes.iter().filter(|node| node.rejected_by != Some(berth_harness::GUEST)) {
-        let known = |reason: &String| STOCK_ADVICE.iter().find(|(part, _)| reason.contains(part));
-        for advice in node.reasons.iter().filter_map(known).map(|(_, advice)| *advice).collect::<BTreeSet<_>>() {
-            by_advice.entry(advice).or_default().push(&node.name);
-        }
-    }
-    let line = |(advice, names): (&str, Vec<&str>)| match held {
-        true => format!("{advice}."),
-        false => format!("For {}: {advice}.", first_few(&names, 3)),
-    };
-    by_advice.into_iter().map(line).collect()
 }

@@ -3,20 +3,20 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::report::{ClaimRepair, PodReport};
+use super::report::{ClaimReport, PodReport};
 use crate::output;
 
 /// A mapping of two lists, `pods` and `claims`. Each method returns the next piece of its text.
 pub struct Answer<'a> {
     is_json: bool,
-    repairs: &'a [ClaimRepair],
+    claims: &'a [ClaimReport],
     /// In the list that is being written.
     items: usize,
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(repairs: &'a [ClaimRepair], is_json: bool) -> Self {
-        Self { is_json, repairs, items: 0 }
+    pub fn new(claims: &'a [ClaimReport], is_json: bool) -> Self {
+        Self { is_json, claims, items: 0 }
     }
 
     pub fn opening(&self) -> &'static str {
@@ -30,8 +30,8 @@ impl<'a> Answer<'a> {
     pub fn closing(&mut self) -> Result<String> {
         let mut text = self.end_list().to_owned();
         text += if self.is_json { ",\n  \"claims\": [" } else { "\nclaims:" };
-        for repair in self.repairs {
-            text += &self.item(repair)?;
+        for claim in self.claims {
+            text += &self.item(claim)?;
         }
         Ok(text + self.end_list() + if self.is_json { "\n}\n" } else { "\n" })
     }

@@ -7,8 +7,8 @@ use berth_model::{GATE, Pod};
 use berth_repair::Timestamp;
 use berth_runtime::Plugin;
 
-use super::input::Input;
 use super::report::{PodReport, Verdict};
+use crate::input::Input;
 
 /// A running controller lifts a gate at once, and a new leader takes over within seconds.
 const OVERDUE_SECONDS: i64 = 60;
@@ -36,7 +36,8 @@ pub fn judge(
         .notes
         .push(format!("It is judged as if `berth controller --gate` had lifted the gate {GATE}{}.", lifting.summary));
     let created = pod.metadata.creation_timestamp.as_deref().and_then(|time| time.parse::<Timestamp>().ok());
-    if created.is_some_and(|created| input.time.duration_since(created).as_secs() > OVERDUE_SECONDS) {
+    let is_off = input.controller().is_some_and(|installed| !installed.gate || installed.has_stopped);
+    if is_off || created.is_some_and(|created| input.time.duration_since(created).as_secs() > OVERDUE_SECONDS) {
         hold(&mut report, format!("it still has the gate {GATE}, though that could be lifted"));
         let namespace = &pod.metadata.namespace;
         report.advice.push(format!(

@@ -1,68 +1,185 @@
 //! Gathers one pod's report from the harness, the guest and the controller's rules.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow};
-use berth_cluster::{Object, project};
+use anyhow::{Result, anyhow};
+use berth_cluster::{Object, Typed, project};
 use berth_harness::{Harness, NodeResult};
-use berth_model::{Claim, Metadata, Node, Pod};
-use berth_repair::{Memory, Settings, Subject};
-use berth_runtime::{CallError, Chain, Plugin, Probe};
+use berth_model::{Claim, Node, Pod, StorageClass, Volume, qualified_name};
+use berth_repair::{Inquiry, Memory, Subject, Trouble};
+use berth_runtime::{CallError, Chain, Effect, Plugin, Probe};
 
-use super::input::Input;
-use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict};
-use super::{advice, claims, gated, pinned};
+use super::applied::Bound;
+use super::report::{ClaimReport, ClaimVerdict, Evidence, NodeReport, PodReport, Verdict};
+use super::subjects::Subjects;
+use super::{advice, claims, gated, observed, pinned};
+use crate::input::Input;
+
+/// With the guest's error, if it failed.
+type Finding = Rc<Result<Option<Trouble>, String>>;
 
 pub struct Judge<'a> {
     input: &'a Input,
+    /// Absent for the stock scheduler.
     plugin: Option<&'a Plugin>,
     harness: Harness<'a>,
+    bound: Bound,
+    /// Whether the input holds an object that no server has seen.
+    has_manifests: bool,
+    /// By the claim's qualified name, since any number of pods may share it.
+    troubles: RefCell<HashMap<String, Finding>>,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(input: &'a Input, plugin: Option<&'a Plugin>) -> Self {
-        Self { input, plugin, harness: Harness::new(&input.cluster, plugin) }
+    pub fn new(input: &'a Input, has_plugin: bool, bound: Bound) -> Self {
+        let (cluster, plugin) = (&input.cluster, has_plugin.then_some(&input.plugin));
+        let mut objects = cluster.kinds().iter().flat_map(|kind| cluster.objects(&kind.resource));
+        let has_manifests = objects.any(|object| !object.metadata().is_from_server());
+        Self {
+            input,
+            plugin,
+            harness: Harness::new(cluster, plugin),
+            bound,
+            has_manifests,
+            troubles: RefCell::default(),
+        }
     }
 
     /// A failure is this pod's alone, and becomes its message.
     pub fn judge(&self, object: &Object) -> PodReport {
         let (namespace, name) = (object.metadata().namespace.clone(), object.metadata().name.clone());
         let stands_for = self.input.stand_ins.get(&(namespace.clone(), name.clone())).cloned();
-        let report = self.try_to_judge(object);
-        let report = report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
-        let claims = object.as_typed().into_iter().flat_map(Pod::claims).map(|claim| claim.name).collect();
-        PodReport { namespace, name, stands_for, claims, ..report }
+        let Some(pod) = object.as_typed::<Pod>() else { return PodReport::default() };
+        let report = self.place(object, pod);
+        let mut report =
+            report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
+        if !pod.is_finished() && !pod.metadata.is_being_deleted() && pod.status.phase != "Running" {
+            self.add_troubles(pod, &mut report);
+        }
+        if pod.is_pending() {
+            let is_what_if = self.plugin.is_none() || self.has_manifests && pod.metadata.is_from_server();
+            observed::apply(self.input, object, pod, is_what_if, &mut report);
+        }
+        let mut seen = BTreeSet::new();
+        report.advice.retain(|line| !line.is_empty() && seen.insert(line.clone()));
+        PodReport { namespace, name, stands_for, claims: pod.claims().map(|claim| claim.name).collect(), ..report }
     }
 
-    /// What the controller makes of each unbound claim in scope, or of those of some pods.
-    pub fn repairs(&self, of_pods: Option<&[&Object]>) -> Vec<ClaimRepair> {
-        let Some(plugin) = self.plugin else { return Vec::new() };
-        let Input { cluster, time, .. } = self.input;
-        let mounted: Option<HashSet<(&str, String)>> = of_pods.map(|pods| {
-            let pods = pods.iter().filter_map(|pod| pod.as_typed::<Pod>());
-            pods.flat_map(|pod| pod.claims().map(|claim| (&*pod.metadata.namespace, claim.name))).collect()
-        });
-        let is_asked_for = |claim: &&Metadata| match &mounted {
-            Some(mounted) => mounted.contains(&(claim.namespace.as_str(), claim.name.clone())),
-            None => self.input.covers(claim),
+    /// The claims that were named, and those others that are stuck or that the controller has something to say about.
+    pub fn claims(&self, subjects: &Subjects) -> Vec<ClaimReport> {
+        let mut all = BTreeMap::new();
+        for claim in &subjects.claims {
+            all.insert((claim.metadata.namespace.as_str(), claim.metadata.name.clone()), (*claim, true));
+        }
+        for (namespace, name) in subjects.mounted() {
+            let claim = self.input.cluster.get::<Claim>(namespace, &name);
+            all.extend(claim.map(|claim| ((namespace, name), (claim, false))));
+        }
+        let reports = all.into_values().map(|(claim, stands_alone)| self.claim(claim, stands_alone));
+        let is_shown = |report: &ClaimReport| {
+            report.verdict == ClaimVerdict::Stuck
+                || !report.controller.is_empty()
+                || report.stands_alone && subjects.are_named
         };
-        let (settings, memory) = (Settings::default(), Memory::new(*time));
-        let unbound = cluster.all::<Claim>().filter(|claim| claim.spec.volume_name.is_empty());
-        let repairs = unbound.map(|claim| &claim.metadata).filter(is_asked_for).map(|claim| {
-            let subject = Subject::claim(&claim.namespace, &claim.name);
-            let controller = berth_repair::decide(cluster, plugin, &settings, &memory, *time, &subject).summary;
-            ClaimRepair { namespace: claim.namespace.clone(), name: claim.name.clone(), controller }
-        });
-        repairs.filter(|repair| !repair.controller.is_empty()).collect()
+        reports.filter(is_shown).collect()
     }
 
-    fn try_to_judge(&self, object: &Object) -> Result<PodReport> {
+    fn claim(&self, claim: &Claim, stands_alone: bool) -> ClaimReport {
         let cluster = &self.input.cluster;
-        let pod: &Pod = object.as_typed().context("it is not a pod")?;
+        let (namespace, name) = (claim.metadata.namespace.clone(), claim.metadata.name.clone());
+        let unreadable =
+            [Volume::KIND, StorageClass::KIND].iter().find_map(|kind| cluster.check_readable(&kind.resource).err());
+        let (verdict, message, advice) = match (&*self.trouble(claim), unreadable) {
+            (Ok(Some(trouble)), _) if self.is_certain(trouble) => {
+                (ClaimVerdict::Stuck, format!("it {}", trouble.cause), vec![trouble.advice.clone()])
+            }
+            _ if claim.is_bound() => {
+                let message = self
+                    .bound
+                    .get(&qualified_name(&namespace, &name))
+                    .map(|what| format!("applying would bind it to {what}"));
+                (
+                    ClaimVerdict::Bound,
+                    message.unwrap_or_else(|| format!("its volume is {}", claim.spec.volume_name)),
+                    Vec::new(),
+                )
+            }
+            (Err(error), _) => (ClaimVerdict::Unknown, error.clone(), Vec::new()),
+            (_, Some(reason)) => (ClaimVerdict::Unknown, reason, Vec::new()),
+            _ => (ClaimVerdict::Pending, claims::awaited(cluster, claim), Vec::new()),
+        };
+        ClaimReport { namespace, name, verdict, message, advice, controller: self.repair(claim), stands_alone }
+    }
+
+    /// What the controller makes of the claim.
+    fn repair(&self, claim: &Claim) -> String {
+        let Some(plugin) = self.plugin.filter(|_| claim.spec.volume_name.is_empty()) else { return String::new() };
+        let (Input { cluster, time, origin, .. }, installed) = (self.input, self.input.controller());
+        let settings = installed.map(|installed| installed.settings()).unwrap_or_default();
+        let subject = Subject::claim(&claim.metadata.namespace, &claim.metadata.name);
+        let summary = berth_repair::decide(cluster, plugin, &settings, &Memory::new(*time), *time, &subject).summary;
+        let caveat = match installed {
+            _ if summary.is_empty() => "",
+            Some(installed) if installed.has_stopped => " But it is not running.",
+            None if origin.is_some() => " But none was found to be running, so this is by its defaults.",
+            _ => "",
+        };
+        summary + caveat
+    }
+
+    fn trouble(&self, claim: &Claim) -> Finding {
+        let Input { cluster, plugin, time, .. } = self.input;
+        let inquiry = Inquiry { cluster, plugin, follows_sources: self.plugin.is_some(), now: *time };
+        let mut known = self.troubles.borrow_mut();
+        let entry = known.entry(qualified_name(&claim.metadata.namespace, &claim.metadata.name));
+        entry.or_insert_with(|| Rc::new(inquiry.trouble(claim).map_err(|error| error.to_string()))).clone()
+    }
+
+    /// Other files than a saved dump do not say when they were made.
+    fn is_certain(&self, trouble: &Trouble) -> bool {
+        !trouble.is_overdue || self.input.origin.is_some()
+    }
+
+    /// A pod whose claim will not bind is stuck, even if a node fits.
+    fn add_troubles(&self, pod: &Pod, report: &mut PodReport) {
+        for claim in claims::mounted(&self.input.cluster, pod) {
+            let (name, finding) = (&claim.metadata.name, self.trouble(claim));
+            if let Some(what) = self.bound.get(&qualified_name(&claim.metadata.namespace, name)) {
+                report.notes.push(format!(
+                    "Applying the input would bind claim {name} to {what}. The pod is judged as if it had."
+                ));
+            }
+            let Ok(Some(trouble)) = &*finding else { continue };
+            if !self.is_certain(trouble) {
+                report.notes.push(format!("Unless the input is old, claim {name} {}.", trouble.cause));
+                continue;
+            }
+            let message = format!("claim {name} {}", trouble.cause);
+            match report.verdict {
+                Verdict::Stuck | Verdict::Unplaceable if report.message.contains(&message) => {}
+                Verdict::Stuck | Verdict::Unplaceable => report.notes.push(format!("Claim {name} {}.", trouble.cause)),
+                earlier => {
+                    report
+                        .unmodelled
+                        .extend((earlier == Verdict::Unknown).then(|| format!("every node ({})", report.message)));
+                    if earlier == Verdict::Placed {
+                        (report.feasible, report.selected) = Default::default();
+                    }
+                    (report.verdict, report.message) = (Verdict::Stuck, message);
+                }
+            }
+            report.advice.push(trouble.advice.clone());
+        }
+    }
+
+    fn place(&self, object: &Object, pod: &Pod) -> Result<PodReport> {
+        let cluster = &self.input.cluster;
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
         let evidence = self.evidence(object)?;
         let mut report = match self.plugin {
-            _ if !pod.is_pending() => pinned::judge(cluster, pod, &evidence),
+            _ if !pod.is_pending() => pinned::judge(cluster, pod),
             Some(plugin) if pod.has_gate() => {
                 gated::judge(self.input, plugin, object, pod, |pod| Ok(self.schedule(pod)?))?
             }
@@ -71,11 +188,39 @@ impl<'a> Judge<'a> {
         report.evidence = evidence;
         report.notes.extend(claims::notes(cluster, &self.harness, pod, self.plugin.is_some()));
         report.notes.extend(gated::note(pod));
-        let selected: Vec<_> = claims::delayed(cluster, pod)
-            .filter_map(|claim| Some((&*claim.metadata.name, claim.selected_node()?)))
-            .collect();
-        report.advice.extend(advice::advice(&report, &selected));
+        if matches!(report.verdict, Verdict::Unplaceable | Verdict::Stuck) && self.input.origin.is_none() {
+            report.notes.extend(claims::absent_kinds(cluster, pod));
+        }
+        if report.verdict == Verdict::Unplaceable {
+            report.advice.extend(advice::for_unplaceable(cluster, &self.harness, pod, &report));
+            report.advice.extend(claims::unbound(cluster, pod).filter_map(|claim| self.on_immediate(claim)));
+        }
+        for doubt in report.evidence.iter().filter(|found| found.effect == Effect::Ignored && !found.advice.is_empty())
+        {
+            let claim = doubt.chain.get(1).map_or("", |link| &link.name);
+            report.cautions.push(format!("claim {claim} may be made where its data cannot be reached: {}", doubt.rule));
+            report.advice.push(doubt.advice.clone());
+        }
         Ok(report)
+    }
+
+    /// For a claim that holds its pod, though nothing is known to be wrong with it.
+    fn on_immediate(&self, claim: &Claim) -> Option<String> {
+        let Input { cluster, plugin, time, .. } = self.input;
+        if cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class))
+            || !matches!(*self.trouble(claim), Ok(None))
+        {
+            return None;
+        }
+        let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);
+        let inquiry = Inquiry { cluster, plugin, follows_sources: true, now: *time };
+        Some(match claim.data_source().is_some() && inquiry.is_tied_to_a_place(claim) {
+            true => format!(
+                "Claim {name} binds at once, so its provisioner may try a node that cannot reach the source. \
+                 `berth controller --redirect` gives it the right one."
+            ),
+            false => format!("Claim {name} should bind by itself; see `kubectl describe pvc -n {namespace} {name}`."),
+        })
     }
 
     fn schedule(&self, object: &Object) -> Result<PodReport, CallError> {

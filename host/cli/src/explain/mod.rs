@@ -1,13 +1,16 @@
-//! `berth explain`: where each pending pod can go, and why.
+//! `berth explain`: where each pending pod can go, and why a pod or claim is stuck.
 
 mod advice;
+mod applied;
 mod claims;
 mod data;
 mod gated;
-mod input;
 mod judge;
+mod observed;
+mod obstacles;
 mod pinned;
 mod report;
+mod subjects;
 mod text;
 
 use std::collections::BTreeSet;
@@ -16,75 +19,75 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use berth_cluster::Object;
-use berth_model::printable;
+use berth_model::{LabelSelector, printable, qualified_name};
 
-use crate::guest::GuestArgs;
+use crate::cluster::parse_labels;
+use crate::input::{Input, InputArgs};
 use crate::output::{self, Format, Progress};
 use crate::{EXIT_ERROR, EXIT_UNMET};
-use input::Input;
 use judge::Judge;
-use report::{PodReport, Verdict};
+use report::{ClaimVerdict, PodReport, Verdict};
+use subjects::{Name, Subjects};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The pod to explain [default: every pending one]
-    pod: Option<String>,
-    /// Read this file or folder, or - for standard input, in place of the cluster; may be repeated
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
-    files: Vec<PathBuf>,
+    /// A pod, or KIND/NAME of a pod, claim or workload [default: every pod that waits, and every stuck claim]
+    #[arg(value_name = "NAME")]
+    names: Vec<Name>,
+    /// Explain only the pods and claims with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR", value_parser = parse_labels)]
+    selector: Option<LabelSelector>,
+    /// Explain only what applying this file or folder would add; may be repeated
+    #[arg(long, value_name = "PATH")]
+    with: Vec<PathBuf>,
     /// Leave the plugin out, to see what the stock scheduler does
     #[arg(long, conflicts_with_all = ["plugin", "plugin_config"])]
     stock: bool,
-    /// Explain only this namespace's pods; with -f, it is also the namespace of objects that name none
-    #[arg(short, long)]
-    namespace: Option<String>,
-    /// Explain the pods of every namespace, as is the default with -f
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
     /// Output format; `wide` lists every node
     #[arg(short, long, value_name = "FORMAT", value_parser = Format::among(&[Format::Json, Format::Yaml, Format::Wide]))]
     output: Option<Format>,
-    /// Write what was read from the cluster to this file, for -f
-    #[arg(long, value_name = "FILE", conflicts_with = "files")]
-    save: Option<PathBuf>,
-    /// The kubeconfig file [default: as kubectl finds it]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
     #[command(flatten)]
-    guest: GuestArgs,
+    input: InputArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    // Loaded even for --stock, so that a saved dump has everything that the plugin reads.
-    let plugin = args.guest.load()?;
-    let input = Input::read(&args, &plugin)?;
-    let pods = input.pods(args.pod.as_deref())?;
-    let judge = Judge::new(&input, Some(&plugin).filter(|_| !args.stock));
-    let repairs = judge.repairs(args.pod.is_some().then_some(&pods));
+    // The plugin is loaded even for --stock, so that a saved dump has everything that it reads.
+    let mut input = Input::read(&args.input)?;
+    let added = (!args.with.is_empty()).then(|| applied::add(&mut input, &args)).transpose()?;
+    let bound = applied::bind_manifests(&mut input)?;
+    let subjects = Subjects::choose(&input, &args, added.as_ref())?;
+    let judge = Judge::new(&input, !args.stock, bound);
+    let claims = judge.claims(&subjects);
 
     let verdicts = if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
-        let mut answer = data::Answer::new(&repairs, format == Format::Json);
+        let mut answer = data::Answer::new(&claims, format == Format::Json);
         output::print(answer.opening())?;
-        let verdicts = print_each(&judge, &pods, |report| answer.pod(report))?;
+        let verdicts = print_each(&judge, &subjects.pods, |report| answer.pod(report))?;
         output::print(&answer.closing()?)?;
         verdicts
     } else {
-        let mut answer = text::Answer::new(&repairs, args.output == Some(Format::Wide));
-        let verdicts = print_each(&judge, &pods, |report| Ok(answer.pod(report)))?;
+        let answer = text::Answer::new(&claims, args.output == Some(Format::Wide));
+        let verdicts = print_each(&judge, &subjects.pods, |report| Ok(answer.pod(report)))?;
         output::print(&answer.closing(&verdicts, input.namespace.as_deref()))?;
         verdicts
     };
     // The process is ending, so there is no point in freeing a large cluster object by object.
     std::mem::forget(input.cluster.clone());
-    let code = verdicts.iter().map(|verdict| match verdict {
+    let of_pods = verdicts.iter().map(|verdict| match verdict {
         Verdict::Placeable | Verdict::Placed => 0,
         Verdict::Unplaceable | Verdict::Stuck => EXIT_UNMET,
         Verdict::Unknown => EXIT_ERROR,
     });
-    Ok(code.max().unwrap_or(0).into())
+    let of_claims = claims.iter().filter(|claim| claim.stands_alone).map(|claim| match claim.verdict {
+        ClaimVerdict::Bound | ClaimVerdict::Pending => 0,
+        ClaimVerdict::Stuck => EXIT_UNMET,
+        ClaimVerdict::Unknown => {
+            let name = qualified_name(&claim.namespace, &claim.name);
+            output::error(&printable(&format!("PersistentVolumeClaim {name}: {}", claim.message)));
+            EXIT_ERROR
+        }
+    });
+    Ok(of_pods.chain(of_claims).max().unwrap_or(0).into())
 }
 
 /// Prints each report as it comes, since together they would hold every node once for each pod.

@@ -12,7 +12,7 @@ pub enum Verdict {
     Unplaceable,
     /// No scheduler has anything left to do for it.
     Placed,
-    /// It has a node, where a claim of its will never be provisioned.
+    /// It has a node, or one fits, but it will not run as things stand.
     Stuck,
     /// The plugin failed, or something that it needs cannot be read.
     #[default]
@@ -30,6 +30,11 @@ pub struct PodReport {
     pub feasible: Vec<String>,
     pub selected: Option<String>,
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler_message: Option<String>,
+    /// What may go wrong even if the pod is placed.
+    #[serde(rename = "warnings", skip_serializing_if = "Vec::is_empty")]
+    pub cautions: Vec<String>,
     pub evidence: Vec<Evidence>,
     pub notes: Vec<String>,
     pub unmodelled: Vec<String>,
@@ -37,6 +42,7 @@ pub struct PodReport {
     pub nodes: Vec<NodeReport>,
     #[serde(skip)]
     pub claims: BTreeSet<String>,
+    /// The guest's, for standard error.
     #[serde(skip)]
     pub warnings: Vec<String>,
     /// No node was looked at, so each has the same reason.
@@ -71,12 +77,28 @@ pub struct NodeReport {
     pub plugin_score: Option<u8>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClaimVerdict {
+    Bound,
+    /// Nothing is known to be in its way.
+    Pending,
+    Stuck,
+    Unknown,
+}
+
 #[derive(Serialize)]
-pub struct ClaimRepair {
+pub struct ClaimReport {
     pub namespace: String,
     pub name: String,
+    pub verdict: ClaimVerdict,
+    pub message: String,
+    pub advice: Vec<String>,
     /// What the controller would do about the claim, or why it would not.
     pub controller: String,
+    /// None of the pods that are explained mounts it.
+    #[serde(skip)]
+    pub stands_alone: bool,
 }
 
 pub fn effect_name(effect: Effect) -> &'static str {

@@ -3,84 +3,59 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use anstyle::Style;
 use berth_model::{first_few, qualified_name};
 use berth_runtime::Effect;
 
-use super::report::{ClaimRepair, Evidence, NodeReport, PodReport, Verdict, effect_name};
-use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE, PLAIN, styled};
+use super::report::{ClaimReport, ClaimVerdict, Evidence, NodeReport, PodReport, Verdict, effect_name};
+use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE, PLAIN};
+use crate::page::Page;
 
 const NAMES_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 8;
 
-/// Every piece of text enters through [`Page::put`], which is what keeps a cluster's text inert.
-#[derive(Default)]
-struct Page(String);
-
-impl Page {
-    fn put(&mut self, style: Style, text: &str) -> &mut Self {
-        self.0 += &styled(style, text);
-        self
-    }
-
-    fn end_line(&mut self) {
-        self.0.push('\n');
-    }
-
-    fn heading(&mut self, title: &str) {
-        self.end_line();
-        self.put(PLAIN, "  ").put(HEADING, title).end_line();
-    }
-
-    fn list(&mut self, title: &str, items: &[String]) {
-        if !items.is_empty() {
-            self.heading(title);
-        }
-        for item in items {
-            self.put(PLAIN, &format!("    - {item}")).end_line();
-        }
-    }
-
-    /// Two aligned columns. One very long cell does not widen the rest.
-    fn table(&mut self, rows: &[(String, String)], right_style: Style) {
-        let widths = rows.iter().map(|(left, _)| left.chars().count());
-        let width = widths.filter(|&width| width <= 80).max().unwrap_or(0);
-        for (left, right) in rows {
-            match right.is_empty() {
-                true => self.put(PLAIN, &format!("    {left}")).end_line(),
-                false => self.put(PLAIN, &format!("    {left:width$}  ")).put(right_style, right).end_line(),
-            }
-        }
-    }
-}
-
 /// Each method returns the next piece of the text.
 pub struct Answer<'a> {
     wide: bool,
-    /// By the claim's namespace and name, each with whether it has been shown under a pod.
-    repairs: BTreeMap<(String, String), (&'a ClaimRepair, bool)>,
+    /// By namespace and name.
+    claims: BTreeMap<(&'a str, &'a str), &'a ClaimReport>,
 }
 
 impl<'a> Answer<'a> {
-    pub fn new(repairs: &'a [ClaimRepair], wide: bool) -> Self {
-        let entry = |repair: &'a ClaimRepair| ((repair.namespace.clone(), repair.name.clone()), (repair, false));
-        Self { wide, repairs: repairs.iter().map(entry).collect() }
+    pub fn new(claims: &'a [ClaimReport], wide: bool) -> Self {
+        Self { wide, claims: claims.iter().map(|claim| ((&*claim.namespace, &*claim.name), claim)).collect() }
     }
 
-    pub fn pod(&mut self, report: &PodReport) -> String {
-        let mut own = Vec::new();
-        for claim in &report.claims {
-            if let Some((repair, shown)) = self.repairs.get_mut(&(report.namespace.clone(), claim.clone())) {
-                *shown = true;
-                own.push(describe_repair(repair));
-            }
-        }
-        pod(report, &own, self.wide)
+    pub fn pod(&self, report: &PodReport) -> String {
+        let own = report.claims.iter().filter_map(|claim| self.claims.get(&(&report.namespace, claim)));
+        let repairs = own.filter(|claim| !claim.controller.is_empty());
+        let repair = |claim: &&ClaimReport| {
+            format!("Claim {}: {}", qualified_name(&claim.namespace, &claim.name), claim.controller)
+        };
+        pod(report, &repairs.map(repair).collect::<Vec<_>>(), self.wide)
     }
 
     pub fn closing(&self, verdicts: &[Verdict], namespace: Option<&str>) -> String {
-        let others = self.repairs.values().filter(|(_, shown)| !shown).map(|(repair, _)| describe_repair(repair));
-        closing(verdicts, &others.collect::<Vec<_>>(), namespace)
+        let others: Vec<_> = self.claims.values().copied().filter(|claim| claim.stands_alone).collect();
+        let mut page = Page::default();
+        others.iter().for_each(|report| claim(&mut page, report));
+        let placed = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::Placeable | Verdict::Placed)).count();
+        let mut summary = match (verdicts.len(), namespace) {
+            (0, _) if !others.is_empty() => String::new(),
+            (0, None) => "No pending pod.".to_owned(),
+            (0, Some(namespace)) => format!("No pending pod in namespace {namespace}."),
+            (1, _) => String::new(),
+            (pods, _) => format!(
+                "{placed} of {pods} pods have a place. Each was judged by itself, as if the others were not waiting."
+            ),
+        };
+        let stuck = others.iter().filter(|claim| claim.verdict == ClaimVerdict::Stuck).count();
+        if stuck > 0 && !summary.is_empty() {
+            summary += &format!(" Other claims that are stuck: {stuck}.");
+        }
+        if !summary.is_empty() {
+            page.put(HEADING, &summary).end_line();
+        }
+        page.0
     }
 }
 
@@ -107,23 +82,20 @@ fn pod(report: &PodReport, repairs: &[String], wide: bool) -> String {
     page.0
 }
 
-fn closing(verdicts: &[Verdict], other_repairs: &[String], namespace: Option<&str>) -> String {
-    let mut page = Page::default();
-    let count = |wanted: &[Verdict]| verdicts.iter().filter(|verdict| wanted.contains(verdict)).count();
-    let summary = match (verdicts.len(), namespace) {
-        (0, None) => "No pending pod.".to_owned(),
-        (0, Some(namespace)) => format!("No pending pod in namespace {namespace}."),
-        (1, _) => String::new(),
-        (pods, _) => format!(
-            "{} of {pods} pods have a place. Each was judged by itself, as if the others were not waiting.",
-            count(&[Verdict::Placeable, Verdict::Placed])
-        ),
+fn claim(page: &mut Page, report: &ClaimReport) {
+    let (style, verdict) = match report.verdict {
+        ClaimVerdict::Bound => (GOOD, "is bound"),
+        ClaimVerdict::Pending => (GOOD, "is pending"),
+        ClaimVerdict::Stuck => (BAD, "is stuck"),
+        ClaimVerdict::Unknown => (NOTICE, "cannot be judged"),
     };
-    if !summary.is_empty() {
-        page.put(HEADING, &summary).end_line();
-    }
-    page.list("The controller, on other claims", other_repairs);
-    page.0
+    page.put(HEADING, &format!("Claim {} ", qualified_name(&report.namespace, &report.name)))
+        .put(style, verdict)
+        .end_line();
+    page.put(PLAIN, &format!("  {}", report.message)).end_line();
+    page.list("The controller", &Vec::from_iter(Some(report.controller.clone()).filter(|text| !text.is_empty())));
+    page.list("What to do", &report.advice);
+    page.end_line();
 }
 
 fn verdict(page: &mut Page, report: &PodReport) {
@@ -138,14 +110,18 @@ fn verdict(page: &mut Page, report: &PodReport) {
         (Verdict::Placed, Some(node)) => (GOOD, format!("is on {node} already")),
         (Verdict::Placeable | Verdict::Placed, None) => (NOTICE, "has ended, or is being deleted".into()),
         (Verdict::Unplaceable, _) => (BAD, "cannot be placed".into()),
-        (Verdict::Stuck, _) => (BAD, "is stuck on its node".into()),
+        (Verdict::Stuck, Some(node)) => (BAD, format!("is stuck, though {node} seems to fit")),
+        (Verdict::Stuck, None) => (BAD, "is stuck".into()),
         (Verdict::Unknown, _) => (NOTICE, "cannot be judged".into()),
     };
     let workload = report.stands_for.as_ref().map(|workload| format!(" (of {workload})")).unwrap_or_default();
     let pod = format!("Pod {}{workload} ", qualified_name(&report.namespace, &report.name));
     page.put(HEADING, &pod).put(style, &verdict).end_line();
     if !report.message.is_empty() {
-        page.put(PLAIN, &format!("  {}", berth_model::excerpt(&report.message, 1024))).end_line();
+        page.put(PLAIN, &format!("  {}", berth_model::excerpt(&report.message, 2048))).end_line();
+    }
+    for caution in &report.cautions {
+        page.put(NOTICE, "  Warning: ").put(PLAIN, caution).end_line();
     }
 }
 
@@ -216,8 +192,4 @@ fn outcome(node: &NodeReport) -> String {
         (Some(total), None) => format!("fit, score {total}"),
         (None, _) => node.reasons.join(", "),
     }
-}
-
-fn describe_repair(repair: &ClaimRepair) -> String {
-    format!("Claim {}: {}", qualified_name(&repair.namespace, &repair.name), repair.controller)
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use berth_model::{Node, NodeSelector, NodeSelectorTerm, Operator, Pod};
 
+use crate::Obstacle;
+
 pub(crate) const NAME: &str = "NodeAffinity";
 pub(crate) const REASON: &str = "node(s) didn't match Pod's node affinity/selector";
 
@@ -12,6 +14,26 @@ pub fn allows(pod: &Pod, node: &Node) -> bool {
     let (name, labels) = (&node.metadata.name, &node.metadata.labels);
     pod.spec.node_selector.iter().all(|(key, value)| labels.get(key) == Some(value))
         && required(pod).is_none_or(|selector| selector.matches(Some(name), labels))
+}
+
+pub(crate) fn obstacles<'a>(pod: &'a Pod, node: &Node) -> Vec<Obstacle<'a>> {
+    if allows(pod, node) {
+        return Vec::new();
+    }
+    let (name, labels) = (&node.metadata.name, &node.metadata.labels);
+    let lacking = pod.spec.node_selector.iter().filter(|&(key, value)| labels.get(key) != Some(value));
+    let mut found: Vec<_> = lacking.map(|(key, value)| Obstacle::Label { key, value }).collect();
+    if let Some(selector) = required(pod).filter(|selector| !selector.matches(Some(name), labels)) {
+        let unmet = |term: &'a NodeSelectorTerm| {
+            let fields = term.match_fields.iter().filter(|field| !field.accepts(Some(name)));
+            let unmet = term.match_expressions.iter().filter(|wanted| !wanted.matches(labels)).chain(fields);
+            unmet.map(Some).collect::<Vec<_>>()
+        };
+        let closest =
+            selector.node_selector_terms.iter().map(unmet).filter(|unmet| !unmet.is_empty()).min_by_key(Vec::len);
+        found.extend(closest.unwrap_or_else(|| vec![None]).into_iter().map(Obstacle::NodeAffinity));
+    }
+    found
 }
 
 /// The sum of the weights of the preferred terms that the node matches.

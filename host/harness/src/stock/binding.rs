@@ -5,22 +5,16 @@ use berth_model::{
     Claim, CsiDriver, MountedClaim, Node, Pod, Quantity, StorageCapacity, StorageClass, Volume, topology_allows,
 };
 
-use crate::Binding;
 use crate::matching::{Matcher, Offers};
 use crate::topology::ByTopology;
+use crate::{Binding, Obstacle};
 
 pub(crate) const NAME: &str = "VolumeBinding";
 
-const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
-/// Also the reason against every node but a claim's selected one.
-pub const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
-const NO_SPACE: &str = "node(s) did not have enough free storage";
-const VOLUME_MISSING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
-
 #[derive(Default)]
 pub(crate) struct Claims<'a> {
-    /// The volume of each bound claim, if it exists.
-    bound: Vec<Option<&'a Volume>>,
+    /// Each with its volume, if that exists.
+    bound: Vec<(&'a Claim, Option<&'a Volume>)>,
     /// Those that have a selected node, then the others from the smallest up.
     delayed: Vec<Delayed<'a>>,
 }
@@ -45,7 +39,7 @@ impl<'a> Claims<'a> {
         let mounted: Vec<MountedClaim> = pod.claims().collect();
         if !mounted.is_empty() {
             for kind in [Claim::KIND, Volume::KIND, StorageClass::KIND] {
-                cluster.check_readable(&kind.resource)?;
+                cluster.check_readable_in(&kind.resource, &pod.metadata.namespace)?;
             }
         }
         // VolumeRestrictions runs earlier, so a missing claim is reported before any other fault.
@@ -57,7 +51,7 @@ impl<'a> Claims<'a> {
         let mut claims = Self::default();
         for claim in usable? {
             if claim.is_bound() {
-                claims.bound.push(cluster.get("", &claim.spec.volume_name));
+                claims.bound.push((claim, cluster.get("", &claim.spec.volume_name)));
                 continue;
             }
             let is_released = released.contains(&claim.metadata.name.as_str());
@@ -73,34 +67,38 @@ impl<'a> Claims<'a> {
     }
 
     /// What the unbound claims would get on the node, or the reasons against it.
-    pub(crate) fn place(&self, node: &Node) -> Result<Vec<Binding>, Vec<String>> {
-        let bound_fault = self.bound.iter().find_map(|volume| match volume {
-            Some(volume) => (!volume.is_reachable_from(&node.metadata.labels)).then_some(OUT_OF_REACH),
-            None => Some(VOLUME_MISSING),
+    pub(crate) fn place(&self, node: &Node) -> Result<Vec<Binding>, Vec<Obstacle<'a>>> {
+        let bound_fault = self.bound.iter().find_map(|&(claim, volume)| match volume {
+            Some(volume) => (!volume.is_reachable_from(&node.metadata.labels)).then_some(Obstacle::OutOfReach(volume)),
+            None => Some(Obstacle::VolumeMissing(claim)),
         });
-        let reasons = match (bound_fault, self.place_delayed(node)) {
+        let found = match (bound_fault, self.place_delayed(node)) {
             (None, Ok(bindings)) => return Ok(bindings),
-            (Some(VOLUME_MISSING), delayed) => [delayed.err(), bound_fault],
-            (_, delayed) => [bound_fault, delayed.err()],
+            (missing @ Some(Obstacle::VolumeMissing(_)), delayed) => [delayed.err(), missing],
+            (bound_fault, delayed) => [bound_fault, delayed.err()],
         };
-        Err(reasons.into_iter().flatten().map(str::to_owned).collect())
+        Err(found.into_iter().flatten().collect())
     }
 
-    fn place_delayed(&self, node: &Node) -> Result<Vec<Binding>, &'static str> {
+    fn place_delayed(&self, node: &Node) -> Result<Vec<Binding>, Obstacle<'a>> {
         let labels = &node.metadata.labels;
-        if self.delayed.iter().any(|each| each.selected_node.is_some_and(|name| name != node.metadata.name)) {
-            return Err(NO_VOLUME);
+        let is_elsewhere = |each: &&Delayed| each.selected_node.is_some_and(|name| name != node.metadata.name);
+        if let Some(each) = self.delayed.iter().find(is_elsewhere) {
+            return Err(Obstacle::SelectedElsewhere(each.claim));
         }
         let (mut taken, mut bindings) = (Vec::new(), Vec::<Binding>::new());
         for Delayed { claim, class, selected_node, volumes, pools } in &self.delayed {
             let volume = if selected_node.is_none() { volumes.on(node, &taken) } else { None };
             let volume = volume.map(|volume| volume.metadata.name.as_str());
             if volume.is_none() {
-                if !class.can_provision() || !topology_allows(&class.allowed_topologies, labels) {
-                    return Err(NO_VOLUME);
+                if !class.can_provision() {
+                    return Err(Obstacle::NoVolume(claim));
+                }
+                if !topology_allows(&class.allowed_topologies, labels) {
+                    return Err(Obstacle::OutsideTopologies(class));
                 }
                 if pools.as_ref().is_some_and(|pools| pools.first(labels, |p| p.is_reachable_from(labels)).is_none()) {
-                    return Err(NO_SPACE);
+                    return Err(Obstacle::NoSpace(claim));
                 }
             }
             taken.extend(volume);
@@ -151,6 +149,7 @@ fn pools_with_room<'a>(
     Some(ByTopology::new(cluster.capacities(&class.metadata.name).filter(has_room).collect()))
 }
 
-pub(crate) fn largest_volume(pool: &StorageCapacity) -> Option<Quantity> {
+/// The largest volume that a pool says it can make.
+pub fn largest_volume(pool: &StorageCapacity) -> Option<Quantity> {
     pool.maximum_volume_size.or(pool.capacity)
 }

@@ -7,6 +7,7 @@ use berth_model::{Container, Node, Pod, PodSpec, Quantity};
 
 use super::MAX_SCORE;
 use super::usage::{Load, NO_LOAD, NodeInfo};
+use crate::Obstacle;
 
 pub(crate) const NAME: &str = "NodeResourcesFit";
 
@@ -53,10 +54,18 @@ impl<'a> Requests<'a> {
     }
 
     /// Why this does not fit on the node beside `used`. Empty if it does.
-    pub(crate) fn shortages(&self, node: &Node, used: &Load) -> Vec<String> {
-        let crowded = (used.pods >= allocatable(node, "pods").into()).then(|| "Too many pods".to_owned());
-        let short = |name: &&str| used.amount(name) + i128::from(self.amount(name)) > allocatable(node, name).into();
-        crowded.into_iter().chain(self.names().filter(short).map(|name| format!("Insufficient {name}"))).collect()
+    pub(crate) fn shortages(&self, node: &Node, used: &Load) -> Vec<Obstacle<'a>> {
+        let limit = allocatable(node, "pods");
+        let crowded = (used.pods >= limit.into()).then_some(Obstacle::TooManyPods { limit });
+        let shortage = |resource: &'a str| {
+            let (asked, total) = (i128::from(self.amount(resource)), i128::from(allocatable(node, resource)));
+            let free = total - used.amount(resource);
+            (asked > free).then(|| {
+                let [asked, free, allocatable] = [asked, free.max(0), total].map(|amount| unscaled(resource, amount));
+                Obstacle::Shortage { resource, asked, free, allocatable }
+            })
+        };
+        crowded.into_iter().chain(self.names().filter_map(shortage)).collect()
     }
 
     pub(crate) fn fits_when_empty(&self, node: &Node) -> bool {
@@ -84,6 +93,10 @@ pub(crate) fn allocatable(node: &Node, name: &str) -> i64 {
 
 fn scaled(name: &str, quantity: Quantity) -> i64 {
     if name == "cpu" { quantity.millis() } else { quantity.units() }.max(0)
+}
+
+fn unscaled(name: &str, amount: i128) -> Quantity {
+    Quantity::from_millis(if name == "cpu" { amount } else { amount * 1000 })
 }
 
 /// Manifests have not been through the API server, so limits stand in for requests here as they do there.

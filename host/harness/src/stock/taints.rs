@@ -1,12 +1,12 @@
 //! NodeUnschedulable and TaintToleration.
 
+use std::cmp::Ordering;
+
 use berth_model::{Node, Pod, Taint};
 
 pub(crate) const CORDON_NAME: &str = "NodeUnschedulable";
-pub(crate) const CORDON_REASON: &str = "node(s) were unschedulable";
 pub(crate) const NAME: &str = "TaintToleration";
-pub(crate) const REASON: &str = "node(s) had untolerated taint(s)";
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 pub(crate) fn passes_cordon(pod: &Pod, node: &Node) -> bool {
     !node.spec.unschedulable || tolerates_cordon(pod)
@@ -16,9 +16,13 @@ pub(crate) fn tolerates_cordon(pod: &Pod) -> bool {
     tolerates_taint(pod, &Taint { key: CORDON_TAINT.into(), value: String::new(), effect: "NoSchedule".into() })
 }
 
-pub(crate) fn tolerates(pod: &Pod, node: &Node, ignores_cordon: bool) -> bool {
-    let mut taints = untolerated(pod, node).filter(|taint| !ignores_cordon || taint.key != CORDON_TAINT);
-    !taints.any(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
+pub(crate) fn tolerates(pod: &Pod, node: &Node) -> bool {
+    forbidding(pod, node, false).next().is_none()
+}
+
+pub(crate) fn forbidding<'a>(pod: &'a Pod, node: &'a Node, ignores_cordon: bool) -> impl Iterator<Item = &'a Taint> {
+    let taints = untolerated(pod, node).filter(move |taint| !ignores_cordon || taint.key != CORDON_TAINT);
+    taints.filter(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
 }
 
 /// How many of the node's taints ask the pod to stay away without forbidding it.
@@ -33,10 +37,13 @@ fn untolerated<'a>(pod: &'a Pod, node: &'a Node) -> impl Iterator<Item = &'a Tai
 fn tolerates_taint(pod: &Pod, taint: &Taint) -> bool {
     let covers = |stated: &str, actual: &str| stated.is_empty() || stated == actual;
     pod.spec.tolerations.iter().any(|toleration| {
+        let order = || Some(taint.value.parse::<i64>().ok()?.cmp(&toleration.value.parse().ok()?));
         covers(&toleration.effect, &taint.effect)
             && covers(&toleration.key, &taint.key)
             && match &*toleration.operator {
                 "" | "Equal" => *toleration.value == taint.value,
+                "Gt" => order().is_some_and(Ordering::is_gt),
+                "Lt" => order().is_some_and(Ordering::is_lt),
                 operator => operator == "Exists",
             }
     })

@@ -7,6 +7,7 @@ use berth_cluster::Cluster;
 use berth_model::{Node, Pod, qualified_name};
 
 use super::resources::Requests;
+use super::volume_limits::Handles;
 
 /// Running totals for a cluster that changes between cycles, which then need not go through its pods.
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub struct Usage {
     by_node: HashMap<String, Load>,
     /// Each counted pod's node and share, by its qualified name.
     by_pod: HashMap<String, (String, Load)>,
+    /// Those that do not name their node yet, by node and qualified name.
+    assumed: BTreeMap<String, BTreeMap<String, Pod>>,
 }
 
 impl Usage {
@@ -24,12 +27,25 @@ impl Usage {
         let share = Load::of(pod);
         self.by_node.entry(node.into()).or_default().add(&share, 1);
         self.by_pod.insert(qualified_name(namespace, name), (node.into(), share));
+        if pod.spec.node_name.is_empty() {
+            self.assumed.entry(node.into()).or_default().insert(qualified_name(namespace, name), pod.clone());
+        }
     }
 
     pub fn forget(&mut self, namespace: &str, name: &str) {
         if let Some((node, share)) = self.by_pod.remove(&qualified_name(namespace, name)) {
+            self.assumed.get_mut(&node).map(|pods| pods.remove(&qualified_name(namespace, name)));
             self.by_node.entry(node).or_default().add(&share, -1);
         }
+    }
+
+    /// The pods that are still being bound, each with its node.
+    pub(super) fn assumed(&self) -> impl Iterator<Item = (&Pod, &str)> {
+        self.assumed.iter().flat_map(|(node, pods)| pods.values().map(move |pod| (pod, node.as_str())))
+    }
+
+    pub(super) fn assumed_on(&self, node: &str) -> impl Iterator<Item = &Pod> {
+        self.assumed.get(node).into_iter().flat_map(BTreeMap::values)
     }
 }
 
@@ -83,12 +99,13 @@ pub(crate) struct NodeInfo<'a> {
     cluster: &'a Cluster,
     usage: Option<&'a Usage>,
     summed: OnceLock<Load>,
+    pub(super) attached: OnceLock<Handles>,
 }
 
 impl<'a> NodeInfo<'a> {
     /// Without `usage`, the cluster's pods on the node are added up when first needed.
     pub(crate) fn new(cluster: &'a Cluster, node: &'a Node, usage: Option<&'a Usage>) -> Self {
-        Self { node, cluster, usage, summed: OnceLock::new() }
+        Self { node, cluster, usage, summed: OnceLock::new(), attached: OnceLock::new() }
     }
 
     pub(crate) fn load(&self) -> &Load {

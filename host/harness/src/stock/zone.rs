@@ -3,8 +3,9 @@
 use berth_cluster::Cluster;
 use berth_model::{Claim, Node, Pod, Volume};
 
+use crate::Obstacle;
+
 pub(crate) const NAME: &str = "VolumeZone";
-pub(crate) const REASON: &str = "node(s) had no available volume zone";
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const REGION: &str = "topology.kubernetes.io/region";
@@ -23,7 +24,7 @@ pub(crate) struct Limit<'a> {
     values: Vec<&'a str>,
 }
 
-pub(crate) struct Zones<'a>(Vec<Limit<'a>>);
+pub(crate) struct Zones<'a>(Vec<(&'a Volume, Limit<'a>)>);
 
 impl<'a> Zones<'a> {
     /// The plugin does not look at ephemeral claims.
@@ -32,17 +33,19 @@ impl<'a> Zones<'a> {
         let claims = named.filter_map(|mounted| cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name));
         let mut all = Vec::new();
         for name in claims.map(|claim| &claim.spec.volume_name).filter(|name| !name.is_empty()) {
-            all.extend(limits(cluster.get("", name).ok_or_else(|| format!("persistentvolume {name:?} not found"))?));
+            let volume = cluster.get("", name).ok_or_else(|| format!("persistentvolume {name:?} not found"))?;
+            all.extend(limits(volume).into_iter().map(|limit| (volume, limit)));
         }
         Ok(Self(all))
     }
 
-    pub(crate) fn allow(&self, node: &Node) -> bool {
+    pub(crate) fn conflict(&self, node: &Node) -> Option<Obstacle<'a>> {
         let labels = &node.metadata.labels;
         let satisfied = |Limit { keys, values }: &Limit| {
             labels.get(keys.0).or(labels.get(keys.1)).is_some_and(|value| values.contains(&value))
         };
-        self.0.iter().all(satisfied) || LABELS.iter().all(|(key, _)| labels.get(key).is_none())
+        let (volume, _) = self.0.iter().find(|(_, limit)| !satisfied(limit))?;
+        LABELS.iter().any(|(key, _)| labels.get(key).is_some()).then_some(Obstacle::OtherZone(volume))
     }
 }
 

@@ -243,29 +243,21 @@ fn gates_hold_the_pod() {
 
 #[test]
 fn what_is_not_modelled_is_named_only_where_it_applies() {
-    let averse = |selector: Value| {
-        let terms = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": selector}]});
-        json!({"affinity": {"podAntiAffinity": terms}})
-    };
+    let preferred = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{}]});
+    let term = json!({"namespaceSelector": {"matchLabels": {"team": "a"}}});
+    let by_team = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
     let other = |spec: Value| running("other", json!({"spec": spec}));
     let full = vec![other(json!({"containers": [cpu("3")]})), node("n2", json!({"spec": {"unschedulable": true}}))];
-    let exclusive = claim("data", "1Gi", json!({"spec": {"accessModes": ["ReadWriteOncePod"]}}));
     for (spec, objects, expected) in [
-        (averse(json!({})), vec![], "inter-pod anti-affinity"),
-        (json!({}), vec![other(averse(json!({})))], "the anti-affinity of other pods (default/other)"),
-        (json!({}), vec![other(averse(json!({"matchLabels": {"app": "db"}})))], ""),
-        (json!({"topologySpreadConstraints": [{}]}), vec![], "topology spread constraints"),
-        (json!({"containers": [{"ports": [{"hostPort": 80}]}]}), vec![], "host ports"),
-        (json!({"containers": [{"ports": [{"containerPort": 80}]}]}), vec![], ""),
+        (json!({"affinity": {"podAntiAffinity": preferred}}), vec![], "the scores of inter-pod affinity"),
+        (json!({"topologySpreadConstraints": [{}]}), vec![], "the scores of topology spread constraints"),
+        (json!({"topologySpreadConstraints": [{}]}), full[1..].to_vec(), ""),
+        (json!({"schedulingGroup": {"podGroupName": "a"}}), vec![], "the other pods of its schedulingGroup"),
+        (json!({"affinity": {"podAntiAffinity": by_team}}), vec![], "namespaces' labels (the input has no Namespace)"),
         (json!({"resourceClaims": [{}]}), vec![], "resource claims"),
         (json!({"priority": 1, "containers": [cpu("2")]}), full.clone(), "preemption of pods with a lower priority"),
         (json!({"priority": 1, "containers": [cpu("5")]}), full.clone(), ""),
         (json!({"containers": [cpu("2")]}), full, ""),
-        (
-            mounting(&["data"]),
-            vec![exclusive, other(mounting(&["data"]))],
-            "the ReadWriteOncePod claim data, which pod default/other is using",
-        ),
     ] {
         assert_eq!(judge(spec.clone(), &objects).unmodelled.join("; "), expected, "{spec}");
     }
@@ -293,7 +285,8 @@ fn stock_hints_wake_a_pod_for_their_own_events_only() {
     ] {
         let (old, new) = (before.as_ref().map(object), after.as_ref().map(object));
         let plugins = "NodeUnschedulable TaintToleration NodeAffinity NodeResourcesFit VolumeBinding VolumeZone";
-        let wakes = |plugin: &&str| stock_hint(plugin, waiting.as_typed().unwrap(), old.as_ref(), new.as_ref());
+        let wakes =
+            |plugin: &&str| stock_hint(&cluster(&[]), plugin, waiting.as_typed().unwrap(), old.as_ref(), new.as_ref());
         assert_eq!(plugins.split(' ').filter(wakes).collect::<Vec<_>>().join(" "), expected, "{before:?} -> {after:?}");
     }
 }

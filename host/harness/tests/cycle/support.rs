@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Object};
-use berth_harness::{Cycle, evaluate};
+use berth_harness::{Cycle, Harness};
 use serde_json::{Value, json};
 
 pub fn merged(mut base: Value, patch: Value) -> Value {
@@ -84,7 +84,7 @@ pub fn requiring(terms: Value) -> Value {
 /// Judges a pod on the plain nodes n1 and n2, which `objects` may replace.
 pub fn judge(spec: Value, objects: &[Value]) -> Cycle {
     let all = [&[node("n1", json!({})), node("n2", json!({}))], objects].concat();
-    evaluate(&cluster(&all), None, &object(&pod(spec))).unwrap()
+    Harness::new(&cluster(&all), None).evaluate(&object(&pod(spec))).unwrap()
 }
 
 pub fn feasible(cycle: &Cycle) -> String {

@@ -102,7 +102,7 @@ fn what_is_not_an_object_is_refused() {
         ),
         (
             &format!("{POD}spec:\n  nodeName: {{{{ .Values.node }}}}"),
-            "in:5: spec.nodeName: a key must be text; is this a template that has not been rendered?",
+            "in:5: spec.nodeName: a key must be text; if this is a template, render it first",
         ),
     ]);
 }

@@ -141,7 +141,7 @@ impl<'a> Queue<'a> {
         for &rejector in &waiting.rejectors {
             let hint = match self.plugin.zip(waiting.attempt.as_ref()) {
                 Some((plugin, attempt)) if rejector == GUEST => guest_hint(world, plugin, attempt, &object, change),
-                _ => Ok(stock_hint(rejector, pod, change.before.as_deref(), change.after.as_deref())),
+                _ => Ok(stock_hint(&world.cluster, rejector, pod, change.before.as_deref(), change.after.as_deref())),
             };
             let doubt = match hint {
                 Ok(false) => continue,

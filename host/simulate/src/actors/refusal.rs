@@ -23,7 +23,7 @@ pub(crate) fn of(world: &World, claim: &Claim, source: &Key) -> Option<String> {
     {
         Some(format!("{source} belongs to the driver {other}"))
     } else {
-        world.cluster.mismatch_with_source(claim).map(|mismatch| format!("the claim {mismatch}"))
+        world.cluster.mismatch_with_source(claim).map(|mismatch| format!("the claim {}", mismatch.fault))
     }
 }
 

@@ -1,0 +1,46 @@
+//! The restore that the guest is asked about. None of it is in the cluster.
+
+use std::sync::Arc;
+
+use berth_cluster::{Cluster, Typed};
+use berth_model::annotations::SELECTED_NODE;
+use berth_model::{Claim, SNAPSHOT_GROUP, Snapshot, SnapshotContent, SourceKind, StorageClass, Volume};
+use berth_repair::{Overlay, pod_with};
+use serde_json::json;
+
+const NAME: &str = "berth-audit";
+
+/// A pod, and the cluster with its claim in it.
+pub(crate) fn of(cluster: &Arc<Cluster>, snapshot: &Snapshot) -> (String, Overlay) {
+    let namespace = &snapshot.metadata.namespace;
+    let content = cluster.get::<SnapshotContent>("", &snapshot.status.bound_volume_snapshot_content_name);
+    let driver = content.map_or(NAME, |content| &content.spec.driver);
+    // A class may set how strongly the place binds, so the source's own is the best guess.
+    let source = cluster.get::<Claim>(namespace, &snapshot.spec.source.persistent_volume_claim_name);
+    let volume = source.and_then(|claim| cluster.object(&Volume::KIND.resource, "", &claim.spec.volume_name));
+    let volume = volume.and_then(|volume| serde_json::from_str::<Volume>(volume.json()).ok());
+    let own = volume.and_then(|volume| cluster.get::<StorageClass>("", volume.class_name()));
+    let class = own.into_iter().chain(cluster.all()).find(|class| class.provisioner == driver);
+    let class_name = class.map_or(NAME, |class| &class.metadata.name);
+
+    let source =
+        json!({"apiGroup": SNAPSHOT_GROUP, "kind": SourceKind::Snapshot.kind(), "name": snapshot.metadata.name});
+    // With a node selected, no free volume can stand in for the restore.
+    let claim = json!({
+        "metadata": {"namespace": namespace, "name": NAME, "annotations": {SELECTED_NODE: NAME}},
+        "spec": {"storageClassName": class_name, "dataSource": source},
+    });
+    let view = Overlay::of_claims(cluster, vec![claim]);
+    let view = match class {
+        Some(_) => view.with_delayed(class_name),
+        None => view.with::<StorageClass>(
+            json!({"metadata": {"name": NAME}, "provisioner": driver, "volumeBindingMode": "WaitForFirstConsumer"}),
+        ),
+    };
+    (pod_with(namespace, [NAME.into()]), view)
+}
+
+/// The guest's reason for a hold, without the claim that it made up.
+pub(crate) fn without_claim(reason: &str) -> &str {
+    reason.split_once(": ").filter(|(start, _)| start.contains(NAME)).map_or(reason, |(_, rest)| rest)
+}

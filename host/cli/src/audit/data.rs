@@ -1,0 +1,65 @@
+//! The audit for programs. Its fields are a public format, described in `docs/audit.md`.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use berth_audit::Standing;
+use berth_model::Snapshot;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{LostClaim, Report};
+use crate::output;
+
+#[derive(serde::Serialize)]
+struct SnapshotItem<'a, Nodes> {
+    namespace: &'a str,
+    name: &'a str,
+    verdict: &'static str,
+    place: &'a str,
+    message: &'a str,
+    nodes: Nodes,
+}
+
+/// An item on each line. A zone's list of nodes may be repeated for thousands of snapshots, so it is encoded once.
+pub fn print_json(report: &Report) -> Result<()> {
+    let mut lists = HashMap::new();
+    output::print("{\"snapshots\": [")?;
+    for (position, (snapshot, standing)) in report.snapshots.iter().enumerate() {
+        let nodes = match lists.get(&standing.nodes.as_ptr()) {
+            Some(known) => known,
+            None => &*lists
+                .entry(standing.nodes.as_ptr())
+                .or_insert(RawValue::from_string(output::json_line(&standing.nodes)?)?),
+        };
+        let line = output::json_line(&snapshot_item(snapshot, standing, nodes))?;
+        output::print_plain(&format!("{}\n  {line}", if position == 0 { "" } else { "," }))?;
+    }
+    let claims: Result<Vec<_>> =
+        report.claims.iter().map(|claim| Ok(format!("\n  {}", output::json_line(&claim_item(claim))?))).collect();
+    output::print(&format!("\n], \"claims\": [{}\n]}}\n", claims?.join(",")))
+}
+
+pub fn print_yaml(report: &Report) -> Result<()> {
+    let snapshots =
+        report.snapshots.iter().map(|(snapshot, standing)| snapshot_item(snapshot, standing, &standing.nodes));
+    let claims: Vec<_> = report.claims.iter().map(claim_item).collect();
+    output::print_yaml(&json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims}))
+}
+
+fn snapshot_item<'a, Nodes>(snapshot: &'a Snapshot, standing: &'a Standing, nodes: Nodes) -> SnapshotItem<'a, Nodes> {
+    let (namespace, name) = (&snapshot.metadata.namespace, &snapshot.metadata.name);
+    SnapshotItem {
+        namespace,
+        name,
+        verdict: standing.verdict.name(),
+        place: &standing.place,
+        message: &standing.message,
+        nodes,
+    }
+}
+
+fn claim_item(LostClaim { claim, place, restorable_from }: &LostClaim) -> Value {
+    let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);
+    json!({"namespace": namespace, "name": name, "place": place, "restorableFrom": restorable_from})
+}

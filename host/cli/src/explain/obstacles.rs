@@ -1,0 +1,176 @@
+//! How to clear each thing that keeps a pod off a node.
+
+use berth_cluster::Cluster;
+use berth_harness::{CORDON_TAINT, Obstacle, largest_volume};
+use berth_model::{
+    Claim, Node, Operator, Pod, Requirement, StorageCapacity, Taint, Volume, is_node_label, qualified_name,
+};
+
+/// Taints with these starts report the node's state. Whoever set one puts it back, and a pod that tolerates one still
+/// finds no working node.
+const STATE_TAINTS: [&str; 6] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/",
+    "node.cilium.io/agent-not-ready",
+    "ebs.csi.aws.com/agent-not-ready",
+];
+
+/// Roughly how much it takes to clear, for choosing among nodes.
+pub fn cost(obstacle: &Obstacle) -> usize {
+    match obstacle {
+        Obstacle::Taint(taint) if taint.key == CORDON_TAINT => 0,
+        Obstacle::Taint(taint) if reports_state(taint) => 8,
+        Obstacle::Shortage { asked, allocatable, .. } if asked > allocatable => 8,
+        Obstacle::Label { .. } | Obstacle::NodeAffinity(_) => 4,
+        Obstacle::Taint(_) => 2,
+        _ => 1,
+    }
+}
+
+pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<String> {
+    let name = &node.metadata.name;
+    let see_pods = format!("see `kubectl get pods -A --field-selector spec.nodeName={name}`");
+    Some(match *obstacle {
+        Obstacle::Cordon => format!("Node {name} is cordoned. Once it may take pods again: `kubectl uncordon {name}`."),
+        Obstacle::Taint(taint) if taint.key == CORDON_TAINT && node.spec.unschedulable => return None,
+        Obstacle::Taint(taint) if reports_state(taint) => {
+            format!("Node {name} has the taint {taint}, which reports its state. Mend the node, and the taint goes.")
+        }
+        Obstacle::Taint(taint @ Taint { key, effect, .. }) => format!(
+            "Node {name} has the taint {taint}. Let the pod tolerate it, or lift it: `kubectl taint node {name} {key}:{effect}-`."
+        ),
+        Obstacle::Label { key, value } => on_label(
+            node,
+            &Requirement { key: key.into(), operator: None, values: [value.into()].into() },
+            "nodeSelector",
+        ),
+        Obstacle::NodeAffinity(Some(wanted)) => on_label(node, wanted, "node affinity"),
+        Obstacle::NodeAffinity(None) => {
+            "An empty term of node affinity matches no node. Recreate the pod without it.".into()
+        }
+        Obstacle::Port { port, holder } => format!(
+            "Pod {} holds host port {} on node {name}. Move that pod off the node, or recreate this one with another port.",
+            name_of(holder),
+            port.host_port
+        ),
+        Obstacle::TooManyPods { limit: 0 } => format!("Node {name} has no status.allocatable.pods. Give it that."),
+        Obstacle::TooManyPods { limit } => {
+            format!("Node {name} has all the {limit} pods that it takes. Move one off; {see_pods}.")
+        }
+        Obstacle::Shortage { resource, asked, allocatable, .. } if asked > allocatable => format!(
+            "The pod asks for {asked} of {resource}, and node {name} has {allocatable} in all. Recreate the pod with a lower request."
+        ),
+        Obstacle::Shortage { resource, asked, free, allocatable } => format!(
+            "The pod asks for {asked} of {resource}, and node {name} has {free} free of {allocatable}. Recreate the pod with a \
+             lower request, or move others off; {see_pods}."
+        ),
+        Obstacle::ClaimInUse { claim, user } => format!(
+            "Claim {} is ReadWriteOncePod, and pod {} uses it. Once that may stop: `kubectl delete pod -n {} {}`.",
+            claim.metadata.name,
+            name_of(user),
+            user.metadata.namespace,
+            user.metadata.name
+        ),
+        Obstacle::VolumeLimit { driver, limit, attached, more } => format!(
+            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Move a pod with such \
+             a volume off it; {see_pods}."
+        ),
+        Obstacle::SelectedElsewhere(claim) => format!(
+            "Claim {} is tied to node \"{}\", where the pod cannot go. Run `berth controller`, which releases it when that \
+             is safe. Removing its selected-node by hand while provisioning runs can leak a volume.",
+            claim.metadata.name,
+            claim.selected_node()?
+        ),
+        Obstacle::NoVolume(claim) => format!(
+            "No free volume on node {name} fits claim {}. Add a PersistentVolume of class {} and at least {} there.",
+            claim.metadata.name,
+            claim.class_name(),
+            claim.requested_size()
+        ),
+        Obstacle::OutsideTopologies(class) => format!(
+            "The allowedTopologies of class {0} leave out node {name}. Add its place to them: `kubectl edit storageclass {0}`.",
+            class.metadata.name
+        ),
+        Obstacle::NoSpace(claim) => on_space(cluster, node, claim),
+        Obstacle::SpreadLabelMissing(constraint) => format!(
+            "Node {name} lacks the label {}, over which the pod is spread. Label the node, or recreate the pod without that \
+             constraint.",
+            constraint.topology_key
+        ),
+        Obstacle::Skew { constraint, skew } => format!(
+            "On node {name} the pod's spread over {} would have a skew of {skew}, and maxSkew is {}. Recreate the pod with \
+             maxSkew: {skew}, or with whenUnsatisfiable: ScheduleAnyway.",
+            constraint.topology_key, constraint.max_skew
+        ),
+        Obstacle::PodAffinity(term) => format!(
+            "The pod must share its {} with a pod that matches \"{}\", and node {name} does not. Start one there, or \
+             recreate the pod without that affinity.",
+            term.topology_key,
+            term.label_selector.clone().unwrap_or_default()
+        ),
+        Obstacle::PodAntiAffinity { key, other } => format!(
+            "The pod's anti-affinity keeps it off node {name}, which shares its {key} with pod {}. Move that pod, recreate \
+             this one without that term, or use data that is elsewhere.",
+            name_of(other)
+        ),
+        Obstacle::Repelled { key, other } => format!(
+            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Move that pod, give this \
+             one labels that it does not avoid, or use data that is elsewhere.",
+            name_of(other)
+        ),
+        // Such a node is never the one to clear.
+        Obstacle::OutOfReach(_) | Obstacle::OtherZone(_) | Obstacle::VolumeMissing(_) => return None,
+    })
+}
+
+/// By its node affinity, or else its zone label.
+pub fn place_of(volume: &Volume) -> Option<String> {
+    let zone = || volume.metadata.labels.iter().find(|(key, _)| berth_model::label_alias(key).is_some());
+    let required = volume.spec.node_affinity.required.as_ref().map(ToString::to_string);
+    required.or_else(|| zone().map(|(key, value)| format!("{key}={value}")))
+}
+
+fn reports_state(taint: &Taint) -> bool {
+    STATE_TAINTS.iter().any(|start| taint.key.starts_with(start))
+}
+
+/// A label that says what or where a node is would only become a lie.
+fn on_label(node: &Node, wanted: &Requirement, field: &str) -> String {
+    let (name, key) = (&node.metadata.name, &wanted.key);
+    let actual = if key == "metadata.name" { Some(name.as_str()) } else { node.metadata.labels.get(key) };
+    let has = actual.map_or(format!("lacks the label {key}"), |value| format!("has {key}={value}"));
+    let is_fact = is_node_label(key) || ["kubernetes.io/", "k8s.io/", "topology"].iter().any(|part| key.contains(part));
+    let value = match wanted.operator() {
+        _ if is_fact || actual.is_some() => None,
+        Operator::In => wanted.values.first().map(String::as_str),
+        Operator::Exists => Some(""),
+        _ => None,
+    };
+    let label = value.map(|value| format!(", or if it is true of the node: `kubectl label node {name} {key}={value}`"));
+    format!(
+        "The pod's {field} asks for {wanted}, and node {name} {has}. Recreate the pod without that{}.",
+        label.unwrap_or_default()
+    )
+}
+
+fn on_space(cluster: &Cluster, node: &Node, claim: &Claim) -> String {
+    let (name, class) = (&node.metadata.name, claim.class_name());
+    let pools =
+        cluster.capacities(class).filter(|pool: &&StorageCapacity| pool.is_reachable_from(&node.metadata.labels));
+    match pools.filter_map(largest_volume).max() {
+        Some(room) => format!(
+            "Claim {} asks for {}, and class {class} has {room} free on node {name}. Free storage there.",
+            claim.metadata.name,
+            claim.requested_size()
+        ),
+        None => format!(
+            "No CSIStorageCapacity covers class {class} on node {name}. Its driver publishes one once it runs there."
+        ),
+    }
+}
+
+fn name_of(pod: &Pod) -> String {
+    qualified_name(&pod.metadata.namespace, &pod.metadata.name)
+}
