@@ -3,20 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"path"
-	"slices"
-	"sync"
 	"testing"
-
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"berth.sched/e2e/testenv"
 )
@@ -102,72 +89,4 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		catchUp()
 		s.expectKept(claim)
 	})
-}
-
-// laggingProxy stands before the API server, notes the requests, and can hold back a resource's watches.
-type laggingProxy struct {
-	kubeconfig string
-	gates      sync.Map
-	mutex      sync.Mutex
-	requests   []string
-}
-
-func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
-	target, err := url.Parse(f.Config.Host)
-	f.Must(err)
-	p, forward := &laggingProxy{}, httputil.NewSingleHostReverseProxy(target)
-	forward.Transport, err = rest.TransportFor(f.Config)
-	f.Must(err)
-	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
-	forward.ModifyResponse = func(response *http.Response) error {
-		request := response.Request
-		p.mutex.Lock()
-		defer p.mutex.Unlock()
-		p.requests = append(p.requests, request.Method+" "+request.URL.RequestURI())
-		if request.URL.Query().Has("watch") {
-			response.Body = gatedBody{response.Body, p.gate(path.Base(request.URL.Path))}
-		}
-		return nil
-	}
-	server := httptest.NewServer(forward)
-	f.T.Cleanup(server.Close)
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
-		CurrentContext: "proxy",
-	})
-	f.Must(err)
-	p.kubeconfig = f.Path(f.WriteFile("proxy.conf", text))
-	return p
-}
-
-func (p *laggingProxy) seen() []string {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	return slices.Clone(p.requests)
-}
-
-func (p *laggingProxy) gate(resource string) *sync.RWMutex {
-	gate, _ := p.gates.LoadOrStore(resource, &sync.RWMutex{})
-	return gate.(*sync.RWMutex)
-}
-
-// hold stops the resource's changes until catchUp is called or the test ends.
-func (p *laggingProxy) hold(t *testing.T, resource string) (catchUp func()) {
-	p.gate(resource).Lock()
-	catchUp = sync.OnceFunc(p.gate(resource).Unlock)
-	t.Cleanup(catchUp)
-	return catchUp
-}
-
-type gatedBody struct {
-	io.ReadCloser
-	gate *sync.RWMutex
-}
-
-func (b gatedBody) Read(buffer []byte) (int, error) {
-	count, err := b.ReadCloser.Read(buffer)
-	b.gate.RLock()
-	defer b.gate.RUnlock()
-	return count, err
 }

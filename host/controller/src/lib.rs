@@ -93,6 +93,7 @@ pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Sen
 async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
     let mut stop = std::pin::pin!(termination()?);
     let api = Api::connect(&options.connection, false).await?;
+    let lister = Api::connect(&options.connection, true).await?;
     let metrics = Arc::new(Metrics::new());
     let mut tasks = JoinSet::new();
     metrics.lacks_certificate.set(options.webhook.is_some().into());
@@ -110,7 +111,7 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let (updates, received) = mpsc::channel(BACKLOG);
     for kind in cluster.kinds() {
         let is_declared = plugin.resources().iter().any(|declared| declared.name == kind.resource);
-        tasks.spawn(watch::follow(api.clone(), kind.clone(), is_declared, updates.clone()));
+        tasks.spawn(watch::follow(api.clone(), lister.clone(), kind.clone(), is_declared, updates.clone()));
     }
 
     let identity = identity();

@@ -81,6 +81,8 @@ struct Line<'a> {
 
 struct Watcher {
     api: Api,
+    /// Asks again for a page that is throttled, since a list that starts over might never end.
+    lister: Api,
     kind: Arc<Kind>,
     is_declared: bool,
     updates: Sender<(Arc<Kind>, Update)>,
@@ -88,9 +90,9 @@ struct Watcher {
     position: Option<(Scope, String)>,
 }
 
-pub(crate) async fn follow(api: Api, kind: Kind, is_declared: bool, updates: Sender<(Arc<Kind>, Update)>) {
-    let api = api.with_page_size(PAGE_SIZE);
-    let mut watcher = Watcher { api, kind: Arc::new(kind), is_declared, updates, position: None };
+pub(crate) async fn follow(api: Api, lister: Api, kind: Kind, is_declared: bool, updates: Sender<(Arc<Kind>, Update)>) {
+    let lister = lister.with_page_size(PAGE_SIZE);
+    let mut watcher = Watcher { api, lister, kind: Arc::new(kind), is_declared, updates, position: None };
     let mut failures = 0;
     loop {
         let began = Instant::now();
@@ -127,7 +129,7 @@ impl Watcher {
 
     async fn list(&self) -> Result<Option<(Scope, String)>, Error> {
         let (mut listed, mut page) = (HashSet::new(), Vec::new());
-        let mut listing = self.api.list(&Scope::all(&self.kind)).await?;
+        let mut listing = self.lister.list(&Scope::all(&self.kind)).await?;
         if let Some(listing) = &mut listing {
             while listing.next_page(|json| page.push(self.decode(json))).await? {
                 for decoded in page.drain(..) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
 
 use crate::Error;
 use crate::error::with_causes;
@@ -40,7 +40,19 @@ impl Connection {
             return Err(Error::Config(format!("it has no context {name:?}")));
         }
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(invalid)
+        let names_proxy = self.cluster(&kubeconfig).is_some_and(|cluster| cluster.proxy_url.is_some());
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(invalid)?;
+        // Unlike kubectl, kube applies HTTPS_PROXY to loopback addresses too.
+        if !names_proxy && config.cluster_url.host().is_some_and(berth_model::is_loopback) {
+            config.proxy_url = None;
+        }
+        Ok(config)
+    }
+
+    fn cluster<'a>(&self, kubeconfig: &'a Kubeconfig) -> Option<&'a Cluster> {
+        let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
+        kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()
     }
 
     /// Only a file that was given explicitly has to exist.

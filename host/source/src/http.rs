@@ -1,7 +1,6 @@
 //! HTTP with limits on time and size, and errors that leave URLs out.
 
 use std::error::Error;
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 use std::{fs, io, iter, panic, thread};
@@ -64,7 +63,7 @@ pub(crate) fn client(server: &Url, options: &Options) -> Result<Client, Cause> {
             .read_timeout(options.timeout)
             .timeout(options.timeout.saturating_mul(8))
             .redirect(Policy::none());
-        if is_loopback(server) { builder.no_proxy() } else { builder }
+        if server.host_str().is_some_and(berth_model::is_loopback) { builder.no_proxy() } else { builder }
     };
     let built = match builder().tls_certs_merge(authorities.clone()).build() {
         // A system with no CA bundle cannot make the usual verifier, which plain HTTP does not need.
@@ -79,11 +78,6 @@ fn read_authorities(path: &Path) -> Result<Vec<Certificate>, Cause> {
     let pem = fs::read(path).map_err(|error| unusable(error.to_string()))?;
     let found = Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| unusable("it holds no PEM certificate".into()))
-}
-
-fn is_loopback(server: &Url) -> bool {
-    let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 pub(crate) fn is_downgrade(from: &Url, to: &Url) -> bool {
