@@ -7,6 +7,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// Without the second, the linker pads every call and address to five bytes.
+const FLAGS: [&str; 2] = ["-Clink-arg=-zstack-size=524288", "-Clink-arg=--compress-relocations"];
 
 fn main() -> Result<()> {
     for input in ["model/src", "model/Cargo.toml", "plugin/src", "plugin/Cargo.toml", "wit"] {
@@ -34,7 +36,7 @@ fn compile_plugin(target_dir: &Path) -> Result<Vec<u8>> {
         .arg("--target-dir")
         .arg(target_dir)
         // Flags and lint drivers meant for the host must not reach the guest.
-        .env("CARGO_ENCODED_RUSTFLAGS", format!("-Clink-arg=-zstack-size={}", 512 << 10))
+        .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
         .stdout(std::io::stderr())

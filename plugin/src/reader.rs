@@ -71,7 +71,8 @@ impl<'a> Reader<'a> {
     /// Sorted by name, so that every host gives the same decision.
     pub fn find<T: Object>(&self, index: &Index, key: &[&str]) -> Result<Vec<T>> {
         let mut found = self.find_unsorted(index, key)?.collect::<Result<Vec<T>>>()?;
-        found.sort_unstable_by(|a, b| a.metadata().name.cmp(&b.metadata().name));
+        // With a cached key, the component has one copy of the sort for all kinds.
+        found.sort_by_cached_key(|object| object.metadata().name.clone());
         Ok(found)
     }
 
@@ -99,7 +100,7 @@ impl<'a> Reader<'a> {
             .iter()
             .map(|json| decode_any(resource, json))
             .collect::<Result<Vec<_>>>()?;
-        found.sort_by(|a, b| identity(a).cmp(&identity(b)));
+        found.sort_by_cached_key(|object| qualified_name(identity(object).0, identity(object).1));
         Ok(found)
     }
 

@@ -39,7 +39,7 @@ objects:
 steps:
 - {at: 1m, delete: pod/web-1}
 expect:
-- {pod: web-3, pending: free ports, attempts: 1, until: 59s}
+- {pod: web-3, pending: free ports, attempts: 1, from: 1s, until: 59s}
 - {pod: web-3, node: n2, by: 75s}
 ---
 name: a spread pod wakes when another domain fills up

@@ -67,8 +67,8 @@ pub fn apply_strategy(
 }
 
 fn configured_strategy(class: &StorageClass, reader: &Reader, links: &mut Vec<Link>) -> Result<String> {
-    let mut installed = reader.find_any(CDI.name, BY_NAMESPACE.name, "")?;
-    installed.sort_by_key(|cdi| cdi["status"]["phase"] == "Error");
+    let installed = reader.find_any(CDI.name, BY_NAMESPACE.name, "")?;
+    let active = installed.iter().min_by_key(|cdi| cdi["status"]["phase"] == "Error");
     let set_in = |kind, object: &Value, field| {
         let strategy = object.pointer(field)?.as_str()?.to_owned();
         Some((
@@ -76,7 +76,7 @@ fn configured_strategy(class: &StorageClass, reader: &Reader, links: &mut Vec<Li
             strategy,
         ))
     };
-    let mut set = installed.first().and_then(|cdi| set_in(CDI.kind, cdi, "/spec/cloneStrategyOverride"));
+    let mut set = active.and_then(|cdi| set_in(CDI.kind, cdi, "/spec/cloneStrategyOverride"));
     if set.is_none() {
         let profile = reader.get_any(STORAGE_PROFILES.name, "", &class.metadata.name)?;
         set = profile.and_then(|profile| set_in(STORAGE_PROFILES.kind, &profile, "/status/cloneStrategy"));

@@ -108,7 +108,7 @@ fn a_near_miss_is_skipped_with_a_warning_and_another_kind_without() {
                 "in:1: apiVersion: skipped this CSIDriver (storage.k8.io/v1); did you mean CSIDriver (storage.k8s.io/v1)?",
             ),
         ),
-        ("apiVersion: storage.k8s.io/v1\nkind: CSINode", None),
+        ("apiVersion: storage.k8s.io/v1\nkind: VolumeAttributesClass", None),
         ("apiVersion: snapshot.storage.k8s.io/v1\nkind: VolumeSnapshotClass", None),
         ("apiVersion: longhorn.io/v1beta2\nkind: Node", None),
         ("apiVersion: events.k8s.io/v1\nkind: Event", None),
