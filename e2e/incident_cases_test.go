@@ -2,6 +2,7 @@ package e2e
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,6 +30,10 @@ func askingForCPU(amount string) func(*corev1.Pod) {
 	return func(pod *corev1.Pod) {
 		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
 	}
+}
+
+func askingForGPU(pod *corev1.Pod) {
+	pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: ptr.To("gpu")}}
 }
 
 func avoidingDB(pod *corev1.Pod) {
@@ -127,7 +132,9 @@ var podMishaps = map[string]mishap{
 	},
 	"another pod's anti-affinity": {
 		cause: func(in *incident) { in.neighbour(avoidingDB); in.start(nil) },
-		says:  []string{"/other keeps this one off node {b}"}, cure: moveNeighbour,
+		says:  []string{"/other keeps this one off node {b}"},
+		// If the other pod is moved instead, kube-scheduler 1.34 tries this one again only after five minutes.
+		cure: func(in *incident) { in.recreate(func(pod *corev1.Pod) { pod.Labels = nil }) },
 	},
 	"an affinity for a pod that is not there": {
 		cause: func(in *incident) {
@@ -161,11 +168,18 @@ var podMishaps = map[string]mishap{
 		cause: func(in *incident) { in.start(func(pod *corev1.Pod) { pod.Spec.SchedulerName = "typo" }) },
 		says:  []string{"no scheduler has tried it", "it names typo"}, cure: recreatePlain,
 	},
+	"a resource claim that is missing": {
+		cause: func(in *incident) { in.start(askingForGPU) },
+		says:  []string{"no scheduler has tried it", "once its ResourceClaims exist"}, cure: recreatePlain,
+	},
 	"a filter that is not modelled": {
 		cause: func(in *incident) {
-			in.start(func(pod *corev1.Pod) {
-				pod.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimName: ptr.To("absent-gpu")}}
-			})
+			claim := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: in.name, Name: "gpu"}}
+			claim.Spec.Devices.Requests = []resourcev1.DeviceRequest{
+				{Name: "gpu", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: "absent-gpu"}},
+			}
+			in.Create(claim)
+			in.start(askingForGPU)
 		},
 		says: []string{"its scheduler disagrees", "absent-gpu"}, cure: recreatePlain,
 	},
@@ -301,9 +315,9 @@ var repairableMishaps = map[string]mishap{
 		says:  []string{"tied to the node {a}, which cannot reach its source", "NotFound", "`berth controller"},
 		cure:  leaveToTheController,
 	},
-	"a claim with no pod, on a node that is gone": {
-		cause: func(in *incident) { in.data = in.clone(testenv.Node("gone")) },
-		says:  []string{"tied to the node gone, which does not exist", "`berth controller --redirect`"},
+	"a claim with no pod, on a wrong node": {
+		cause: func(in *incident) { in.data = in.clone(in.a) },
+		says:  []string{"tied to the node {a}, which cannot reach its source", "`berth controller --redirect`"},
 		cure:  leaveToTheController,
 	},
 	"nodeName on the source's node": {

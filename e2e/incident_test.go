@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth.sched/e2e/testenv"
@@ -137,7 +138,7 @@ func (in *incident) runAdvisedCommand() {
 
 func (in *incident) expectWell() {
 	if in.app != nil {
-		in.WaitScheduled(in.app)
+		in.app.Spec.NodeName = in.WaitScheduled(in.app)
 	}
 	volume := in.WaitBound(in.data)
 	if in.app != nil && in.app.Spec.NodeName != testenv.DataNode(volume) {
@@ -180,6 +181,12 @@ func (in *incident) neighbour(edit func(*corev1.Pod), claims ...string) {
 func (in *incident) addClaim(claim *corev1.PersistentVolumeClaim, edit func(*corev1.PersistentVolumeClaim)) {
 	if in.data != nil {
 		in.Delete(in.data)
+		in.Eventually("the claim to go", func(ctx context.Context) error {
+			if err := in.Env.Get(ctx, in.data); !apierrors.IsNotFound(err) {
+				return errors.Join(err, errors.New("it is still there"))
+			}
+			return nil
+		})
 	}
 	in.data, claim.Spec.StorageClassName = claim, &in.name
 	if edit != nil {

@@ -59,7 +59,7 @@ spec:
 				testenv.Rule("", "pods persistentvolumeclaims events", "list"),
 			}},
 			&rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "tenant"},
-				Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "tenant"}}},
+				Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: "tenant"}}},
 		)
 		refused := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "no room at all"}
 		f.Patch(testenv.Pod(s.name, "plain"), testenv.Fields{"status": testenv.Fields{"conditions": []any{refused}}}, "status")
@@ -85,6 +85,7 @@ spec:
 		f.Must(testenv.ContainsAll(explain(f, "--plugin", idle).Stderr, "the controller runs the plugin sha256:"))
 		controller.Stop()
 		expectAnswer(f, explain(f, "pvc/wrong"), 1, "But it is not running")
+		f.Kubectl("delete", "leases", "-A", "-l", "berth.sched/controller")
 	})
 
 	t.Run("audit and the controller's metrics count the same", func(t *testing.T) {

@@ -16,18 +16,14 @@ import (
 func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[string][]string) {
 	var pods []*corev1.Pod
 	for _, cluster := range clusters {
-		pods = append(pods, cluster.pending...)
+		// As they were written: the API server refuses the selectors that it has merged matchLabelKeys into.
+		pods = append(pods, newRandomCluster(cluster.seed).pending...)
 	}
 	f.Must(testenv.InParallel(f.T.Context(), len(pods), func(ctx context.Context, i int) error {
-		pod := pods[i]
-		if err := f.Env.Delete(ctx, pod); err != nil {
+		if err := f.Env.Delete(ctx, pods[i].DeepCopy()); err != nil {
 			return err
 		}
-		pod.ObjectMeta = metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Annotations: pod.Annotations,
-		}
-		pod.Status = corev1.PodStatus{}
-		return f.Env.Create(ctx, testenv.Gated(pod))
+		return f.Env.Create(ctx, testenv.Gated(pods[i]))
 	}))
 	controller := startController(f, "--gate", "--disable=pin,reject,release,retry,remember,wake,provision,redirect")
 	events, lifted := map[string]corev1.Event{}, 0

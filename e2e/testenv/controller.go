@@ -25,7 +25,7 @@ func (e *Env) StartController(ctx context.Context, flags ...string) (*Controller
 	}
 	address := Address(ports[0])
 	args := []string{"controller", "--kubeconfig=" + e.Kubeconfig, "--leader-elect=false", "--listen=" + address}
-	process, err := e.Run(Command{Program: program, Args: append(args, flags...), Env: []string{"MALLOC_ARENA_MAX=1"}})
+	process, err := e.Run(Command{Program: program, Args: append(args, flags...)})
 	if err != nil {
 		return nil, err
 	}

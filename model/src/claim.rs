@@ -24,6 +24,10 @@ pub enum SourceKind {
 impl SourceKind {
     pub const ALL: [Self; 2] = [Self::Claim, Self::Snapshot];
 
+    pub fn named(kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.kind() == kind)
+    }
+
     pub fn group(self) -> &'static str {
         match self {
             Self::Claim => "",

@@ -126,6 +126,7 @@ mod tests {
             ("populators: [{source: 'spec..name'}]", "populators[0].source"),
             ("populators: [{only: Pod}]", "populators[0].only"),
             ("handles: [{driver: a}]", "handles[0]: missing field `separator`"),
+            ("records: [{label: a=b}]", "records[0].label"),
             ("records: [{scope: Global}]", "records[0].scope"),
             ("records: [{version: example.com/v1}]", "records[0].version"),
         ] {

@@ -1,6 +1,6 @@
 //! Populators, snapshot handles and drivers' records, as rows of data.
 
-use berth_model::{DataSource, SourceKind, excerpt};
+use berth_model::{DataSource, SourceKind, excerpt, parse_selector};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -22,6 +22,10 @@ pub struct ResourceName(pub String);
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct Text(pub String);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct LabelKey(pub String);
 
 /// An object that a claim names, and that in turn names a claim or a snapshot beside it.
 #[derive(Deserialize)]
@@ -60,7 +64,7 @@ pub struct Record {
     /// Leads to one node or a list.
     pub nodes: Path,
     /// The node label whose values those are. Without it they are names.
-    pub label: Option<Text>,
+    pub label: Option<LabelKey>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -127,5 +131,14 @@ impl TryFrom<String> for Text {
 
     fn try_from(text: String) -> Result<Self, String> {
         checked(text, |text| !text.is_empty() && !text.contains(char::is_whitespace), "text without spaces").map(Self)
+    }
+}
+
+impl TryFrom<String> for LabelKey {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_good = |text: &str| parse_selector(text).is_ok_and(|all| matches!(&all[..], [one] if one.key == text));
+        checked(text, is_good, "a label's key").map(Self)
     }
 }

@@ -76,10 +76,6 @@ spec:
           {{- .container | nindent 10 }}
           env:
             - {name: BERTH_CACHE_DIR, value: /var/cache/berth}
-            {{- if eq .component "controller" }}
-            # Else glibc keeps the memory that compiling the plugin took, in an arena for each thread.
-            - {name: MALLOC_ARENA_MAX, value: "1"}
-            {{- end }}
             {{- if $values.guest.credentialsSecret }}
             - {name: DOCKER_CONFIG, value: /etc/berth-registry}
             {{- end }}

@@ -1,17 +1,19 @@
 //! Finds, with no side effect, which snapshots can be restored and which volumes can be reached.
 
-mod nodes;
-mod restore;
+mod probe;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, project};
-use berth_model::{Claim, Node, NodeSelector, Snapshot, Volume, excerpt};
+use berth_harness::{place_of_volume, reaches_volume};
+use berth_model::{Claim, Node, Snapshot, Volume, excerpt, is_node_label};
 use berth_runtime::{Attempt, CallError, Chain, Effect, Lookup, Plugin};
 
-pub use crate::nodes::Nodes;
-use crate::nodes::{ByLabel, Indexed};
+use crate::probe::Probe;
+
+/// Names, in order.
+pub type Nodes = Arc<[Arc<str>]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -56,9 +58,10 @@ impl Standing {
 pub struct Audit {
     without: HashSet<String>,
     remaining: Nodes,
-    by_label: Arc<ByLabel>,
     /// For the places of many nodes, by the guest's plan.
     shared: HashMap<String, Standing>,
+    /// Whether a node is left, for the volumes that only a zone label limits.
+    zones: HashMap<String, bool>,
 }
 
 impl Audit {
@@ -66,7 +69,7 @@ impl Audit {
     pub fn new(cluster: &Cluster, without: HashSet<String>) -> Self {
         let names = cluster.all::<Node>().map(|node| node.metadata.name.as_str());
         let remaining = names.filter(|name| !without.contains(*name)).map(Arc::from).collect();
-        Self { without, remaining, by_label: Arc::default(), shared: HashMap::new() }
+        Self { without, remaining, shared: HashMap::new(), zones: HashMap::new() }
     }
 
     pub fn snapshot(
@@ -78,67 +81,90 @@ impl Audit {
         if !snapshot.status.ready_to_use {
             return Ok(Standing::nowhere(Verdict::NotReady, excerpt(&snapshot.status.error.message, 300)));
         }
-        let (pod, view) = restore::of(cluster, snapshot);
-        let view: Arc<dyn Lookup> =
-            Arc::new(Indexed { view, cluster: cluster.clone(), by_label: self.by_label.clone() });
-        let attempt = plugin.pre_filter(pod.as_bytes(), view.clone())?;
-        let find =
-            |is_it: fn(&Chain) -> bool| Ok(plugin.explain(pod.as_bytes(), view.clone())?.into_iter().find(is_it));
-        match attempt.verdict() {
-            berth_runtime::Verdict::Hold(reason) => {
-                Ok(Standing::nowhere(Verdict::Unrestorable, restore::without_claim(reason)))
-            }
-            berth_runtime::Verdict::Proceed(plan) if plan.filters => {
-                let place =
-                    || Ok(find(|chain| chain.effect == Effect::Required)?.map(|chain| chain.place).unwrap_or_default());
-                if let Some(names) = &plan.candidates {
-                    let nodes = names.iter().filter_map(|name| cluster.get("", name));
-                    return self.among(accepted(plugin, &attempt, nodes)?, place);
-                }
-                let id = attempt.plan_id();
-                if let Some(known) = self.shared.get(&id) {
-                    return Ok(known.clone());
-                }
-                let standing = self.among(accepted(plugin, &attempt, cluster.all())?, place)?;
-                self.shared.insert(id, standing.clone());
-                Ok(standing)
-            }
-            _ => Ok(match find(|chain| chain.effect == Effect::Ignored && !chain.advice.is_empty())? {
-                Some(chain) => Standing::nowhere(Verdict::Unknown, format!("{}. {}", chain.rule, chain.advice)),
-                None if self.remaining.is_empty() => Standing::nowhere(Verdict::Unrestorable, "no node is left"),
-                None => Standing { nodes: self.remaining.clone(), ..Standing::nowhere(Verdict::Restorable, "") },
-            }),
+        let probe = |is_strict| probe::restore(cluster, snapshot, is_strict);
+        let (standing, attempt) = self.judge(cluster, plugin, probe(false))?;
+        let prefers_node = attempt.plan().is_some_and(|plan| {
+            plan.scores && (plan.reads.name || plan.reads.labels.iter().any(|key| is_node_label(key)))
+        });
+        if standing.verdict != Verdict::Restorable || !prefers_node {
+            return Ok(standing);
         }
+        // That a copy can be made away from its source's node does not say that it can be made without it.
+        Ok(match self.judge(cluster, plugin, probe(true))?.0 {
+            Standing { verdict: Verdict::Unrestorable, message, .. } => {
+                Standing::nowhere(Verdict::Unknown, format!("{message}, though that place is only preferred"))
+            }
+            _ => standing,
+        })
     }
 
     /// Where the claim's volume is, if it is bound to one that no remaining node reaches.
-    pub fn lost_place(&self, cluster: &Cluster, claim: &Claim) -> Option<String> {
+    pub fn lost_place(&mut self, cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim) -> Option<String> {
+        if claim.status.phase == "Lost" {
+            return Some("no volume".into());
+        }
         let volume = cluster
             .get::<Volume>("", &claim.spec.volume_name)
             .filter(|_| claim.is_bound() || claim.status.phase == "Bound")?;
-        let selector = volume.spec.node_affinity.required.as_ref()?;
-        let mut removed = HashSet::new();
-        let is_kept = self.visit_nodes(cluster, selector, |name| {
-            removed.extend(self.without.get(name));
-            !self.without.contains(name)
-        });
-        (!is_kept).then(|| match Vec::from_iter(removed)[..] {
-            [only] => format!("node {only}"),
-            _ => selector.to_string(),
-        })
+        if let Some(selector) = &volume.spec.node_affinity.required {
+            let mut removed = HashSet::new();
+            let terms = selector.node_selector_terms.iter();
+            let mut reaching = terms
+                .flat_map(|term| cluster.candidates(term).filter(|node| term.matches(None, &node.metadata.labels)));
+            let is_kept = reaching.any(|Node { metadata, .. }| {
+                removed.extend(self.without.get(&metadata.name));
+                !self.without.contains(&metadata.name)
+            });
+            return (!is_kept).then(|| match Vec::from_iter(removed)[..] {
+                [only] => format!("node {only}"),
+                _ => selector.to_string(),
+            });
+        }
+        if let Some(zone) = place_of_volume(volume) {
+            let mut left = cluster.all::<Node>().filter(|node| !self.without.contains(&node.metadata.name));
+            let has_node =
+                self.zones.entry(zone.clone()).or_insert_with(|| left.any(|node| reaches_volume(node, volume)));
+            return (!*has_node).then_some(zone);
+        }
+        let (standing, _) = self.judge(cluster, plugin, probe::clone(cluster, claim)?).ok()?;
+        (standing.verdict == Verdict::Unrestorable && !standing.place.is_empty()).then_some(standing.place)
     }
 
-    /// Goes through the nodes that match until `stops` says so, and tells whether it did.
-    fn visit_nodes(&self, cluster: &Cluster, selector: &NodeSelector, mut stops: impl FnMut(&str) -> bool) -> bool {
-        selector.node_selector_terms.iter().any(|term| {
-            let mut visit = |node: &Node| term.matches(None, &node.metadata.labels) && stops(&node.metadata.name);
-            match self.by_label.candidates(cluster, term) {
-                Some(lists) => {
-                    lists.iter().flat_map(|list| list.iter()).filter_map(|name| cluster.get("", name)).any(visit)
-                }
-                None => cluster.all().any(&mut visit),
+    fn judge(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        plugin: &Plugin,
+        probe: Probe,
+    ) -> Result<(Standing, Attempt), CallError> {
+        let Probe { pod, view } = probe;
+        let view: Arc<dyn Lookup> = Arc::new(view);
+        let attempt = plugin.pre_filter(pod.as_bytes(), view.clone())?;
+        let find =
+            |is_it: fn(&Chain) -> bool| Ok(plugin.explain(pod.as_bytes(), view.clone())?.into_iter().find(is_it));
+        let place = || Ok(find(|chain| chain.effect == Effect::Required)?.map(|chain| chain.place).unwrap_or_default());
+        let standing = match attempt.verdict() {
+            berth_runtime::Verdict::Hold(reason) => {
+                Standing::nowhere(Verdict::Unrestorable, probe::without_claim(reason))
             }
-        })
+            berth_runtime::Verdict::Proceed(plan) if plan.filters => match &plan.candidates {
+                Some(names) => {
+                    let nodes = names.iter().filter_map(|name| cluster.get("", name));
+                    self.among(accepted(plugin, &attempt, nodes)?, place)?
+                }
+                None if let Some(known) = self.shared.get(&attempt.plan_id()) => known.clone(),
+                None => {
+                    let standing = self.among(accepted(plugin, &attempt, cluster.all())?, place)?;
+                    self.shared.insert(attempt.plan_id(), standing.clone());
+                    standing
+                }
+            },
+            _ => match find(|chain| chain.effect == Effect::Ignored && !chain.advice.is_empty())? {
+                Some(chain) => Standing::nowhere(Verdict::Unknown, format!("{}. {}", chain.rule, chain.advice)),
+                None if self.remaining.is_empty() => Standing::nowhere(Verdict::Unrestorable, "no node is left"),
+                None => Standing { nodes: self.remaining.clone(), ..Standing::nowhere(Verdict::Restorable, "") },
+            },
+        };
+        Ok((standing, attempt))
     }
 
     fn among(
@@ -163,6 +189,16 @@ impl Audit {
             message,
         })
     }
+}
+
+/// Where the driver's record has the claim's volume, if that is out of the node's reach.
+pub fn recorded_place(cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim, node: &Node) -> Option<String> {
+    let Probe { pod, view } = probe::clone(cluster, claim)?;
+    let rules_out = |chain: &Chain| {
+        let mut probe = chain.probe.iter().filter(|_| chain.effect == Effect::Required);
+        probe.any(|probe| matches!(plugin.satisfies(probe, &project(&probe.reads, node)), Ok(false)))
+    };
+    plugin.explain(pod.as_bytes(), Arc::new(view)).ok()?.into_iter().find(rules_out).map(|chain| chain.place)
 }
 
 fn accepted<'a>(

@@ -68,7 +68,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         progress.set(snapshots.len() as u64, all.len() as u64);
     }
     drop(progress);
-    let claims = lost_claims(&input, &audit, &snapshots);
+    let claims = lost_claims(&input, &mut audit, &snapshots);
     let mut report = Report { without: without.into_iter().collect(), snapshots, claims };
     report.without.sort();
 
@@ -111,20 +111,25 @@ fn lost_nodes(cluster: &Cluster, args: &Args) -> Result<HashSet<String>> {
     Ok(lost)
 }
 
-fn lost_claims<'a>(input: &'a Input, audit: &Audit, snapshots: &[(&'a Snapshot, Standing)]) -> Vec<LostClaim<'a>> {
-    let mut by_claim = HashMap::<_, Vec<&str>>::new();
-    for (Snapshot { metadata, spec, .. }, _) in
-        snapshots.iter().filter(|(_, standing)| standing.verdict == Verdict::Restorable)
-    {
-        by_claim
-            .entry((&metadata.namespace, &spec.source.persistent_volume_claim_name))
-            .or_default()
-            .push(&metadata.name);
+fn lost_claims<'a>(input: &'a Input, audit: &mut Audit, snapshots: &[(&'a Snapshot, Standing)]) -> Vec<LostClaim<'a>> {
+    let (cluster, mut by_claim) = (&input.cluster, HashMap::<_, Vec<&Snapshot>>::new());
+    for &(snapshot, _) in snapshots.iter().filter(|(_, standing)| standing.verdict == Verdict::Restorable) {
+        let claim = (&snapshot.metadata.namespace, &snapshot.spec.source.persistent_volume_claim_name);
+        by_claim.entry(claim).or_default().push(snapshot);
     }
     let lost = |claim: &'a Claim| {
-        let place = audit.lost_place(&input.cluster, claim)?;
-        let restorable_from = by_claim.remove(&(&claim.metadata.namespace, &claim.metadata.name)).unwrap_or_default();
-        Some(LostClaim { claim, place, restorable_from })
+        let place = audit.lost_place(cluster, &input.plugin, claim)?;
+        let named = by_claim.remove(&(&claim.metadata.namespace, &claim.metadata.name)).unwrap_or_default();
+        let own = named.into_iter().filter(|snapshot| !is_of_another_volume(cluster, snapshot, claim));
+        Some(LostClaim { claim, place, restorable_from: own.map(|snapshot| &*snapshot.metadata.name).collect() })
     };
-    input.cluster.all::<Claim>().filter(|claim| input.covers(&claim.metadata)).filter_map(lost).collect()
+    cluster.all::<Claim>().filter(|claim| input.covers(&claim.metadata)).filter_map(lost).collect()
+}
+
+/// A claim's name may have been reused since.
+fn is_of_another_volume(cluster: &Cluster, snapshot: &Snapshot, claim: &Claim) -> bool {
+    let content = cluster.get::<SnapshotContent>("", &snapshot.status.bound_volume_snapshot_content_name);
+    let taken_of = content.map(|content| &content.spec.source.volume_handle).filter(|handle| !handle.is_empty());
+    let csi = cluster.get::<Volume>("", &claim.spec.volume_name).and_then(|volume| volume.spec.csi.as_ref());
+    taken_of.zip(csi).is_some_and(|(handle, csi)| *handle != csi.volume_handle)
 }

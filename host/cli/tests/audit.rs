@@ -113,3 +113,39 @@ fn many_snapshots_fit_on_one_screen() {
     assert!(text.lines().count() < 60, "{text}");
     assert!(audit(&[&args[..], &["-o", "wide"]].concat(), &objects).stdout.lines().count() > 1000);
 }
+
+#[test]
+fn a_volume_without_affinity_is_lost_by_its_zone_label_or_its_drivers_record() {
+    let loose = |name, driver| {
+        let mut objects = backed_up(name, (driver, ZONE), "a");
+        objects[0]["spec"]["nodeAffinity"] = Value::Null;
+        objects
+    };
+    let (mut labelled, mut recorded) = (loose("labelled", "nfs.example.com"), loose("recorded", "lvm.hwameistor.io"));
+    labelled[0]["metadata"]["labels"] = json!({ZONE: "b"});
+    let record = object("LocalVolume", "recorded", json!({"accessibility": {"nodes": ["n3"]}}));
+    recorded.push(patched(record, json!({"apiVersion": "hwameistor.io/v1alpha1"})));
+    let nodes = vec![zoned("n1", "a"), zoned("n3", "b")];
+    let objects = [nodes, labelled, recorded, loose("unrecorded", "lvm.hwameistor.io")].concat();
+    audit(&["--without", "n1"], &objects).exits(0);
+    assert_eq!(
+        summary(&audit(&["--without", "n3", "-o", "json"], &objects).exits(1).json()),
+        "labelled restorable [n1]; recorded unrestorable []; unrecorded unknown []; labelled [labelled]; recorded []"
+    );
+}
+
+#[test]
+fn a_claim_is_offered_only_snapshots_that_would_bring_its_data_back() {
+    let mut reused = backed_up("reused", ("ebs.csi.aws.com", ZONE), "b");
+    reused[3]["spec"]["source"]["volumeHandle"] = "earlier".into();
+    let mut lost = backed_up("lost", ("ebs.csi.aws.com", ZONE), "a").split_off(1);
+    lost[0]["status"] = json!({"phase": "Lost"});
+    let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": LOCAL.0,
+                       "metadata": {"name": "local", "annotations": {"berth.sched/source-topology": "preferred"}}});
+    let objects =
+        [vec![zoned("n1", "a"), zoned("n3", "b"), class], reused, lost, backed_up("db", LOCAL, "n3")].concat();
+    assert_eq!(
+        summary(&audit(&["--without", "n3", "-o", "json"], &objects).exits(1).json()),
+        "db unknown []; lost restorable [n1]; reused restorable [n1]; db []; lost [lost]; reused []"
+    );
+}

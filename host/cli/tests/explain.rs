@@ -111,7 +111,8 @@ fn a_claim_smaller_than_its_snapshot_is_pointed_out() {
 #[test]
 fn what_is_not_modelled_is_said() {
     let gang = json!({"schedulingGroup": {"podGroupName": "gang"}});
-    let answer = explain(&[], &[pod("member", "db-restored", gang)]).exits(0).says("Not modelled").says("schedulingGroup");
+    let answer =
+        explain(&[], &[pod("member", "db-restored", gang)]).exits(0).says("Not modelled").says("schedulingGroup");
     assert_eq!(answer.stderr, "");
 }
 

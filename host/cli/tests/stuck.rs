@@ -93,3 +93,105 @@ fn an_immediate_restore_of_node_local_data_is_not_taken_for_bound() {
                        "provisioner": "hostpath.csi.k8s.io"});
     explain(&[], &[class]).exits(1).says("unbound immediate").says("`berth controller --redirect`");
 }
+
+fn populated(annotations: Value, size: &str) -> [Value; 3] {
+    let mut claim = restored_claim(annotations, size);
+    let image = std::mem::take(&mut claim["spec"]["dataSource"]);
+    claim["spec"]["dataSourceRef"] =
+        json!({"apiGroup": "volsync.backube", "kind": "ReplicationDestination", "name": "d"});
+    let destination = json!({"apiVersion": "volsync.backube/v1alpha1", "kind": "ReplicationDestination",
+                             "metadata": {"name": "d"}, "status": {"latestImage": image}});
+    let snapshot = json!({"apiVersion": "snapshot.storage.k8s.io/v1", "kind": "VolumeSnapshot", "metadata": {"name": "nightly"},
+                          "status": {"readyToUse": true, "boundVolumeSnapshotContentName": "nightly-7f3", "restoreSize": "20Gi"}});
+    [claim, destination, snapshot]
+}
+
+#[test]
+fn a_populators_claim_is_held_to_its_source_and_must_be_recreated_to_move() {
+    explain(&[], &populated(json!({}), "20Gi")).exits(0);
+    explain(&[], &populated(json!({}), "1Gi")).exits(1).says("asks for 1Gi, but its source needs 20Gi");
+    let misplaced = populated(json!({"volume.kubernetes.io/selected-node": "n1"}), "20Gi");
+    let advice = explain(&["-o", "json"], &misplaced).exits(1).json()["pods"][0]["advice"].to_string();
+    assert!(advice.contains("Delete the claim db-restored") && !advice.contains("berth controller"), "{advice}");
+}
+
+#[test]
+fn a_retry_that_is_under_way_does_not_hide_the_failure_before_it() {
+    let event = |name, reason, second, message| {
+        json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": name}, "reason": reason, "message": message,
+               "involvedObject": {"kind": "PersistentVolumeClaim", "namespace": "default", "name": "db-restored"},
+               "lastTimestamp": format!("2026-01-01T00:00:0{second}Z")})
+    };
+    for code in ["DeadlineExceeded", "Internal"] {
+        let failure = event("failure", "ProvisioningFailed", 1, format!("rpc error: code = {code} desc = no"));
+        let claim = restored_claim(json!({"volume.kubernetes.io/selected-node": "n2"}), "20Gi");
+        explain(&[], &[claim, failure.clone(), event("retry", "Provisioning", 5, String::new())]).exits(1).says(code);
+        explain(&[], &[failure]).exits(0).says("has failed before").says(code);
+    }
+}
+
+/// The claim `old`, bound to a volume that states no place.
+fn bound(mode: &str, driver: &str) -> [Value; 2] {
+    let claim = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+                       "spec": {"volumeName": "disk", "accessModes": [mode]}});
+    let volume = json!({"accessModes": [mode], "csi": {"driver": driver, "volumeHandle": "disk"}});
+    [patched(plain_claim("old"), claim), object("PersistentVolume", "disk", volume)]
+}
+
+fn running(pod: Value) -> Value {
+    patched(pod, json!({"status": {"phase": "Running"}}))
+}
+
+#[test]
+fn a_pod_on_a_node_is_stuck_if_its_volume_cannot_be_mounted_there() {
+    let on_n1 = |bound: [Value; 2], others: &[Value]| {
+        explain(&["db"], &[&bound, others, &[pod("db", "old", json!({"nodeName": "n1"}))]].concat())
+    };
+    let user = running(pod("user", "old", json!({"nodeName": "n2"})));
+    let attachment = json!({"apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttachment", "metadata": {"name": "a"},
+                            "spec": {"nodeName": "n2", "source": {"persistentVolumeName": "disk"}}});
+    let attached = [user, attachment];
+    on_n1(bound("ReadWriteMany", "x"), &attached).exits(0);
+    on_n1(bound("ReadWriteOnce", "x"), &attached[..1]).exits(0);
+    on_n1(bound("ReadWriteOnce", "x"), &attached).exits(1).says("pod user uses it on node n2");
+    on_n1(bound("ReadWriteOncePod", "x"), &attached[..1]).exits(1).says("kubectl delete pod -n default user");
+
+    let record = json!({"apiVersion": "hwameistor.io/v1alpha1", "kind": "LocalVolume", "metadata": {"name": "disk"},
+                        "spec": {"accessibility": {"nodes": ["n2"]}}});
+    on_n1(bound("ReadWriteOnce", "lvm.hwameistor.io"), &[record]).exits(1).says("n1 cannot reach the volume disk");
+
+    let mut deleted = bound("ReadWriteOnce", "x");
+    deleted[0]["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    on_n1(deleted, &[]).exits(1).says("claim old is being deleted");
+}
+
+#[test]
+fn nobody_is_told_to_move_a_pod_away_from_its_own_volume() {
+    let on_port = |pod| {
+        patched(pod, json!({"spec": {"containers": [{"name": "a", "ports": [{"containerPort": 80, "hostPort": 80}]}]}}))
+    };
+    let pods = [
+        on_port(running(pod("primary", "old", json!({"nodeName": "n2"})))),
+        on_port(pod("db", "db-restored", json!({}))),
+    ];
+    let mut volume = bound("ReadWriteOnce", "x");
+    explain(&[], &[&volume[..], &pods].concat()).exits(1).says("Or move that pod");
+    let on_n2 =
+        json!({"matchExpressions": [{"key": "topology.hostpath.csi/node", "operator": "In", "values": ["n2"]}]});
+    volume[1]["spec"]["nodeAffinity"] = json!({"required": {"nodeSelectorTerms": [on_n2]}});
+    explain(&[], &[&volume[..], &pods].concat()).exits(1).says("That pod cannot leave");
+}
+
+#[test]
+fn of_two_replicas_that_avoid_each_other_and_have_one_node_the_second_is_stuck() {
+    let replicas = |claim| {
+        let term = json!({"topologyKey": "topology.hostpath.csi/node", "labelSelector": {}});
+        let spec = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+        [pod("db", claim, spec.clone()), pod("db-1", claim, spec), plain_claim("empty")]
+    };
+    explain(&[], &replicas("db-restored"))
+        .exits(1)
+        .says("n2 is the only node for pod default/db too")
+        .says("1 of 2 pods");
+    explain(&[], &replicas("empty")).exits(0);
+}

@@ -5,12 +5,13 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
 use berth_model::{
-    Claim, Event, Metadata, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
+    Claim, Event, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
 use berth_runtime::{ResourceType, Unreadable};
 
 use crate::index::{Indexes, Query};
 use crate::kind::BUILT_IN;
+use crate::labelled::ByLabel;
 use crate::{Kind, Object, Typed};
 
 type ByName<T> = BTreeMap<Box<str>, T>;
@@ -22,6 +23,7 @@ pub struct Cluster {
     /// By resource, namespace and name.
     objects: ByName<ByName<ByName<Arc<Object>>>>,
     pub(crate) indexes: Indexes,
+    pub(crate) by_label: ByLabel,
     unreadable: ByName<Unreadable>,
     /// Of the unreadable resources, those of which one namespace has been read.
     read_in: ByName<String>,
@@ -36,8 +38,8 @@ impl Cluster {
                 kinds.push(resource.into());
             }
         }
-        let (objects, indexes, unreadable, read_in) = Default::default();
-        Self { kinds, declared: declared.to_vec(), objects, indexes, unreadable, read_in }
+        let (objects, indexes, by_label, unreadable, read_in) = Default::default();
+        Self { kinds, declared: declared.to_vec(), objects, indexes, by_label, unreadable, read_in }
     }
 
     /// Leaves out the kinds that only serve the filters on other pods, unless the guest declares them.
@@ -63,6 +65,11 @@ impl Cluster {
             self.indexes.remove(replaced, &self.declared);
         }
         self.indexes.add(&object, &self.declared);
+        if object.as_typed::<Node>().is_some()
+            && replaced.as_ref().is_none_or(|old| old.metadata().labels != metadata.labels)
+        {
+            self.by_label = ByLabel::default();
+        }
         replaced
     }
 
@@ -74,6 +81,9 @@ impl Cluster {
             namespaces.remove(namespace);
         }
         self.indexes.remove(&removed, &self.declared);
+        if removed.as_typed::<Node>().is_some() {
+            self.by_label = ByLabel::default();
+        }
         Some(removed)
     }
 

@@ -19,9 +19,8 @@ impl Lookup for Cluster {
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
         self.check_readable(NODES)?;
-        let labelled = self.all::<Node>().filter(|node| node.metadata.labels.get(key) == Some(value));
-        let names: Vec<_> = labelled.take(limit.saturating_add(1)).map(|node| node.metadata.name.clone()).collect();
-        Ok((names.len() <= limit).then_some(names))
+        let names = self.labelled(key, value);
+        Ok((names.len() <= limit).then(|| names.iter().map(ToString::to_string).collect()))
     }
 }
 

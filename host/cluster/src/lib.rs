@@ -7,6 +7,7 @@ mod cluster;
 mod guest;
 mod index;
 mod kind;
+mod labelled;
 mod object;
 mod source;
 

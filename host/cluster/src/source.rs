@@ -1,6 +1,6 @@
 //! Compares a clone or a restore with its source.
 
-use berth_model::{Claim, Quantity, Snapshot, SnapshotContent, SourceKind};
+use berth_model::{Claim, Quantity, Snapshot, SnapshotContent, Source, SourceKind};
 
 use crate::{Cluster, Typed};
 
@@ -17,8 +17,8 @@ pub struct Mismatch {
 
 impl Cluster {
     /// A claim that states no size is not held to its source's.
-    pub fn mismatch_with_source(&self, claim: &Claim) -> Option<Mismatch> {
-        let (size, mode) = self.size_and_mode_of_source(claim)?;
+    pub fn mismatch_with_source(&self, claim: &Claim, source: Source) -> Option<Mismatch> {
+        let (size, mode) = self.size_and_mode_of(source)?;
         let wanted_mode = format!("{:?}", claim.spec.volume_mode);
         if let Some(mode) = mode.filter(|mode| !mode.is_empty() && *mode != wanted_mode) {
             let fault = format!("has volumeMode {wanted_mode}, but its source has {mode}");
@@ -29,8 +29,7 @@ impl Cluster {
         Some(Mismatch { fault, wanted: format!("a request of at least {size}") })
     }
 
-    fn size_and_mode_of_source(&self, claim: &Claim) -> Option<(Quantity, Option<String>)> {
-        let source = claim.source()?;
+    fn size_and_mode_of(&self, source: Source) -> Option<(Quantity, Option<String>)> {
         match source.kind {
             SourceKind::Snapshot => {
                 let status = &self.get::<Snapshot>(source.namespace, source.name)?.status;

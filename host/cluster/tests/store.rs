@@ -46,3 +46,21 @@ fn a_wrong_value_is_reported_with_its_field() {
     let error = Object::parse(Pod::KIND, pod.to_string()).unwrap_err().to_string();
     assert!(error.starts_with("spec.containers[0].resources.requests.cpu: \"lots\" is not"), "{error}");
 }
+
+#[test]
+fn nodes_are_found_by_label_through_every_change() {
+    let node = |name, zone| {
+        Object::parse(Node::KIND, json!({"metadata": {"name": name, "labels": {"zone": zone}}}).to_string()).unwrap()
+    };
+    let in_a = |cluster: &Cluster| cluster.labelled("zone", "a").join(" ");
+    let mut cluster = Cluster::new(&[]);
+    cluster.insert(node("n2", "a"));
+    assert_eq!(in_a(&cluster), "n2");
+    cluster.insert(node("n1", "a"));
+    let earlier = cluster.clone();
+    assert_eq!(in_a(&cluster), "n1 n2");
+    cluster.insert(node("n2", "b"));
+    assert_eq!((in_a(&cluster), in_a(&earlier)), ("n1".into(), "n1 n2".into()));
+    cluster.remove("nodes", "", "n1");
+    assert_eq!((in_a(&cluster), cluster.count_labelled("zone")), (String::new(), 1));
+}

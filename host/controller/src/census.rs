@@ -80,7 +80,7 @@ impl Count {
         } else if let Some(claim) = cluster.after::<Claim>(&self.claim.0, &self.claim.1) {
             let inquiry = Inquiry { cluster, plugin, follows_sources: true, now: Timestamp::now() };
             self.counts.stuck_claims += i64::from(matches!(inquiry.trouble(claim), Ok(Some(_))));
-            self.counts.unreachable_claims += i64::from(self.audit.lost_place(cluster, claim).is_some());
+            self.counts.unreachable_claims += i64::from(self.audit.lost_place(cluster, plugin, claim).is_some());
             self.claim = key(&claim.metadata);
         } else {
             return false;

@@ -83,6 +83,12 @@ pub enum Error {
 
 /// Runs until SIGTERM or SIGINT. `load` may be slow: signals and health checks are answered meanwhile.
 pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "with an arena for each thread, what compiling the plugin took is never used again")]
+    // SAFETY: it takes two integers, and no thread of the controller's has started yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
     // One thread is ample, keeps the heap compact, and makes /healthz fail should the reconciler hang.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
     let result = runtime.block_on(serve(options, load));

@@ -94,9 +94,10 @@ fn as_nodes_carry(context: &Context, requirement: Requirement) -> Vec<Term> {
     }
     let (current, legacy) = if alias.starts_with("topology.") { (other, requirement) } else { (requirement, other) };
     let has = |node: &Node, form: &Requirement| node.metadata.labels.get(&form.key).is_some();
-    let needs_legacy = context.nodes().any(|node| !has(node, &current) && legacy.matches(&node.metadata.labels));
+    let lacks_current = |node: &Node| !has(node, &current) && legacy.matches(&node.metadata.labels);
+    let needs_legacy = context.cluster.candidates(&terms::of_labels([legacy.clone()])).any(lacks_current);
     let has_current =
-        context.nodes().any(|node| has(node, &current)) || !context.nodes().any(|node| has(node, &legacy));
+        context.cluster.count_labelled(&current.key) > 0 || context.cluster.count_labelled(&legacy.key) == 0;
     let forms = has_current.then_some(current).into_iter().chain((needs_legacy || !has_current).then_some(legacy));
     forms.map(|form| terms::of_labels([form])).collect()
 }
@@ -180,7 +181,8 @@ fn require(
         let is_open = |alternative: &&Term| {
             let whole = terms::both(alternative, &own);
             terms::is_satisfiable(&whole)
-                && (!terms::names_nodes(alternative) || context.nodes().any(|node| matches(&whole, node)))
+                && (!terms::names_nodes(alternative)
+                    || context.cluster.candidates(&whole).any(|node| matches(&whole, node)))
         };
         alternatives.iter().filter(is_open).collect()
     };

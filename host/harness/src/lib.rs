@@ -7,6 +7,7 @@ mod harness;
 mod hints;
 mod matching;
 mod obstacle;
+mod rivals;
 mod stock;
 mod topology;
 mod unmodelled;
@@ -16,11 +17,13 @@ pub use harness::{Harness, evaluate, evaluate_released, evaluate_with_room};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
 pub use obstacle::{NO_VOLUME, Obstacle};
+pub use rivals::Rivals;
 pub use stock::affinity::allows as affinity_allows;
 pub use stock::binding::largest_volume;
 pub use stock::resources::pod_requests;
 pub use stock::taints::CORDON_TAINT;
 pub use stock::usage::Usage;
+pub use stock::zone::{place_of_volume, reaches_volume};
 
 /// The guest's name among the scheduler's plugins.
 pub const GUEST: &str = "Berth";

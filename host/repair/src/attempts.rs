@@ -60,6 +60,7 @@ pub(crate) struct HandBack<'a> {
     pub(crate) is_latest: bool,
 }
 
+#[derive(Clone, Copy)]
 struct Report<'a> {
     event: &'a Event,
     outcome: Outcome,
@@ -111,6 +112,16 @@ impl<'a> Attempts<'a> {
             // A single one is taken for a hand-back, after which the present node is a new choice.
             Outcome::Failed(Meaning::Exhausted) if latest.count() < 2 => Progress::Unknown,
             Outcome::Failed(_) => Progress::Failing { since: self.failing_since(latest, case), last, failure },
+        }
+    }
+
+    /// As [`Self::progress`], but a retry that is under way does not hide the failure before it.
+    pub(crate) fn standing(&self, case: &Case) -> Progress<'a> {
+        let progress = self.progress(case);
+        let results = Self(self.results().filter(|report| !report.predates_selection(case)).copied().collect());
+        match (progress, results.progress(case)) {
+            (Progress::Started { .. }, failed @ (Progress::Failing { .. } | Progress::Unsettled { .. })) => failed,
+            _ => progress,
         }
     }
 

@@ -43,7 +43,7 @@ pub use helper::helper_claim_names;
 pub use memory::Memory;
 pub use reach::pod_with;
 pub use settings::{Repair, Settings};
-pub use trouble::{Inquiry, Trouble, existing_volume};
+pub use trouble::{Inquiry, Trouble, advice_on_populated, existing_volume};
 pub use view::Overlay;
 
 /// What the controller does about one object at the time `now`, or why it does nothing.

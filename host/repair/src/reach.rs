@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use berth_cluster::{Typed, project};
+use berth_cluster::{Mismatch, Typed, project};
 use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
-use berth_model::{Claim, Metadata, Node, Pod, is_node_label};
+use berth_model::{Claim, Metadata, Node, Pod, Source, SourceKind, is_node_label};
 use berth_runtime::{Attempt, CallError, Chain, Effect, Lookup, Verdict};
 use serde_json::{Value, json};
 
@@ -97,6 +97,18 @@ pub(crate) fn objection(case: &Case) -> Result<Option<Objection>, CallError> {
         None => nodes().any(reaches),
     };
     Ok(if has_node { selected.map(|_| Objection::WrongNode(place)) } else { Some(Objection::NoNode(place)) })
+}
+
+/// How the claim differs from the source that the guest finds, which may be behind a populator or a grant.
+pub(crate) fn mismatch(case: &Case) -> Option<Mismatch> {
+    let (claim, view) = (&case.claim.metadata, view(case, case.cluster.all().next()?));
+    let chains =
+        case.plugin.explain(pod_with(&claim.namespace, [claim.name.clone()]).as_bytes(), Arc::new(view)).ok()?;
+    // The first two links are the pod and the claim.
+    let source = chains.iter().flat_map(|chain| chain.links.iter().skip(2)).find_map(|link| {
+        Some(Source { kind: SourceKind::named(&link.kind)?, namespace: &link.namespace, name: &link.name })
+    })?;
+    case.cluster.mismatch_with_source(case.claim, source)
 }
 
 fn probe(case: &Case, node: &Node) -> Result<Attempt, CallError> {

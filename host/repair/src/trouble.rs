@@ -58,6 +58,11 @@ impl Inquiry<'_> {
         Ok(self.own_trouble(claim)?.or(self.own_trouble(helper)?.map(of_helper)))
     }
 
+    /// As the provisioner worded it.
+    pub fn latest_error(&self, claim: &Claim) -> Option<String> {
+        self.with_case(claim, |case| Attempts::of(case).latest_error().map(|error| excerpt(error, 500).to_string()))
+    }
+
     /// Whether the claim is a copy that can be made in some places only.
     pub fn is_tied_to_a_place(&self, claim: &Claim) -> bool {
         self.with_case(claim, |case| reach::nodes_in_reach(case, &mut Default::default()).map(|(nodes, _)| nodes.len()))
@@ -165,9 +170,10 @@ fn of_request(case: &Case) -> Option<Trouble> {
             format!("Add a PersistentVolume with those labels, or recreate claim {name} without the selector"),
         );
     }
-    // Another namespace's source may not be granted.
-    claim.source().filter(|source| source.namespace == claim.metadata.namespace)?;
-    let mismatch = cluster.mismatch_with_source(claim)?;
+    let mismatch = match claim.source().filter(|source| source.namespace == claim.metadata.namespace) {
+        Some(source) => cluster.mismatch_with_source(claim, source)?,
+        None => claim.data_source().and_then(|_| reach::mismatch(case))?,
+    };
     Trouble::new(
         format!("{}, and provisioners refuse that mismatch", mismatch.fault),
         format!("Recreate claim {name}, which holds no data yet, with {}", mismatch.wanted),
@@ -200,10 +206,17 @@ fn of_source(case: &Case) -> Result<Option<Trouble>, CallError> {
     }))
 }
 
+/// What to do when a claim that a populator fills, or its helper, is on a wrong node.
+pub fn advice_on_populated(cluster: &Cluster, claim: &Claim) -> Option<String> {
+    let is_filled = claim.is_populated() || helper::helper_of(cluster, claim).is_some();
+    let filled = helper::helped_by(cluster, claim).or(is_filled.then_some(claim))?;
+    Some(Advice::RecreateClaim.text(filled) + ".")
+}
+
 fn advice_on_node(case: &Case) -> String {
     let node = case.claim.selected_node();
-    match helper::helper_of(case.cluster, case.claim) {
-        Some(_) => Advice::RecreateClaim.text(case.claim),
+    match advice_on_populated(case.cluster, case.claim) {
+        Some(advice) => advice,
         None if case.pods().any(|pod| Some(&*pod.spec.node_name) == node) => MOVE_THE_POD.into(),
         None => MOVE_THE_CLAIM.into(),
     }
@@ -232,7 +245,10 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Trouble> {
         let is_due = time::after(since, SILENCE) < case.now && !claim.is_populated();
         is_due.then_some(Trouble { is_overdue: true, ..trouble })
     };
-    match attempts.progress(case) {
+    match attempts.standing(case) {
+        Progress::Failing { failure, .. } if failure.meaning == Meaning::AboutClaim => {
+            Trouble::new(format!("fails to be provisioned{place}"), Advice::CorrectClaim.text(claim))
+        }
         Progress::Failing { failure, .. } if failure.meaning == Meaning::Exhausted => {
             Trouble::new(format!("finds the storage full{place}"), "Make room in the storage system")
         }
@@ -241,7 +257,6 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Trouble> {
         Progress::Failing { failure, .. } => {
             let advice = match failure.meaning {
                 Meaning::Conflict => return None,
-                Meaning::AboutClaim => Advice::CorrectClaim.text(claim),
                 Meaning::VolumeExists => Advice::DeleteVolume.text(claim),
                 Meaning::AboutNode => format!("Start the driver{place}. Otherwise {MOVE_THE_CLAIM}"),
                 _ if place.is_empty() && claim.source().is_some() => {

@@ -69,7 +69,8 @@ pub fn of_content(content: &SnapshotContent, reader: &mut Reader, config: &Confi
     }
     // A driver with records of its own may give its volumes no affinity, though they are on a node.
     if evidence.as_ref().is_none_or(|found| !found.has_place() && record::has_any(&content.spec.driver, config)) {
-        evidence = by_handle(content, reader, config)?.or(evidence);
+        let unrecorded = evidence.map(|found| Evidence { resolution: Resolution::Unknown, ..found });
+        evidence = by_handle(content, reader, config)?.or(unrecorded);
     }
     if let Some(evidence) = evidence.or(by_twins(managed_by, reader)?) {
         return Ok(evidence);

@@ -106,14 +106,17 @@ fn through(
 
     let reference = row.source.of(&object);
     let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
+    if !reference.is_null() && !reference.is_object() || kind.is_empty() && !name.is_empty() {
+        reader.warn(&described, &row.source.0, "it is not a mapping with a kind and a name");
+        return end(format!("has no kind and name in {}", row.source.0));
+    }
     let note =
         if name.is_empty() { "names no source yet".into() } else { format!("its {} names the source", row.source.0) };
     links.push(Link::of_kind(&row.kind.0, namespace, &written.name, note));
     if name.is_empty() {
         return Ok(Err(Dead::Wait(format!("{described} has no {} yet", row.source.0))));
     }
-    let is_followed = |known: &SourceKind| known.kind() == kind && row.only.is_none_or(|only| only == *known);
-    let Some(kind) = SourceKind::ALL.into_iter().find(is_followed) else {
+    let Some(kind) = SourceKind::named(kind).filter(|known| row.only.is_none_or(|only| only == *known)) else {
         return end(format!("names a {}, which it does not have the driver copy", excerpt(kind, 100)));
     };
     let origin = Origin::new(Source { kind, namespace, name });

@@ -56,7 +56,7 @@ fn resolve_clone(request: &Request, reader: &mut Reader, config: &Config, links:
         let keep = Some(keep).filter(|_| !claim.spec.volume_name.is_empty());
         return Ok(being_deleted::<Claim>(namespace, name, keep, links));
     }
-    if is_unbound_claim_of_pod(request, name) {
+    if is_other_unbound_claim_of_pod(request, name) {
         links.push(Link::to(&claim, "unbound, and mounted by this pod"));
         return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
     }
@@ -101,8 +101,7 @@ fn resolve_restore(
     }
     // A snapshot that has a content was taken of a bound claim: an unbound one only reuses the name.
     let of_claim = &snapshot.spec.source.persistent_volume_claim_name;
-    if content_name.is_empty() && is_unbound_claim_of_pod(request, of_claim) && *of_claim != request.claim.metadata.name
-    {
+    if content_name.is_empty() && is_other_unbound_claim_of_pod(request, of_claim) {
         links.push(Link::to(&snapshot, format!("of claim {of_claim}, which is unbound and mounted by this pod")));
         return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
     }
@@ -141,9 +140,9 @@ fn resolve_restore(
     Ok(evidence.resolution)
 }
 
-fn is_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
+fn is_other_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
     let is_it = |claim: &Claim| claim.metadata.namespace == request.source.namespace && claim.metadata.name == name;
-    request.unbound_of_pod.iter().any(is_it)
+    !is_it(request.claim) && request.unbound_of_pod.iter().any(is_it)
 }
 
 /// A pending copy holds off its source's deletion, so deleting the copy can destroy the data. `keep` prevents that.

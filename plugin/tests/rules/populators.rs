@@ -126,6 +126,12 @@ fn volsync_restores_its_latest_image_and_waits_for_one() {
     volsync().gives("n2").set(DESTINATION, json!({"status": null})).holds("has no status.latestImage yet");
     volsync().set(DESTINATION, json!({"status": {"latestImage": reference(SOURCE)}})).gives("skip");
     volsync().without(SNAPSHOT).holds("default/nightly is missing");
+    for mistaken in [json!("nightly"), json!({"kind": null})] {
+        volsync()
+            .set(DESTINATION, json!({"status": {"latestImage": mistaken}}))
+            .gives("skip")
+            .warns("a kind and a name");
+    }
 }
 
 #[test]

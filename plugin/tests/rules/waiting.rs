@@ -81,6 +81,7 @@ fn nothing_is_revealed_about_a_source_that_is_not_granted() {
 fn an_unbound_source_of_the_same_pod_or_its_snapshot_causes_no_wait() {
     let both = || mounting(&["data", "origin"]);
     World::cloning(LOCAL).set(SOURCE, unbound()).set(POD, both()).gives("skip").by_rule("deadlock");
+    World::cloning(LOCAL).set(CLAIM, json!({"spec": {"dataSource": {"name": "data"}}})).holds("data is not bound");
     let untaken = World::restoring(LOCAL).set(SOURCE, unbound()).set(SNAPSHOT, json!({"status": null}));
     untaken.holds("not ready").set(POD, both()).gives("skip");
 }

@@ -1,7 +1,7 @@
 //! What a person can do about a pod that has no place. Following all of it gets the pod onto one node.
 
 use berth_cluster::Cluster;
-use berth_harness::{Harness, Hold, Obstacle};
+use berth_harness::{Harness, Hold, Obstacle, place_of_volume, reaches_volume};
 use berth_model::{Claim, Node, Pod, Volume};
 use berth_runtime::Effect;
 
@@ -96,9 +96,9 @@ fn on_conflict(cluster: &Cluster, pod: &Pod, required: &[&Evidence]) -> Vec<Stri
         mounted(cluster, pod).filter_map(|claim| Some((claim, cluster.get::<Volume>("", &claim.spec.volume_name)?)));
     let (mut places, mut advice) = (Vec::new(), Vec::new());
     for (claim, volume) in bound {
-        let Some(place) = obstacles::place_of(volume) else { continue };
+        let Some(place) = place_of_volume(volume) else { continue };
         let what = format!("the volume {} of claim {} is at {place}", volume.metadata.name, claim.metadata.name);
-        if !cluster.all::<Node>().any(|node| volume.is_reachable_from(&node.metadata.labels)) {
+        if !cluster.all::<Node>().any(|node| reaches_volume(node, volume)) {
             advice.push(format!(
                 "No node is left where {what}. Bring one back there, or restore a snapshot: `berth audit` lists those that can be."
             ));

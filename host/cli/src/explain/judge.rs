@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use berth_cluster::{Object, Typed, project};
-use berth_harness::{Harness, NodeResult};
+use berth_harness::{Harness, NodeResult, Rivals};
 use berth_model::{Claim, Node, Pod, StorageClass, Volume, qualified_name};
 use berth_repair::{Inquiry, Memory, Subject, Trouble};
 use berth_runtime::{CallError, Chain, Effect, Plugin, Probe};
@@ -30,6 +30,7 @@ pub struct Judge<'a> {
     has_manifests: bool,
     /// By the claim's qualified name, since any number of pods may share it.
     troubles: RefCell<HashMap<String, Finding>>,
+    rivals: RefCell<Rivals>,
 }
 
 impl<'a> Judge<'a> {
@@ -44,6 +45,7 @@ impl<'a> Judge<'a> {
             bound,
             has_manifests,
             troubles: RefCell::default(),
+            rivals: RefCell::default(),
         }
     }
 
@@ -61,6 +63,7 @@ impl<'a> Judge<'a> {
         if pod.is_pending() {
             let is_what_if = self.plugin.is_none() || self.has_manifests && pod.metadata.is_from_server();
             observed::apply(self.input, object, pod, is_what_if, &mut report);
+            self.add_rival(pod, &mut report);
         }
         let mut seen = BTreeSet::new();
         report.advice.retain(|line| !line.is_empty() && seen.insert(line.clone()));
@@ -129,9 +132,13 @@ impl<'a> Judge<'a> {
         summary + caveat
     }
 
-    fn trouble(&self, claim: &Claim) -> Finding {
+    fn inquiry(&self) -> Inquiry<'a> {
         let Input { cluster, plugin, time, .. } = self.input;
-        let inquiry = Inquiry { cluster, plugin, follows_sources: self.plugin.is_some(), now: *time };
+        Inquiry { cluster, plugin, follows_sources: self.plugin.is_some(), now: *time }
+    }
+
+    fn trouble(&self, claim: &Claim) -> Finding {
+        let inquiry = self.inquiry();
         let mut known = self.troubles.borrow_mut();
         let entry = known.entry(qualified_name(&claim.metadata.namespace, &claim.metadata.name));
         entry.or_insert_with(|| Rc::new(inquiry.trouble(claim).map_err(|error| error.to_string()))).clone()
@@ -151,7 +158,11 @@ impl<'a> Judge<'a> {
                     "Applying the input would bind claim {name} to {what}. The pod is judged as if it had."
                 ));
             }
-            let Ok(Some(trouble)) = &*finding else { continue };
+            let Ok(Some(trouble)) = &*finding else {
+                let error = (!claim.is_bound()).then(|| self.inquiry().latest_error(claim)).flatten();
+                report.notes.extend(error.map(|error| format!("Claim {name} has failed before: \"{error}\"")));
+                continue;
+            };
             if !self.is_certain(trouble) {
                 report.notes.push(format!("Unless the input is old, claim {name} {}.", trouble.cause));
                 continue;
@@ -174,12 +185,26 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Such as two replicas that are restored from one node-local snapshot.
+    fn add_rival(&self, pod: &Pod, report: &mut PodReport) {
+        let (cluster, [name]) = (&self.input.cluster, &report.feasible[..]) else { return };
+        let node = cluster.get("", name).filter(|_| report.verdict == Verdict::Placeable);
+        if let Some((rival, cause)) = node.and_then(|node| self.rivals.borrow_mut().enter(cluster, node, pod)) {
+            report.verdict = Verdict::Stuck;
+            report.message =
+                format!("{name} is the only node for pod {rival} too, and their {cause} lets only one run there");
+            report
+                .advice
+                .push(format!("Recreate both pods without that {cause}, or give one of them another node to go to."));
+        }
+    }
+
     fn place(&self, object: &Object, pod: &Pod) -> Result<PodReport> {
         let cluster = &self.input.cluster;
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
         let evidence = self.evidence(object)?;
         let mut report = match self.plugin {
-            _ if !pod.is_pending() => pinned::judge(cluster, pod),
+            _ if !pod.is_pending() => pinned::judge(self.input, pod),
             Some(plugin) if pod.has_gate() => {
                 gated::judge(self.input, plugin, object, pod, |pod| Ok(self.schedule(pod)?))?
             }

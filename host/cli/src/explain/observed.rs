@@ -52,9 +52,15 @@ fn untried(input: &Input, pod: &Pod, report: &mut PodReport) {
         return report.notes.push(format!("No scheduler has tried it yet; it names {scheduler}."));
     };
     let message = format!("no scheduler has tried it in {age} s; it names {scheduler}");
-    report
-        .advice
-        .push(format!("Start the scheduler {scheduler}, or recreate the pod with the schedulerName of one that runs."));
+    report.advice.push(match pod.spec.resource_claims.is_empty() {
+        true => {
+            format!("Start the scheduler {scheduler}, or recreate the pod with the schedulerName of one that runs.")
+        }
+        false => {
+            "A scheduler tries a pod only once its ResourceClaims exist. Create them, or recreate the pod without."
+                .into()
+        }
+    });
     match report.verdict {
         Verdict::Placeable | Verdict::Unknown => (report.verdict, report.message) = (Verdict::Stuck, message),
         _ => report.notes.push(format!("Also, {message}.")),

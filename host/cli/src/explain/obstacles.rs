@@ -1,10 +1,13 @@
 //! How to clear each thing that keeps a pod off a node.
 
 use berth_cluster::Cluster;
-use berth_harness::{CORDON_TAINT, Obstacle, largest_volume};
+use berth_harness::{CORDON_TAINT, Obstacle, largest_volume, reaches_volume};
 use berth_model::{
     Claim, Node, Operator, Pod, Requirement, StorageCapacity, Taint, Volume, is_node_label, qualified_name,
 };
+use berth_repair::advice_on_populated;
+
+use super::claims::mounted;
 
 /// Taints with these starts report the node's state. Whoever set one puts it back, and a pod that tolerates one still
 /// finds no working node.
@@ -51,9 +54,10 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             "An empty term of node affinity matches no node. Recreate the pod without it.".into()
         }
         Obstacle::Port { port, holder } => format!(
-            "Pod {} holds host port {} on node {name}. Move that pod off the node, or recreate this one with another port.",
+            "Pod {} holds host port {} on node {name}. Recreate this one with another port. {}",
             name_of(holder),
-            port.host_port
+            port.host_port,
+            or_move(cluster, node, holder)
         ),
         Obstacle::TooManyPods { limit: 0 } => format!("Node {name} has no status.allocatable.pods. Give it that."),
         Obstacle::TooManyPods { limit } => {
@@ -74,9 +78,10 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             user.metadata.name
         ),
         Obstacle::VolumeLimit { driver, limit, attached, more } => format!(
-            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Move a pod with such \
-             a volume off it; {see_pods}."
+            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Stop a pod there that \
+             has such a volume; {see_pods}."
         ),
+        Obstacle::SelectedElsewhere(claim) if let Some(advice) = advice_on_populated(cluster, claim) => advice,
         Obstacle::SelectedElsewhere(claim) => format!(
             "Claim {} is tied to node \"{}\", where the pod cannot go. Run `berth controller`, which releases it when that \
              is safe. Removing its selected-node by hand while provisioning runs can leak a volume.",
@@ -111,25 +116,30 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             term.label_selector.clone().unwrap_or_default()
         ),
         Obstacle::PodAntiAffinity { key, other } => format!(
-            "The pod's anti-affinity keeps it off node {name}, which shares its {key} with pod {}. Move that pod, recreate \
-             this one without that term, or use data that is elsewhere.",
-            name_of(other)
+            "The pod's anti-affinity keeps it off node {name}, which shares its {key} with pod {}. Recreate this one without \
+             that term, or use data that is elsewhere. {}",
+            name_of(other),
+            or_move(cluster, node, other)
         ),
         Obstacle::Repelled { key, other } => format!(
-            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Move that pod, give this \
-             one labels that it does not avoid, or use data that is elsewhere.",
-            name_of(other)
+            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Give this one labels that \
+             it does not avoid, or use data that is elsewhere. {}",
+            name_of(other),
+            or_move(cluster, node, other)
         ),
         // Such a node is never the one to clear.
         Obstacle::OutOfReach(_) | Obstacle::OtherZone(_) | Obstacle::VolumeMissing(_) => return None,
     })
 }
 
-/// By its node affinity, or else its zone label.
-pub fn place_of(volume: &Volume) -> Option<String> {
-    let zone = || volume.metadata.labels.iter().find(|(key, _)| berth_model::label_alias(key).is_some());
-    let required = volume.spec.node_affinity.required.as_ref().map(ToString::to_string);
-    required.or_else(|| zone().map(|(key, value)| format!("{key}={value}")))
+/// Evicting a pod whose data is on the node would only leave that one stuck, or hand its node to another.
+fn or_move(cluster: &Cluster, node: &Node, other: &Pod) -> &'static str {
+    let mut volumes = mounted(cluster, other).filter_map(|claim| cluster.get::<Volume>("", &claim.spec.volume_name));
+    let others = || cluster.all::<Node>().filter(|other| other.metadata.name != node.metadata.name);
+    match volumes.any(|volume| !others().any(|other| reaches_volume(other, volume))) {
+        true => "That pod cannot leave, since its own volume is there.",
+        false => "Or move that pod.",
+    }
 }
 
 fn reports_state(taint: &Taint) -> bool {

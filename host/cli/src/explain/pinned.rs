@@ -1,12 +1,14 @@
 //! Pods that have their node, and wait there for a volume.
 
 use berth_cluster::{Cluster, Typed};
-use berth_model::{Claim, Node, Pod, Volume};
+use berth_harness::{place_of_volume, reaches_volume};
+use berth_model::{Claim, Metadata, Node, Pod, Volume};
 
 use super::claims::{check_readable, mounted, unbound};
 use super::report::{PodReport, Verdict};
+use crate::input::Input;
 
-pub fn is_waiting(cluster: &Cluster, pod: &Pod) -> bool {
+pub fn is_waiting(input @ Input { cluster, .. }: &Input, pod: &Pod) -> bool {
     // A running pod has its volumes, whatever the input leaves out.
     pod.is_on_a_node()
         && !pod.metadata.is_being_deleted()
@@ -14,12 +16,12 @@ pub fn is_waiting(cluster: &Cluster, pod: &Pod) -> bool {
         && pod.claims().next().is_some()
         && (check_readable(cluster, pod).is_err()
             || unbound(cluster, pod).next().is_some()
-            || obstacle(cluster, pod).is_some())
+            || obstacle(input, pod).is_some())
 }
 
 /// For any pod that no scheduler will place. What is wrong with its unbound claims is added later.
-pub fn judge(cluster: &Cluster, pod: &Pod) -> PodReport {
-    if let Some((message, advice)) = pod.is_on_a_node().then(|| obstacle(cluster, pod)).flatten() {
+pub fn judge(input: &Input, pod: &Pod) -> PodReport {
+    if let Some((message, advice)) = pod.is_on_a_node().then(|| obstacle(input, pod)).flatten() {
         return PodReport { verdict: Verdict::Stuck, message, advice: vec![advice], ..PodReport::default() };
     }
     let selected = Some(pod.spec.node_name.clone()).filter(|node| !node.is_empty());
@@ -27,7 +29,7 @@ pub fn judge(cluster: &Cluster, pod: &Pod) -> PodReport {
 }
 
 /// What keeps the pod from starting on its node, and what to do about it.
-fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<(String, String)> {
+fn obstacle(input @ Input { cluster, .. }: &Input, pod: &Pod) -> Option<(String, String)> {
     let (name, namespace) = (&pod.spec.node_name, &pod.metadata.namespace);
     let node = cluster.get::<Node>("", name);
     if node.is_some_and(Node::is_unreachable) {
@@ -51,14 +53,47 @@ fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<(String, String)> {
         let advice = "Recreate the pod without nodeName, or with that of a node that exists.";
         return Some((format!("its node {name} does not exist"), advice.into()));
     };
-    mounted(cluster, pod).find_map(|claim| {
-        let volume = cluster.get::<Volume>("", &claim.spec.volume_name)?;
-        let place =
-            volume.spec.node_affinity.required.as_ref().filter(|_| !volume.is_reachable_from(&node.metadata.labels))?;
-        let (volume, claim) = (&volume.metadata.name, &claim.metadata.name);
-        Some((
-            format!("its node {name} cannot reach the volume {volume} of claim {claim}, which is at {place}"),
-            format!("Recreate the pod without nodeName, so that it is scheduled to {place}."),
-        ))
-    })
+    mounted(cluster, pod).find_map(|claim| out_of_reach(input, node, claim).or_else(|| in_use(cluster, pod, claim)))
+}
+
+fn out_of_reach(Input { cluster, plugin, .. }: &Input, node: &Node, claim: &Claim) -> Option<(String, String)> {
+    let volume = cluster.get::<Volume>("", &claim.spec.volume_name)?;
+    let place = match place_of_volume(volume) {
+        Some(place) => Some(place).filter(|_| !reaches_volume(node, volume))?,
+        None => berth_audit::recorded_place(cluster, plugin, claim, node)?,
+    };
+    let (node, volume, claim) = (&node.metadata.name, &volume.metadata.name, &claim.metadata.name);
+    Some((
+        format!("its node {node} cannot reach the volume {volume} of claim {claim}, which is at {place}"),
+        format!("Recreate the pod without nodeName, so that it is scheduled to {place}."),
+    ))
+}
+
+/// Why the kubelet cannot mount a volume that the node reaches.
+fn in_use(cluster: &Cluster, pod: &Pod, claim: &Claim) -> Option<(String, String)> {
+    let Metadata { namespace, name, .. } = &claim.metadata;
+    if claim.metadata.is_being_deleted() {
+        let advice = format!(
+            "Claim {name} goes with its last pod. To keep its data, first set its volume's persistentVolumeReclaimPolicy to Retain."
+        );
+        return Some((format!("claim {name} is being deleted"), advice));
+    }
+    let is_attached = |other: &Pod| {
+        let mut attachments = cluster.attachments_on(&other.spec.node_name);
+        attachments.any(|attachment| attachment.spec.source.persistent_volume_name == claim.spec.volume_name)
+    };
+    let [mode] = &claim.spec.access_modes[..] else { return None };
+    let volume = cluster.get::<Volume>("", &claim.spec.volume_name)?;
+    let is_for_one_node = volume.spec.access_modes.iter().all(|mode| !mode.ends_with("Many"));
+    let excludes = |other: &&Pod| {
+        other.status.phase == "Running"
+            && (mode == "ReadWriteOncePod"
+                || is_for_one_node && other.spec.node_name != pod.spec.node_name && is_attached(other))
+    };
+    let other = cluster.placed_pods_using(claim).find(excludes)?;
+    let (other, node) = (&other.metadata.name, &other.spec.node_name);
+    Some((
+        format!("claim {name} is {mode}, and pod {other} uses it on node {node}"),
+        format!("Once that may stop: `kubectl delete pod -n {namespace} {other}`."),
+    ))
 }

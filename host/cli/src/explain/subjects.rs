@@ -103,7 +103,7 @@ impl<'a> Subjects<'a> {
                 .check_readable(&Pod::KIND.resource)
                 .map_err(|reason| anyhow!("{reason}; ask about one namespace with -n"))?;
         }
-        let is_asked = |pod: &Pod| are_named || pod.is_pending() || pinned::is_waiting(cluster, pod);
+        let is_asked = |pod: &Pod| are_named || pod.is_pending() || pinned::is_waiting(input, pod);
         let pods: Vec<_> = objects.iter().copied().filter(|object| object.as_typed().is_some_and(is_asked)).collect();
         let claims = objects.into_iter().filter_map(Object::as_typed::<Claim>);
         let claims = claims.filter(|claim| are_named || !claim.is_bound() || claim.status.phase == "Lost");

@@ -30,7 +30,7 @@ pub(crate) fn share_a_port(pod: &Pod, other: &Pod) -> bool {
     host_ports(pod).any(|port| host_ports(other).any(|held| clash(port, held)))
 }
 
-fn host_ports(pod: &Pod) -> impl Iterator<Item = &ContainerPort> {
+pub(crate) fn host_ports(pod: &Pod) -> impl Iterator<Item = &ContainerPort> {
     let sidecars = pod.spec.init_containers.iter().filter(|container| &*container.restart_policy == "Always");
     sidecars.chain(&pod.spec.containers).flat_map(|container| &container.ports).filter(|port| port.host_port > 0)
 }

@@ -40,13 +40,27 @@ impl<'a> Zones<'a> {
     }
 
     pub(crate) fn conflict(&self, node: &Node) -> Option<Obstacle<'a>> {
-        let labels = &node.metadata.labels;
-        let satisfied = |Limit { keys, values }: &Limit| {
-            labels.get(keys.0).or(labels.get(keys.1)).is_some_and(|value| values.contains(&value))
-        };
-        let (volume, _) = self.0.iter().find(|(_, limit)| !satisfied(limit))?;
-        LABELS.iter().any(|(key, _)| labels.get(key).is_some()).then_some(Obstacle::OtherZone(volume))
+        self.0.iter().find(|(_, limit)| !limit.allows(node)).map(|(volume, _)| Obstacle::OtherZone(volume))
     }
+}
+
+impl Limit<'_> {
+    fn allows(&self, node: &Node) -> bool {
+        let (labels, Self { keys, values }) = (&node.metadata.labels, self);
+        labels.get(keys.0).or(labels.get(keys.1)).is_some_and(|value| values.contains(&value))
+            || LABELS.iter().all(|(key, _)| labels.get(key).is_none())
+    }
+}
+
+/// By the volume's node affinity and its zone labels.
+pub fn reaches_volume(node: &Node, volume: &Volume) -> bool {
+    volume.is_reachable_from(&node.metadata.labels) && limits(volume).iter().all(|limit| limit.allows(node))
+}
+
+/// The same in words. Absent if neither limits it.
+pub fn place_of_volume(volume: &Volume) -> Option<String> {
+    let zone = || limits(volume).first().map(|Limit { keys, values }| format!("{}={}", keys.0, values.join("__")));
+    volume.spec.node_affinity.required.as_ref().map(ToString::to_string).or_else(zone)
 }
 
 /// A label with an empty item is passed over.

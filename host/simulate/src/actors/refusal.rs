@@ -1,7 +1,7 @@
 //! What external-provisioner checks of a claim's source before it calls the driver.
 
 use berth_cluster::{ObjectError, Typed};
-use berth_model::{Claim, Finalized, RESTORE_FINALIZER, Snapshot, SnapshotContent, Volume};
+use berth_model::{Claim, Finalized, RESTORE_FINALIZER, Snapshot, SnapshotContent, Source, SourceKind, Volume};
 use serde_json::json;
 
 use crate::world::{Key, World};
@@ -13,7 +13,7 @@ pub(crate) fn of(world: &World, claim: &Claim, source: &Key) -> Option<String> {
     let is_deleted = world.object(source).is_some_and(|object| object.metadata().is_being_deleted());
     let provisioner = world.cluster.class_of(claim).map(|class| &class.provisioner);
     if claim.is_populated() {
-        None
+        mismatch(world, claim, source)
     } else if !is_ready {
         Some(format!("{source} is missing or not ready"))
     } else if is_deleted && !finalizers(world, source).has(RESTORE_FINALIZER) {
@@ -23,8 +23,13 @@ pub(crate) fn of(world: &World, claim: &Claim, source: &Key) -> Option<String> {
     {
         Some(format!("{source} belongs to the driver {other}"))
     } else {
-        world.cluster.mismatch_with_source(claim).map(|mismatch| format!("the claim {}", mismatch.fault))
+        mismatch(world, claim, source)
     }
+}
+
+fn mismatch(world: &World, claim: &Claim, Key { kind, namespace, name }: &Key) -> Option<String> {
+    let source = Source { kind: SourceKind::named(&kind.name)?, namespace, name };
+    world.cluster.mismatch_with_source(claim, source).map(|mismatch| format!("the claim {}", mismatch.fault))
 }
 
 /// Puts the finalizer on a snapshot that is being restored, or takes it off.
