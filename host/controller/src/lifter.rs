@@ -1,5 +1,6 @@
 //! Lifts gates. Pods are waiting, so unlike repairs these writes go side by side and have no rate limit.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use berth_cluster::Typed;
@@ -17,23 +18,34 @@ use crate::metrics::Metrics;
 use crate::writer::{WRITE_TIMEOUT, Writer};
 
 const MAX_IN_FLIGHT: usize = 64;
+/// With this many requests under way the API server is behind, and the Events of lifted gates make way for the pods.
+const BUSY: usize = 4;
+const MAX_WAITING_EVENTS: usize = 10_000;
 /// So that the watches and the webhook get their turn.
 const MAX_DECISIONS_IN_A_ROW: usize = 8;
 
 /// The pod whose gate was not lifted, and why.
 type Missed = Option<(Notice, Miss)>;
 
+enum Done {
+    Lifted(Letter),
+    Missed(Notice, Miss),
+    Recorded,
+}
+
 pub(crate) struct Lifter {
     api: Api,
     writer: Writer,
     metrics: Arc<Metrics>,
     dry_run: bool,
-    in_flight: FuturesUnordered<BoxFuture<'static, Missed>>,
+    in_flight: FuturesUnordered<BoxFuture<'static, Done>>,
+    unrecorded: VecDeque<Letter>,
 }
 
 impl Lifter {
     pub(crate) fn new(api: &Api, writer: Writer, metrics: Arc<Metrics>, dry_run: bool) -> Self {
-        Self { api: api.with_timeout(WRITE_TIMEOUT), writer, metrics, dry_run, in_flight: FuturesUnordered::new() }
+        let (in_flight, unrecorded) = Default::default();
+        Self { api: api.with_timeout(WRITE_TIMEOUT), writer, metrics, dry_run, in_flight, unrecorded }
     }
 
     /// Starts what is due, and says when more will be. A standby only keeps count; a new leader starts afresh.
@@ -49,8 +61,7 @@ impl Lifter {
                 Some(Step::Warn(notice)) => self.warn(notice),
                 Some(Step::Lift(lift)) if self.dry_run => tracing::info!("dry run: {}", describe(&lift.event)),
                 Some(Step::Lift(lift)) => {
-                    self.in_flight
-                        .push(perform(self.api.clone(), self.writer.clone(), self.metrics.clone(), lift).boxed());
+                    self.in_flight.push(perform(self.api.clone(), self.metrics.clone(), lift).boxed());
                 }
             }
         }
@@ -59,7 +70,17 @@ impl Lifter {
 
     /// Absent if nothing is under way.
     pub(crate) async fn finished(&mut self) -> Option<Missed> {
-        self.in_flight.next().await
+        while (self.in_flight.len() < BUSY || self.unrecorded.len() > MAX_WAITING_EVENTS)
+            && let Some(letter) = self.unrecorded.pop_front()
+        {
+            self.record(letter);
+        }
+        match self.in_flight.next().await? {
+            Done::Lifted(letter) => self.unrecorded.push_back(letter),
+            Done::Missed(pod, miss) => return Some(Some((pod, miss))),
+            Done::Recorded => {}
+        }
+        Some(None)
     }
 
     pub(crate) fn conclude(&mut self, cache: &mut Cache, missed: Missed) {
@@ -81,13 +102,16 @@ impl Lifter {
         tracing::warn!("{}", describe(&notice));
         self.metrics.count_warning(notice.reason);
         if !self.dry_run {
-            let letter = Letter { notice, write: None, failures: 0 };
-            self.in_flight.push(self.writer.clone().deliver(letter).map(|()| None).boxed());
+            self.record(Letter { notice, write: None, failures: 0 });
         }
+    }
+
+    fn record(&mut self, letter: Letter) {
+        self.in_flight.push(self.writer.clone().deliver(letter).map(|()| Done::Recorded).boxed());
     }
 }
 
-async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) -> Missed {
+async fn perform(api: Api, metrics: Arc<Metrics>, lift: Lift) -> Done {
     let Lift { event, is_fallback, .. } = &lift;
     let (result, miss) = match patch_if_current(&api, &lift).await {
         Ok(true) => {
@@ -95,8 +119,7 @@ async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) ->
             metrics.count_gate_update("done");
             is_fallback.then(|| metrics.count_warning(event.reason));
             let write = (!is_fallback).then(String::new);
-            writer.deliver(Letter { notice: lift.event, write, failures: 0 }).await;
-            return None;
+            return Done::Lifted(Letter { notice: lift.event, write, failures: 0 });
         }
         Ok(false) => ("conflict", Miss::Conflict),
         Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", Miss::Conflict),
@@ -107,7 +130,7 @@ async fn perform(api: Api, writer: Writer, metrics: Arc<Metrics>, lift: Lift) ->
         }
     };
     metrics.count_gate_update(result);
-    Some((lift.event, miss))
+    Done::Missed(lift.event, miss)
 }
 
 /// A restore reuses names, so a claim in the cache may be an earlier one.
