@@ -53,49 +53,57 @@ func (c *cluster) measureGate(ctx context.Context, report *report) error {
 	report.judge("plain pod, mean time in the webhook, ms", exactly(1000*calls.Sum(webhookTime+"_sum")/count), 5)
 	report.judge("plain pods that it took over 5 ms, %", exactly(100*(1-calls.Sum(webhookTime+"_bucket", `le="0.005"`)/count)), 1)
 
-	waits, err := c.timeToLift(ctx, copies)
+	waits, creations, err := c.timeToLift(ctx, copies)
 	if err != nil {
 		return err
 	}
 	report.judge("copy, creation to lifted gate, median, ms", exactly(waits[len(waits)/2].Seconds()*1000), 100)
 	report.judge("the same, 99th percentile, ms", exactly(waits[len(waits)*99/100].Seconds()*1000), 100)
+	report.note("  of which the request that creates the pod: median %d ms, 99th percentile %d ms",
+		creations[len(creations)/2].Milliseconds(), creations[len(creations)*99/100].Milliseconds())
 	usage, err := controller.Usage()
 	report.judge("controller's peak memory, MB", exactly(float64(usage.PeakResident)/megabyte), 200)
 	return err
 }
 
-// createAtPace returns when each request was sent, by the pod's name.
-func (c *cluster) createAtPace(ctx context.Context, pods []*corev1.Pod) (map[string]time.Time, error) {
-	sent, failures, start := map[string]time.Time{}, make([]error, len(pods)), time.Now()
+type request struct {
+	sent time.Time
+	took time.Duration
+}
+
+func (c *cluster) createAtPace(ctx context.Context, pods []*corev1.Pod) ([]request, error) {
+	requests, failures, start := make([]request, len(pods)), make([]error, len(pods)), time.Now()
 	var group sync.WaitGroup
 	for i, pod := range pods {
 		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / podsPerSecond)))
-		sent[pod.Name] = time.Now()
+		requests[i].sent = time.Now()
 		group.Add(1)
 		go func() {
 			defer group.Done()
 			created, err := c.env.Client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
+			requests[i].took = time.Since(requests[i].sent)
 			if failures[i] = err; err == nil && testenv.HasGate(created) != (len(pod.Spec.Volumes) > 0) {
 				failures[i] = fmt.Errorf("the webhook was wrong about %s", pod.Name)
 			}
 		}()
 	}
 	group.Wait()
-	return sent, errors.Join(failures...)
+	return requests, errors.Join(failures...)
 }
 
-// timeToLift returns, in order, the times from a pod's request to the watch event that shows it without its gate.
-func (c *cluster) timeToLift(ctx context.Context, pods []*corev1.Pod) ([]time.Duration, error) {
+// timeToLift returns, in order, the times from a pod's request to the watch event that shows it without its gate,
+// and to the request's own answer.
+func (c *cluster) timeToLift(ctx context.Context, pods []*corev1.Pod) (waits, creations []time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, testenv.Timeout+time.Duration(len(pods))*time.Second/podsPerSecond)
 	defer cancel()
 	client := c.env.Client.CoreV1().Pods(namespace)
 	now, err := client.List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	watch, err := client.Watch(ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer watch.Stop()
 	lifted, done := map[string]time.Time{}, make(chan struct{})
@@ -109,14 +117,14 @@ func (c *cluster) timeToLift(ctx context.Context, pods []*corev1.Pod) ([]time.Du
 			}
 		}
 	}()
-	sent, err := c.createAtPace(ctx, pods)
+	requests, err := c.createAtPace(ctx, pods)
 	if <-done; len(lifted) < len(pods) {
-		return nil, errors.Join(err, fmt.Errorf("only %d of %d pods were given limits", len(lifted), len(pods)))
+		return nil, nil, errors.Join(err, fmt.Errorf("only %d of %d pods were given limits", len(lifted), len(pods)))
 	}
-	var waits []time.Duration
-	for name, at := range lifted {
-		waits = append(waits, at.Sub(sent[name]))
+	for i, request := range requests {
+		waits, creations = append(waits, lifted[pods[i].Name].Sub(request.sent)), append(creations, request.took)
 	}
 	slices.Sort(waits)
-	return waits, err
+	slices.Sort(creations)
+	return waits, creations, err
 }
