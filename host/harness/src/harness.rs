@@ -78,6 +78,11 @@ impl<'a> Harness<'a> {
         }
     }
 
+    /// Whether one fits the claim, wherever it is.
+    pub fn has_free_volume(&self, claim: &Claim) -> bool {
+        self.offers.to(claim).has_fitting
+    }
+
     /// The names of the free volumes that would fit the claim but for their `volumeMode`.
     pub fn free_volumes_of_other_mode(&self, claim: &Claim) -> Rc<[&'a str]> {
         self.offers.to(claim).of_other_mode.clone()

@@ -22,6 +22,7 @@ pub fn matching_volume<'a>(cluster: &'a Cluster, claim: &'a Claim, node: &Node, 
 pub(crate) struct Offer<'a> {
     /// From the smallest up.
     fitting: ByTopology<'a, Volume>,
+    pub(crate) has_fitting: bool,
     /// The names of those that would fit but for their `volumeMode`.
     pub(crate) of_other_mode: Rc<[&'a str]>,
 }
@@ -37,7 +38,11 @@ impl<'a> Offer<'a> {
             }
         }
         fitting.sort_by_cached_key(|volume| volume.size());
-        Self { fitting: ByTopology::new(fitting), of_other_mode: of_other_mode.into() }
+        Self {
+            has_fitting: !fitting.is_empty(),
+            fitting: ByTopology::new(fitting),
+            of_other_mode: of_other_mode.into(),
+        }
     }
 }
 

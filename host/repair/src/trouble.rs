@@ -49,13 +49,23 @@ pub struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     pub fn trouble(&self, claim: &Claim) -> Result<Option<Trouble>, CallError> {
+        self.trouble_given(claim, &|claim| existing_volume(self.cluster, claim).is_some())
+    }
+
+    /// For a caller that asks about many claims, and knows faster whether a free volume fits one.
+    pub fn trouble_given(
+        &self,
+        claim: &Claim,
+        has_free_volume: &dyn Fn(&Claim) -> bool,
+    ) -> Result<Option<Trouble>, CallError> {
+        let own_trouble = |claim| self.own_trouble(claim, has_free_volume);
         let Some(helper) = helper::helper_of(self.cluster, claim).filter(|_| claim.spec.volume_name.is_empty()) else {
-            return self.own_trouble(claim);
+            return own_trouble(claim);
         };
         let name = qualified_name(&helper.metadata.namespace, &helper.metadata.name);
         let of_helper =
             |own: Trouble| Trouble { cause: format!("is filled through {name}, which {}", own.cause), ..own };
-        Ok(self.own_trouble(claim)?.or(self.own_trouble(helper)?.map(of_helper)))
+        Ok(own_trouble(claim)?.or(own_trouble(helper)?.map(of_helper)))
     }
 
     /// As the provisioner worded it.
@@ -69,7 +79,11 @@ impl Inquiry<'_> {
             .is_some_and(|count| count < self.cluster.all::<Node>().count())
     }
 
-    fn own_trouble(&self, claim: &Claim) -> Result<Option<Trouble>, CallError> {
+    fn own_trouble(
+        &self,
+        claim: &Claim,
+        has_free_volume: &dyn Fn(&Claim) -> bool,
+    ) -> Result<Option<Trouble>, CallError> {
         if claim.status.phase == "Lost" {
             let volume = &claim.spec.volume_name;
             return Ok(Trouble::new(
@@ -85,7 +99,9 @@ impl Inquiry<'_> {
             if !claim.spec.volume_name.is_empty() {
                 return Ok(knows_storage.then(|| of_named_volume(case)).flatten());
             }
-            if claim.selected_node().is_none() && existing_volume(self.cluster, claim).is_some() {
+            if claim.selected_node().is_none()
+                && (reserved_volume(self.cluster, claim).is_some() || has_free_volume(claim))
+            {
                 return Ok(of_pinned_pod(case));
             }
             let found = knows_storage.then(|| of_class(case)).flatten().or_else(|| of_request(case));
@@ -116,7 +132,11 @@ impl Inquiry<'_> {
 pub fn existing_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
     let fits = |volume: &&Volume| volume.misfit(claim).is_none();
     let free = || cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size());
-    cluster.volumes_reserved_for(claim).find(fits).or_else(free)
+    reserved_volume(cluster, claim).or_else(free)
+}
+
+fn reserved_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
+    cluster.volumes_reserved_for(claim).find(|volume| volume.misfit(claim).is_none())
 }
 
 fn of_named_volume(case: &Case) -> Option<Trouble> {

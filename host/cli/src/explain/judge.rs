@@ -138,10 +138,10 @@ impl<'a> Judge<'a> {
     }
 
     fn trouble(&self, claim: &Claim) -> Finding {
-        let inquiry = self.inquiry();
+        let find = || self.inquiry().trouble_given(claim, &|claim| self.harness.has_free_volume(claim));
         let mut known = self.troubles.borrow_mut();
         let entry = known.entry(qualified_name(&claim.metadata.namespace, &claim.metadata.name));
-        entry.or_insert_with(|| Rc::new(inquiry.trouble(claim).map_err(|error| error.to_string()))).clone()
+        entry.or_insert_with(|| Rc::new(find().map_err(|error| error.to_string()))).clone()
     }
 
     /// Other files than a saved dump do not say when they were made.
