@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -118,7 +119,9 @@ func volumeFiles(f *testenv.Fixture, volume corev1.Volume) map[string]string {
 
 func failOnForbidden(f *testenv.Fixture, process *testenv.Process) {
 	for line := range strings.Lines(process.Log()) {
-		if strings.Contains(strings.ToLower(line), "forbidden") {
+		stamp, _, _ := strings.Cut(line, " ")
+		at, _ := time.Parse(time.RFC3339Nano, stamp)
+		if strings.Contains(strings.ToLower(line), "forbidden") && !f.WasStarting(at) {
 			f.T.Errorf("%s lacks a right: %s", process.Name, line)
 			return
 		}

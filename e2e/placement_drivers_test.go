@@ -82,7 +82,9 @@ func TestAPodFollowsADriverThatCopiesAtTheSource(t *testing.T) {
 		alone, both := newRepairSite(f), newRepairSite(f)
 		alone.expectCopyOn(alone.b, alone.clone(nil), start(alone, "data"))
 		both.clone(nil)
-		both.WaitPending(start(both, "data", both.add(testenv.Claim(both.name, "logs"), nil).Name), "PersistentVolume's node affinity")
+		// The scheduler gives the two claims their node one after the other, and may fail in between.
+		logs := both.add(testenv.Claim(both.name, "logs"), both.a)
+		both.WaitPending(start(both, "data", logs.Name), "PersistentVolume's node affinity")
 	})
 	t.Run("Berth", func(t *testing.T) {
 		s := newRepairSite(f.For(t))

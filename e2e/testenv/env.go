@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -53,6 +54,8 @@ type Env struct {
 	mutex     sync.Mutex
 	processes []*Process
 	files     int
+	// The times at which the API server was started, and found ready.
+	starts [][2]time.Time
 }
 
 // Start returns once the API server is ready. etcd and kube-apiserver must be on PATH. The context limits only the
@@ -130,6 +133,11 @@ func (e *Env) StopAPIServer() {
 
 // StartAPIServer brings a stopped API server back at the same address.
 func (e *Env) StartAPIServer(ctx context.Context) error {
+	defer func(began time.Time) {
+		e.mutex.Lock()
+		defer e.mutex.Unlock()
+		e.starts = append(e.starts, [2]time.Time{began, time.Now()})
+	}(time.Now())
 	process, err := e.Run(Command{Program: "kube-apiserver", Args: e.apiServerArgs})
 	if err != nil {
 		return err
@@ -137,6 +145,16 @@ func (e *Env) StartAPIServer(ctx context.Context) error {
 	e.apiServer = process
 	return process.waitUntil(ctx, "be ready", func(ctx context.Context) error {
 		return e.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+}
+
+// WasStarting tells whether an answer that was logged at this time may be from an API server that was not ready. Until
+// it has read the roles, such a server forbids everything.
+func (e *Env) WasStarting(at time.Time) bool {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return slices.ContainsFunc(e.starts, func(start [2]time.Time) bool {
+		return at.After(start[0]) && at.Before(start[1].Add(time.Second))
 	})
 }
 
