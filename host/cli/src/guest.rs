@@ -33,9 +33,9 @@ pub struct GuestArgs {
 }
 
 impl RegistryArgs {
-    pub fn options(&self) -> berth_source::Options {
+    pub fn options(&self) -> berth_distribution::Options {
         let (plain_http, ca_file) = (self.plain_http, self.ca_file.clone());
-        berth_source::Options { cache_dir: default_cache_dir(), plain_http, ca_file, ..Default::default() }
+        berth_distribution::Options { cache_dir: default_cache_dir(), plain_http, ca_file, ..Default::default() }
     }
 }
 
@@ -51,8 +51,8 @@ impl GuestArgs {
 
     fn component(&self) -> Result<Cow<'static, [u8]>> {
         let Some(reference) = self.plugin.as_deref() else { return Ok(EMBEDDED.into()) };
-        let options = berth_source::Options { sha256: self.plugin_sha256.clone(), ..self.registry.options() };
-        Ok(berth_source::fetch(reference, &options)?.into())
+        let options = berth_distribution::Options { sha256: self.plugin_sha256.clone(), ..self.registry.options() };
+        Ok(berth_distribution::fetch(reference, &options)?.into())
     }
 }
 
@@ -60,7 +60,7 @@ impl GuestArgs {
 pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
     let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
     Plugin::load(component, options(config)).with_context(|| {
-        let guest = reference.map_or("the embedded plugin".into(), berth_source::redact);
+        let guest = reference.map_or("the embedded plugin".into(), berth_distribution::redact);
         let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
         format!("cannot load {guest}{with}")
     })

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use berth_distribution::{Fetched, is_registry_reference, redact, registry_by_default};
 use berth_model::printable;
 use berth_runtime::{EMBEDDED, Plugin};
-use berth_source::{Fetched, is_registry_reference, redact, registry_by_default};
 use serde::Serialize;
 
 use crate::guest::{self, RegistryArgs};
@@ -69,7 +69,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if in_registry { registry_by_default(&reference) } else { reference }
     });
     let fetched = match &reference {
-        Some(reference) => berth_source::resolve(reference, &args.registry.options())?,
+        Some(reference) => berth_distribution::resolve(reference, &args.registry.options())?,
         None => Fetched { component: EMBEDDED.to_vec(), pinned: None },
     };
     let source = reference.as_deref().map_or_else(|| "embedded".into(), redact);

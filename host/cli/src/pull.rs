@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use berth_source::registry_by_default;
+use berth_distribution::registry_by_default;
 
 use crate::guest::RegistryArgs;
 use crate::output;
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let fetched = berth_source::resolve(&registry_by_default(&args.reference), &args.registry.options())?;
+    let fetched = berth_distribution::resolve(&registry_by_default(&args.reference), &args.registry.options())?;
     save(&args.output, &fetched.component).with_context(|| format!("cannot write {}", args.output.display()))?;
     // A device may be standard output itself, where the line would spoil the component.
     if let Some(pinned) = fetched.pinned.filter(|_| args.output.is_file()) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use berth_source::registry_by_default;
+use berth_distribution::registry_by_default;
 
 use crate::guest::{self, RegistryArgs};
 use crate::output;
@@ -25,9 +25,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.registry.options();
-    let component = berth_source::fetch(&args.file, &options)?;
+    let component = berth_distribution::fetch(&args.file, &options)?;
     let plugin = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
-    let pinned = berth_source::push(&registry_by_default(&args.reference), &component, &plugin, &options)?;
+    let pinned = berth_distribution::push(&registry_by_default(&args.reference), &component, &plugin, &options)?;
     output::print(&format!("{pinned}\n"))?;
     Ok(ExitCode::SUCCESS)
 }

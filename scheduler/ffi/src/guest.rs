@@ -33,14 +33,14 @@ unsafe extern "C" fn berth_fetch(source: Bytes) -> Answer {
         if source.url.is_empty() {
             return Ok(Answer::data(EMBEDDED));
         }
-        let options = berth_source::Options {
+        let options = berth_distribution::Options {
             cache_dir: path(&source.cache_dir).or_else(default_cache_dir),
             plain_http: source.plain_http,
             ca_file: path(&source.ca_file),
             sha256: Some(source.sha256),
             ..Default::default()
         };
-        berth_source::fetch(&source.url, &options).map(Answer::data).map_err(|error| with_causes(&error))
+        berth_distribution::fetch(&source.url, &options).map(Answer::data).map_err(|error| with_causes(&error))
     })
 }
 
@@ -48,7 +48,7 @@ unsafe extern "C" fn berth_fetch(source: Bytes) -> Answer {
 unsafe extern "C" fn berth_redact(url: Bytes) -> Answer {
     // SAFETY: the crate's contract.
     let url = unsafe { url.get() };
-    guarded(|| Ok(Answer::data(shown(&berth_source::redact(&text(url))))))
+    guarded(|| Ok(Answer::data(shown(&berth_distribution::redact(&text(url))))))
 }
 
 #[unsafe(no_mangle)]

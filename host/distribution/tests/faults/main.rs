@@ -6,8 +6,8 @@ mod server;
 use std::fs;
 use std::time::Duration;
 
+use berth_distribution::{Options, fetch, resolve};
 use berth_runtime::digest;
-use berth_source::{Options, fetch, resolve};
 use serde_json::json;
 use tempfile::TempDir;
 
