@@ -1,4 +1,4 @@
-//! The Kubernetes fields and rules that the plugin and its hosts share.
+//! The Kubernetes fields and rules that the guest and its hosts share.
 //!
 //! Each type holds only the fields that Berth reads, and takes `null` for an absent field.
 

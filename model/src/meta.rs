@@ -48,7 +48,7 @@ impl Metadata {
         self.deletion_timestamp.is_some()
     }
 
-    /// Such an object needs no defaults, and its controllers have had their turn. Any other is a manifest.
+    /// Such an object needs no defaults, and its controllers have already seen it. Any other is a manifest.
     pub fn is_from_server(&self) -> bool {
         is_from_server(&self.uid, &self.resource_version)
     }

@@ -163,7 +163,7 @@ impl Pod {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }
 
-    /// Whether it takes up room on a node.
+    /// Whether it uses a node's resources.
     pub fn is_on_a_node(&self) -> bool {
         !self.spec.node_name.is_empty() && !self.is_finished()
     }

@@ -1,4 +1,4 @@
-//! PersistentVolumes, and whether one fits a claim.
+//! PersistentVolumes, and how they are matched to claims.
 
 use crate::annotations::BETA_STORAGE_CLASS;
 use crate::{Claim, Labels, Metadata, NodeSelector, ObjectReference, Quantities, Quantity, VolumeMode};
@@ -92,5 +92,36 @@ impl Volume {
         ]
         .into_iter()
         .find_map(|(applies, misfit)| applies.then_some(misfit))
+    }
+}
+
+/// Matches a pod's claims to existing volumes as the scheduler does: the smallest claim goes first, and each takes
+/// the smallest volume that is left.
+///
+/// `claims` come smallest first, and so do the volumes that `fitting` lists for one. Each list is read only as far
+/// as needed, so a caller with many volumes can search an index.
+pub fn match_volumes<C: Copy, V: Copy + PartialEq, Fitting: IntoIterator<Item = V>>(
+    claims: impl IntoIterator<Item = C>,
+    mut fitting: impl FnMut(C) -> Fitting,
+) -> impl Iterator<Item = (C, Option<V>)> {
+    let mut taken = Vec::new();
+    claims.into_iter().map(move |claim| {
+        let volume = fitting(claim).into_iter().find(|volume| !taken.contains(volume));
+        if let Some(volume) = volume {
+            taken.push(volume);
+        }
+        (claim, volume)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::match_volumes;
+
+    #[test]
+    fn each_claim_takes_the_smallest_volume_that_is_left() {
+        let fitting = |claim| [2, 3, 9].into_iter().filter(move |&volume| volume >= claim);
+        let matched: Vec<_> = match_volumes([1, 2, 2, 5], fitting).collect();
+        assert_eq!(matched, [(1, Some(2)), (2, Some(3)), (2, Some(9)), (5, None)]);
     }
 }
