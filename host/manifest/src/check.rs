@@ -3,7 +3,7 @@
 use berth_model::{Quantity, excerpt};
 
 use crate::error::Problem;
-use crate::mistake::{is_slip_of, mismatch};
+use crate::mistake::{mismatch, nearest};
 use crate::recognise::Identity;
 use crate::schema::{METADATA, shape_of};
 use crate::shape::Shape;
@@ -140,12 +140,12 @@ impl<'tree> Writer<'_, 'tree> {
     }
 
     /// An unknown field is kept, since a newer guest may read it.
-    fn field<'s>(&mut self, fields: &'s [(&'static str, Shape)], key: &str, line: u32) -> &'s Shape {
-        if let Some((_, shape)) = fields.iter().find(|(name, _)| *name == key) {
+    fn field<'s>(&mut self, fields: &'s [(String, Shape)], key: &str, line: u32) -> &'s Shape {
+        if let Some((_, shape)) = fields.iter().find(|(name, _)| name == key) {
             return shape;
         }
-        self.warn("unknown", line, || match fields.iter().find(|(name, _)| is_slip_of(name, key)) {
-            Some((name, _)) => format!("unknown field; did you mean {name}?"),
+        self.warn("unknown", line, || match nearest(fields.iter().map(|(name, _)| name.as_str()), key) {
+            Some(name) => format!("unknown field; did you mean {name}?"),
             None => "unknown field".into(),
         });
         &Shape::Any

@@ -13,7 +13,7 @@ use crate::template::{from_template, list, owner_reference};
 
 const DEFAULT_CLASS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
-/// Admission lets every pod put up with these for a while.
+/// Admission lets every pod tolerate these for a while.
 const TOLERATED_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
 
 pub(crate) fn complete(batch: &mut Batch) -> Result<(), Error> {

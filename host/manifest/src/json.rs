@@ -1,229 +1,217 @@
-//! Reads a stream of JSON values. `serde_json` is no use here, as it tells the line of an error but not of a value.
+//! Reads JSON with `serde_json`, for speed, and leaves the rest of a file to `yaml` from where it stops being JSON.
 
-use std::mem;
+use std::cell::Cell;
+use std::{fmt, io};
 
-use berth_model::excerpt;
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 use crate::error::Problem;
 use crate::read::NextChunk;
 use crate::split::Splitter;
 use crate::tree::Type;
-use crate::yaml;
+use crate::yaml::{self, Start};
 
-pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter) -> Result<(), Problem> {
-    let mut parser = Parser { chunk: head, position: 0, line: 1, next_chunk, splitter, token: String::new() };
-    while let Some(byte) = parser.peek()? {
-        // A `---` after a dump, as from `kubectl get -o json; echo ---; cat pod.yaml`.
-        if byte == b'-' {
-            let rest = parser.chunk.split_off(parser.position);
-            return yaml::parse_from(parser.line, rest, parser.next_chunk, parser.splitter);
+/// Unless `is_strict`, a value may turn out to be YAML, which looks like JSON until its first comment or bare word.
+pub(crate) fn parse(next_chunk: NextChunk, is_strict: bool, splitter: &mut Splitter) -> Result<(), Problem> {
+    let cursor = Cursor::on_line(1);
+    let mut bytes = Bytes { text: String::new(), next_chunk, cursor: &cursor, after_newline: false };
+    let mut values = Values { splitter, cursor: &cursor, scalars: 0, has_closed: false, has_key: false };
+    let mut json_problem = None;
+    while json_problem.is_none() && bytes.is_at_collection()? {
+        (values.has_closed, values.has_key) = (false, false);
+        let first_line = cursor.line.get();
+        let Err(error) = values.deserialize(&mut serde_json::Deserializer::from_reader(&mut bytes)) else { continue };
+        cursor.failure.take().map_or(Ok(()), Err)?;
+        let cause = format!("invalid JSON: {}", error.to_string().split(" at line ").next().unwrap_or(""));
+        // The cursor has moved on by now. In column 0, the fault is the newline before.
+        let lines = error.line().saturating_sub(1 + usize::from(error.column() == 0 && !error.is_eof()));
+        let problem = values.splitter.problem(first_line.saturating_add(lines.try_into().unwrap_or(u32::MAX)), cause);
+        if is_strict && values.has_key {
+            return Err(problem);
         }
-        if byte == b'=' {
-            let cause = "these are logs; run `kubectl cluster-info dump` with --output-directory, and give that folder";
-            return Err(Problem::new(parser.line, "", cause));
-        }
-        // Files that were joined may each have brought a byte order mark.
-        if parser.chunk[parser.position..].starts_with('\u{feff}') {
-            parser.position += '\u{feff}'.len_utf8();
-        } else {
-            parser.value()?;
-        }
+        json_problem = Some(problem);
     }
-    Ok(())
+
+    let (mark, line) = cursor.mark.get();
+    let mut rest = bytes.text.split_off(mark);
+    if values.has_key && rest.trim_start().starts_with("====") {
+        let cause = "these are logs; run `kubectl cluster-info dump` with --output-directory, and give that folder";
+        return Err(Problem::new(cursor.line.get(), "", cause));
+    }
+    // YAML takes over at the last bracket, after a stand-in for the mappings and lists that are open there.
+    values.splitter.forget_scalars(values.scalars);
+    let (stand_in, skip) = values.splitter.stand_in(values.has_closed);
+    rest.insert_str(0, &stand_in);
+    yaml::parse(Start { text: rest, line, skip }, bytes.next_chunk, values.splitter)
+        .map_err(|problem| json_problem.filter(|_| values.has_key && problem.is_syntax()).unwrap_or(problem))
 }
 
 /// Feeds in a value that is parsed already, all of it on one line.
 pub(crate) fn replay(value: &Value, line: u32, splitter: &mut Splitter) -> Result<(), Problem> {
-    match value {
-        Value::Null => splitter.scalar(Type::Null, "", line),
-        Value::String(text) => splitter.scalar(Type::Text, text, line),
-        Value::Bool(_) | Value::Number(_) => splitter.scalar(Type::Literal, &value.to_string(), line),
-        Value::Array(items) => {
-            splitter.open(Type::List, line)?;
-            items.iter().try_for_each(|item| replay(item, line, splitter))?;
-            splitter.close()
-        }
-        Value::Object(entries) => {
-            splitter.open(Type::Mapping, line)?;
-            for (key, value) in entries {
-                splitter.scalar(Type::Text, key, line)?;
-                replay(value, line, splitter)?;
-            }
-            splitter.close()
-        }
+    let cursor = Cursor::on_line(line);
+    let mut values = Values { splitter, cursor: &cursor, scalars: 0, has_closed: false, has_key: false };
+    values.deserialize(value).map_err(|_| cursor.failure.take().unwrap_or_default())
+}
+
+/// What the two ends of `serde_json` share, since it passes on neither a value's line nor our errors.
+struct Cursor {
+    position: Cell<usize>,
+    line: Cell<u32>,
+    /// The position and the line after the last bracket.
+    mark: Cell<(usize, u32)>,
+    failure: Cell<Option<Problem>>,
+}
+
+impl Cursor {
+    fn on_line(line: u32) -> Self {
+        Self { position: 0.into(), line: line.into(), mark: (0, line).into(), failure: None.into() }
     }
 }
 
-struct Parser<'a, 'b> {
-    chunk: String,
-    position: usize,
-    line: u32,
+/// Gives out one byte at a time, so that the cursor is never ahead of the parser.
+struct Bytes<'a, 'b> {
+    /// Kept from the mark on.
+    text: String,
     next_chunk: NextChunk<'a>,
-    splitter: &'a mut Splitter<'b>,
-    /// A string or a word that cannot be passed on straight from the chunk.
-    token: String,
+    cursor: &'b Cursor,
+    after_newline: bool,
 }
 
-impl Parser<'_, '_> {
-    /// The splitter's limit on nesting bounds the recursion.
-    fn value(&mut self) -> Result<(), Problem> {
-        match self.peek()? {
-            Some(b'"') => self.string(),
-            Some(b'{') => self.collection(Type::Mapping, b'}', Self::entry),
-            Some(b'[') => self.collection(Type::List, b']', Self::value),
-            Some(byte) if is_in_word(byte) => self.word(),
-            _ => Err(self.expected("a value")),
-        }
-    }
-
-    fn collection(
-        &mut self,
-        of: Type,
-        end: u8,
-        member: impl Fn(&mut Self) -> Result<(), Problem>,
-    ) -> Result<(), Problem> {
-        self.splitter.open(of, self.line)?;
-        self.position += 1;
-        if !self.take(end)? {
-            member(self)?;
-            while self.take(b',')? {
-                member(self)?;
-            }
-            if !self.take(end)? {
-                return Err(self.expected(&format!("`,` or `{}`", char::from(end))));
-            }
-        }
-        self.splitter.close()
-    }
-
-    fn entry(&mut self) -> Result<(), Problem> {
-        if self.peek()? != Some(b'"') {
-            return Err(self.expected("a key in double quotes"));
-        }
-        self.string()?;
-        if !self.take(b':')? {
-            return Err(self.expected("`:`"));
-        }
-        self.value()
-    }
-
-    fn string(&mut self) -> Result<(), Problem> {
-        let start = self.position + 1;
-        let end = start + plain_length(&self.chunk.as_bytes()[start..]);
-        if self.chunk.as_bytes().get(end) == Some(&b'"') {
-            self.position = end + 1;
-            return self.splitter.scalar(Type::Text, &self.chunk[start..end], self.line);
-        }
-        let (mut quotes, mut escaped) = (0, false);
-        self.collect_while(|byte| {
-            let inside = quotes < 2 && byte != b'\n';
-            quotes += usize::from(byte == b'"' && !escaped);
-            escaped = byte == b'\\' && !escaped;
-            inside
-        })?;
-        let text: String = serde_json::from_str(&self.token).map_err(|error| {
-            let fault = error.to_string();
-            let fault = if quotes < 2 {
-                "a string has no closing quote"
-            } else {
-                fault.split(" at line ").next().unwrap_or("")
-            };
-            self.splitter.problem(self.line, format!("invalid JSON: {fault}"))
-        })?;
-        self.splitter.scalar(Type::Text, &text, self.line)
-    }
-
-    fn word(&mut self) -> Result<(), Problem> {
-        self.collect_while(is_in_word)?;
-        match self.token.as_str() {
-            "null" => self.splitter.scalar(Type::Null, "", self.line),
-            word if matches!(word, "true" | "false") || word.parse::<serde_json::Number>().is_ok() => {
-                self.splitter.scalar(Type::Literal, word, self.line)
-            }
-            word => {
-                let cause = format!("invalid JSON: expected a value, found `{}`", excerpt(word, 40));
-                Err(self.splitter.problem(self.line, cause))
-            }
-        }
-    }
-
-    /// Moves bytes to `token`, across chunks. `wanted` must not stop inside a character.
-    fn collect_while(&mut self, mut wanted: impl FnMut(u8) -> bool) -> Result<(), Problem> {
-        self.token.clear();
+impl Bytes<'_, '_> {
+    /// Between values. Files that were joined may each have brought a byte order mark.
+    fn is_at_collection(&mut self) -> Result<bool, Problem> {
         loop {
-            let rest = &self.chunk[self.position..];
-            let length = rest.bytes().take_while(|&byte| wanted(byte)).count();
-            self.token.push_str(&rest[..length]);
-            self.position += length;
-            if self.position < self.chunk.len() || !self.refill()? {
-                return Ok(());
-            }
-        }
-    }
-
-    #[inline]
-    fn take(&mut self, byte: u8) -> Result<bool, Problem> {
-        let found = self.peek()? == Some(byte);
-        self.position += usize::from(found);
-        Ok(found)
-    }
-
-    /// The next byte that is not white space.
-    #[inline]
-    fn peek(&mut self) -> Result<Option<u8>, Problem> {
-        match self.chunk.as_bytes().get(self.position) {
-            Some(&byte) if byte > b' ' => Ok(Some(byte)),
-            _ => self.skip_space(),
-        }
-    }
-
-    fn skip_space(&mut self) -> Result<Option<u8>, Problem> {
-        loop {
-            let rest = &self.chunk.as_bytes()[self.position..];
-            match rest.first().copied() {
-                Some(b' ') => self.position += leading_spaces(rest),
-                Some(b'\n') => (self.position, self.line) = (self.position + 1, self.line.saturating_add(1)),
-                Some(b'\r' | b'\t') => self.position += 1,
-                Some(byte) => return Ok(Some(byte)),
+            match self.text[self.cursor.position.get()..].chars().next() {
                 None if self.refill()? => {}
-                None => return Ok(None),
+                Some(blank @ (' ' | '\t' | '\r' | '\n' | '\u{feff}')) => {
+                    self.cursor.position.update(|position| position + blank.len_utf8());
+                    self.cursor.line.update(|line| line.saturating_add((blank == '\n').into()));
+                }
+                next => return Ok(matches!(next, Some('{' | '['))),
             }
         }
     }
 
     #[cold]
     fn refill(&mut self) -> Result<bool, Problem> {
-        let mut chunk = mem::take(&mut self.chunk);
-        chunk.clear();
-        let more = (self.next_chunk)(&mut chunk)?;
-        (self.chunk, self.position) = (chunk, 0);
-        Ok(more)
+        let (mark, line) = self.cursor.mark.get();
+        self.text.drain(..mark);
+        self.cursor.mark.set((0, line));
+        self.cursor.position.update(|position| position - mark);
+        (self.next_chunk)(&mut self.text)
+    }
+
+    /// Over half of what kubectl prints is indentation, which the parser need not see.
+    fn start_line(&mut self) {
+        self.cursor.line.update(|line| line.saturating_add(1));
+        let rest = &self.text.as_bytes()[self.cursor.position.get()..];
+        self.cursor.position.update(|position| position + rest.iter().take_while(|&&byte| byte == b' ').count());
+    }
+}
+
+impl io::Read for Bytes<'_, '_> {
+    #[inline]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if std::mem::take(&mut self.after_newline) {
+            self.start_line();
+        }
+        if self.cursor.position.get() == self.text.len()
+            && let Err(problem) = self.refill()
+        {
+            self.cursor.failure.set(Some(problem));
+            return Err(io::ErrorKind::Other.into());
+        }
+        let position = self.cursor.position.get();
+        let (Some(&byte), [first, ..]) = (self.text.as_bytes().get(position), buffer) else { return Ok(0) };
+        self.cursor.position.set(position + 1);
+        (*first, self.after_newline) = (byte, byte == b'\n');
+        Ok(1)
+    }
+}
+
+/// Passes each value to the splitter, whose limit on nesting bounds the recursion.
+struct Values<'a, 'b> {
+    splitter: &'a mut Splitter<'b>,
+    cursor: &'a Cursor,
+    /// How many came after the last bracket.
+    scalars: usize,
+    /// Whether that bracket was a closing one.
+    has_closed: bool,
+    /// Whether the document has a quoted key, and so was probably meant as JSON.
+    has_key: bool,
+}
+
+impl Values<'_, '_> {
+    fn scalar<E: de::Error>(&mut self, of: Type, text: &str) -> Result<(), E> {
+        self.scalars += 1;
+        self.splitter.scalar(of, text, self.cursor.line.get()).map_err(|problem| self.fail(problem))
+    }
+
+    /// Opens a mapping or a list, or closes one.
+    fn bracket<E: de::Error>(&mut self, opens: Option<Type>) -> Result<(), E> {
+        let line = self.cursor.line.get();
+        self.cursor.mark.set((self.cursor.position.get(), line));
+        (self.scalars, self.has_closed) = (0, opens.is_none());
+        let passed = match opens {
+            Some(of) => self.splitter.open(of, line),
+            None => self.splitter.close(),
+        };
+        passed.map_err(|problem| self.fail(problem))
     }
 
     #[cold]
-    fn expected(&self, what: &str) -> Problem {
-        let found = match self.chunk[self.position..].chars().next() {
-            Some(character) => format!("`{character}`"),
-            None => "the end of the file".into(),
-        };
-        self.splitter.problem(self.line, format!("invalid JSON: expected {what}, found {found}"))
+    fn fail<E: de::Error>(&self, problem: Problem) -> E {
+        self.cursor.failure.set(Some(problem));
+        E::custom("")
     }
 }
 
-fn is_in_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.')
+impl<'de> DeserializeSeed<'de> for &mut Values<'_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
 }
 
-/// How many bytes come before a quote, a backslash or a control character.
-#[inline]
-fn plain_length(bytes: &[u8]) -> usize {
-    bytes.iter().position(|&byte| byte == b'"' || byte == b'\\' || byte < b' ').unwrap_or(bytes.len())
+macro_rules! visit_literals {
+    ($($visit:ident($of:ty)),*) => {$(
+        fn $visit<E: de::Error>(self, value: $of) -> Result<(), E> {
+            self.scalar(Type::Literal, &Value::from(value).to_string())
+        }
+    )*};
 }
 
-/// At least one, and up to 16 at a time: over half of what kubectl prints is indentation.
-#[inline]
-fn leading_spaces(bytes: &[u8]) -> usize {
-    let differences = |block: &[u8; 16]| u128::from_le_bytes(*block) ^ u128::from_le_bytes([b' '; 16]);
-    bytes.first_chunk().map_or(1, |block| differences(block).trailing_zeros() as usize / 8)
+impl<'de> Visitor<'de> for &mut Values<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a value")
+    }
+
+    visit_literals!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        self.scalar(Type::Null, "")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.scalar(Type::Text, text)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        self.bracket(Some(Type::List))?;
+        while items.next_element_seed(&mut *self)?.is_some() {}
+        self.bracket(None)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        self.bracket(Some(Type::Mapping))?;
+        while entries.next_key_seed(&mut *self)?.is_some() {
+            self.has_key = true;
+            entries.next_value_seed(&mut *self)?;
+        }
+        self.bracket(None)
+    }
 }

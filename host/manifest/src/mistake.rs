@@ -34,11 +34,14 @@ pub(crate) fn describe(node: Node) -> String {
     }
 }
 
-/// Whether `typed` is `name` in another case, or with up to two neighbouring letters wrong.
-pub(crate) fn is_slip_of(name: &str, typed: &str) -> bool {
-    let same = |(a, b): &(u8, u8)| a.eq_ignore_ascii_case(b);
-    let start = name.bytes().zip(typed.bytes()).take_while(same).count();
-    let end = name.bytes().rev().zip(typed.bytes().rev()).take_while(same).count();
-    let matched = (start + end).min(name.len()).min(typed.len());
-    matched >= 3 && name.len().max(typed.len()) - matched <= 2
+/// Whether `typed` is `name` in another case, or with a letter wrong, or two in a longer name.
+pub(crate) fn is_near_miss(name: &str, typed: &str) -> bool {
+    let allowed = (name.len().max(typed.len()).saturating_sub(3)).min(2);
+    name.len().abs_diff(typed.len()) <= allowed
+        && strsim::osa_distance(&name.to_lowercase(), &typed.to_lowercase()) <= allowed
+}
+
+/// The name that `typed` most likely stands for.
+pub(crate) fn nearest<'a>(names: impl Iterator<Item = &'a str>, typed: &str) -> Option<&'a str> {
+    names.filter(|name| is_near_miss(name, typed)).min_by_key(|name| strsim::osa_distance(name, typed))
 }

@@ -10,13 +10,11 @@ use berth_cluster::Kind;
 use crate::error::Problem;
 use crate::files::{Content, Source, has_extension};
 use crate::split::{Item, Splitter, Usage};
-use crate::text::Decoder;
-use crate::{Error, Options, json, limits, yaml};
+use crate::text::Chunks;
+use crate::{Error, Options, json, limits};
 
 /// Appends more text. False at the end of the file.
 pub(crate) type NextChunk<'a> = &'a mut dyn FnMut(&mut String) -> Result<bool, Problem>;
-
-type Parse = fn(String, NextChunk, &mut Splitter) -> Result<(), Problem>;
 
 /// Items cross between the threads in parcels of about this size, since each crossing may cost a system call.
 const PARCEL_BYTES: usize = 256 << 10;
@@ -93,22 +91,20 @@ impl Reader<'_> {
         emit: &mut dyn FnMut(Item) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
         let Self { options, total, done, usage } = self;
-        let mut decoder = Decoder::new(Metered { bytes, options, total: *total, done });
-        let mut head = String::new();
-        decoder.append_chunk(&mut head)?;
-        let parse = choose_parser(&head, decoder.has_ended(), named_json);
+        let mut chunks = Chunks::new(Metered { bytes, options, total: *total, done });
+        let mut has_actions = None;
         usage.object_bytes.set(0);
-        let mut next_chunk = |chunk: &mut String| {
+        let mut next_chunk = |text: &mut String| {
             if usage.object_bytes.get() > limits::OBJECT_BYTES {
-                return Err(Problem::new(decoder.line(), "", limits::object_too_large()));
+                return Err(Problem::new(chunks.line, "", limits::object_too_large()));
             }
-            let more = decoder.append_chunk(chunk)?;
-            usage.object_bytes.update(|bytes| bytes + chunk.len());
-            Ok(more)
+            let count = chunks.append_to(text)?;
+            usage.object_bytes.update(|bytes| bytes + count);
+            has_actions.get_or_insert_with(|| text.lines().any(has_template_action));
+            Ok(count > 0)
         };
-        let has_actions = head.lines().any(|line| line.contains("{{") && !line.trim_start().starts_with('"'));
-        parse(head, &mut next_chunk, &mut Splitter::new(usage, emit)).map_err(|mut problem| {
-            if has_actions && problem.is_syntax() {
+        json::parse(&mut next_chunk, named_json, &mut Splitter::new(usage, emit)).map_err(|mut problem| {
+            if has_actions == Some(true) && problem.is_syntax() {
                 problem.cause += "; if this is a template, render it first, as `helm template` does";
             }
             problem
@@ -116,18 +112,8 @@ impl Reader<'_> {
     }
 }
 
-/// Goes by the start of the text, since a pipe has no name and a name can be wrong.
-fn choose_parser(head: &str, is_whole: bool, named_json: bool) -> Parse {
-    let mut visible = head.trim_start().chars().filter(|&character| !character.is_whitespace() && character != '[');
-    let opens_like_json = visible.next() == Some('{') && (named_json || matches!(visible.next(), Some('"' | '}')));
-    if !opens_like_json {
-        return yaml::parse;
-    }
-    // YAML can look like JSON until its first comment or bare word.
-    let accepts = |parse: Parse| {
-        parse(head.to_owned(), &mut |_| Ok(false), &mut Splitter::new(&Usage::default(), &mut |_| Ok(()))).is_ok()
-    };
-    if is_whole && !named_json && !accepts(json::parse) && accepts(yaml::parse) { yaml::parse } else { json::parse }
+fn has_template_action(line: &str) -> bool {
+    line.contains("{{") && !line.trim_start().starts_with('"')
 }
 
 /// Reports progress, and ends a pipe that never would.

@@ -8,7 +8,7 @@ use berth_model::{is_from_server, qualified_name};
 
 use crate::error::Problem;
 use crate::limits::NAME_BYTES;
-use crate::mistake::{describe, is_slip_of, mismatch};
+use crate::mistake::{describe, is_near_miss, mismatch};
 use crate::shape::Shape;
 use crate::split::{Implied, is_list};
 use crate::tree::{Node, Type};
@@ -141,8 +141,8 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let is_foreign = group.contains('.') && !group.ends_with(".k8s.io") || group == "events.k8s.io";
     let is_meant = |kind: &&&Kind| match kind.group() {
-        own if own == group => is_slip_of(&kind.name, name),
-        own => kind.name.eq_ignore_ascii_case(name) && (!is_foreign || is_slip_of(own, group)),
+        own if own == group => is_near_miss(&kind.name, name),
+        own => kind.name.eq_ignore_ascii_case(name) && (!is_foreign || is_near_miss(own, group)),
     };
     match kinds.iter().find(is_meant) {
         Some(meant) => {

@@ -102,7 +102,7 @@ mod tests {
     fn every_built_in_kind_has_a_shape_with_metadata() {
         for kind in berth_cluster::Cluster::new(&[]).kinds().iter().chain(&crate::workload::KINDS) {
             let Shape::Fields(fields) = shape_of(kind) else { panic!("{} has no shape", kind.name) };
-            assert!(fields.contains(&("metadata", METADATA.clone())), "{}", kind.name);
+            assert!(fields.contains(&("metadata".into(), METADATA.clone())), "{}", kind.name);
         }
     }
 }

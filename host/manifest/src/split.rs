@@ -122,6 +122,28 @@ impl<'a> Splitter<'a> {
         Problem::new(line, field_name(steps), cause)
     }
 
+    /// Takes back the last scalars of the innermost mapping or list.
+    pub fn forget_scalars(&mut self, count: usize) {
+        if let Some(parent) = self.open.last_mut() {
+            parent.children -= count;
+            self.tree.truncate(self.tree.values() - count);
+        }
+    }
+
+    /// YAML that opens what is open here, and closes an inner list if `has_closed`; and how many events that makes.
+    pub fn stand_in(&self, has_closed: bool) -> (String, usize) {
+        let mut events = Vec::new();
+        for open in self.list.iter().flat_map(|list| &list.open).chain(&self.open) {
+            events.extend(if open.mapping { &["{", "key: "][..] } else { &["["] });
+        }
+        match events.last() {
+            Some(_) if has_closed => events.extend(["[", "]"]),
+            Some(&"key: ") => drop(events.pop()),
+            _ => {}
+        }
+        (events.concat(), events.len())
+    }
+
     /// Whether the next value is a whole document, or a document's `items`.
     fn is_at_items(&self) -> bool {
         match self.open[..] {

@@ -53,6 +53,10 @@ impl Tree {
         self.slots[position].next = self.slots.len() as u32;
     }
 
+    pub fn truncate(&mut self, values: usize) {
+        self.slots.truncate(values);
+    }
+
     /// Moves the content out, and keeps the buffers for the next object.
     pub fn take(&mut self) -> Self {
         let taken = self.clone();

@@ -13,21 +13,21 @@ use crate::split::Splitter;
 use crate::tree::Type;
 use crate::{limits, scalar};
 
-pub(crate) fn parse(head: String, next_chunk: NextChunk, splitter: &mut Splitter) -> Result<(), Problem> {
-    parse_from(1, head, next_chunk, splitter)
+/// Where to start, which is in the middle of a file that began as JSON.
+pub(crate) struct Start {
+    pub text: String,
+    pub line: u32,
+    /// How many scalars and brackets at the start of `text` the splitter has had already.
+    pub skip: usize,
 }
 
-pub(crate) fn parse_from(
-    first_line: u32,
-    head: String,
-    next_chunk: NextChunk,
-    splitter: &mut Splitter,
-) -> Result<(), Problem> {
+pub(crate) fn parse(start: Start, next_chunk: NextChunk, splitter: &mut Splitter) -> Result<(), Problem> {
+    let Start { text, line: first_line, skip } = start;
     let line_at = |marker: &Marker| u32::try_from(marker.line()).unwrap_or(u32::MAX).saturating_add(first_line - 1);
     let failure = Cell::new(None);
-    let characters = Characters { chunk: head, position: 0, next_chunk, failure: &failure };
+    let characters = Characters { chunk: text, position: 0, next_chunk, failure: &failure };
     let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
-    let mut expander = Expander { splitter, anchors: Anchors::default(), written: 0, copied: 0 };
+    let mut expander = Expander { splitter, skip, anchors: Anchors::default(), written: 0, copied: 0 };
     for event in Parser::new_from_iter_with_options(characters, options) {
         // The parser took a failure to read for the end of the file.
         if let Some(problem) = failure.take() {
@@ -113,12 +113,14 @@ struct Anchors<'a> {
     recording: Vec<(Piece<'a>, u32)>,
     complete: HashMap<usize, Range<usize>>,
     /// Each anchor whose value has not ended, with its depth and its start in the recording.
-    open: Vec<(usize, usize, usize)>,
-    depth: usize,
+    open: Vec<(usize, isize, usize)>,
+    /// From where YAML took over.
+    depth: isize,
 }
 
 struct Expander<'a, 'b, 'c> {
     splitter: &'a mut Splitter<'b>,
+    skip: usize,
     anchors: Anchors<'c>,
     written: u64,
     copied: u64,
@@ -141,6 +143,10 @@ impl<'c> Expander<'_, '_, 'c> {
             }
             _ => return Ok(()),
         };
+        if self.skip > 0 {
+            self.skip -= 1;
+            return Ok(());
+        }
         if anchor != 0 {
             self.anchors.open.push((anchor, self.anchors.depth, self.anchors.recording.len()));
         }

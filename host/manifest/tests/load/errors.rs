@@ -110,17 +110,25 @@ fn what_is_not_an_object_is_refused() {
 #[test]
 fn broken_json_names_the_line_and_the_field() {
     assert_errors(&[
+        ("{\"items\": [\n{\"spec\": {\"a\": [1,\n", "in:3: spec.a[1]: invalid JSON: EOF while parsing a value"),
+        ("{\"spec\": {\"a\": \"x\"\n\"b\": 2}}", "in:2: spec: invalid JSON: expected `,` or `}`"),
         (
-            "{\"items\": [\n{\"spec\": {\"a\": [1,\n",
-            "in:3: spec.a[1]: invalid JSON: expected a value, found the end of the file",
+            "{\"spec\":\n{\"a\": \"x\n}}",
+            "in:2: spec.a: invalid JSON: control character (\\u0000-\\u001F) found while parsing a string",
         ),
-        ("{\"spec\": {\"a\": \"x\"\n\"b\": 2}}", "in:2: spec: invalid JSON: expected `,` or `}`, found `\"`"),
-        ("{\"spec\":\n{\"a\": \"x\n}}", "in:2: spec.a: invalid JSON: a string has no closing quote"),
         ("{\"a\": \"\\q\"}", "in:1: a: invalid JSON: invalid escape"),
-        ("{}\n{\"a\": 01}", "in:2: a: invalid JSON: expected a value, found `01`"),
+        ("{\"a\": \"\\q\n\n\n}", "in:1: a: invalid JSON: invalid escape"),
+        ("{}\n{\"a\": 1\n]", "in:3: invalid JSON: expected `,` or `}`"),
     ]);
     let lenient = read_as("in.json", "{\"a\": 1,\n}", &Cluster::new(&[]), &Options::default());
-    assert_eq!(lenient.unwrap_err(), "in.json:2: invalid JSON: expected a key in double quotes, found `}`");
+    assert_eq!(lenient.unwrap_err(), "in.json:2: invalid JSON: trailing comma");
+}
+
+#[test]
+fn lines_stay_right_where_json_turns_into_yaml() {
+    let text =
+        "{\"items\": [\n  {\"apiVersion\": \"v1\", \"kind\": \"Node\",\n  # why\n  spec: 1, metadata: {name: a}}]}";
+    assert_errors(&[(text, "in:4: Node a: spec: expected a mapping, found 1")]);
 }
 
 #[test]
@@ -139,16 +147,13 @@ fn broken_yaml_names_the_line() {
 
 #[test]
 fn bytes_that_are_not_text_are_refused() {
-    for (bytes, expected) in [
-        (&b"a: b\n# Z\xfcrich\n"[..], "in:2: the byte 0xfc is not valid UTF-8 here; save the file as UTF-8"),
-        (b"\xff\xfea\0\n\0b", "in:2: the byte 0x62 is not valid UTF-16 here; save the file as UTF-8"),
-        (b"\xff\xfe\0\0a\0\0\0", "in: is UTF-32; save it as UTF-8"),
-        (b"\x1f\x8b\x08\0", "in: is compressed; unpack it first"),
-    ] {
-        assert_eq!(error(bytes), expected);
+    assert_eq!(error(b"a: b\n# Z\xfcrich\n"), "in:2: not UTF-8 text; unpack or convert the file first");
+    assert_eq!(error(b"\x1f\x8b\x08\0"), "in:1: not UTF-8 text; unpack or convert the file first");
+    for unmarked_utf16_or_utf32 in [&b"a\0:\0 \0b\0"[..], b"\0a\0:\0 \0b", b"\xff\xfe\0\0a\0\0\0"] {
+        assert!(error(unmarked_utf16_or_utf32).starts_with("in:1: "));
     }
     let late = [NODE.as_bytes(), "#\n".repeat(200_000).as_bytes(), b"# \xff and more\n"].concat();
-    assert!(error(late).starts_with("in:200004: the byte 0xff"));
+    assert!(error(late).starts_with("in:200004: not UTF-8"));
 }
 
 #[test]

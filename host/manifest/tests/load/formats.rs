@@ -47,20 +47,29 @@ fn every_layout_gives_the_same_objects() {
 }
 
 #[test]
+fn yaml_that_starts_like_json_loads_at_any_size() {
+    let other = format!(r#"{{"apiVersion": "v1", "kind": "Secret", "x": "{}"}},"#, "x".repeat(1 << 20));
+    let pod = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "app"}, "spec": {"overhead": {"a": 1Gi}}}"#;
+    // More than any one object may hold, before the first sign of YAML or after it.
+    for (before, after) in [(0, 0), (1, 1), (34, 0), (0, 34)] {
+        let (before, after) = (other.repeat(before), other.repeat(after));
+        for comment in ["", " # why\n"] {
+            let text = format!(r#"{{"kind": "List", "items": [{before}{JSON_NODE},{comment}{pod},{after}]}}"#);
+            let outcome = read_quietly(text);
+            assert_eq!(outcome.names(), ["Node n1", "Pod default/app"]);
+            assert_eq!(outcome.values()[1]["spec"]["overhead"]["a"], "1Gi");
+        }
+    }
+}
+
+#[test]
 fn every_encoding_gives_the_same_text_across_chunks() {
     // Long enough to span chunks, with an odd length that cuts each character at every point.
     let note = "é😀\"\\x".repeat(150_000);
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1", "annotations": {"note": note}}});
     for text in [node.to_string(), format!("---\n{node}")] {
-        let utf16 =
-            |mark: &str, unit: fn(u16) -> [u8; 2]| format!("{mark}{text}").encode_utf16().flat_map(unit).collect();
-        let encodings: [Vec<u8>; 5] = [
-            text.clone().into(),
-            utf16("\u{feff}", u16::to_le_bytes),
-            utf16("\u{feff}", u16::to_be_bytes),
-            utf16("", u16::to_le_bytes),
-            utf16("", u16::to_be_bytes),
-        ];
+        let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
+        let encodings: [Vec<u8>; 3] = [text.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)];
         for bytes in encodings {
             assert!(read_quietly(bytes).values() == [node.clone()]);
         }

@@ -76,6 +76,23 @@ fn json_and_yaml_forms_load_equal() {
     }
 }
 
+#[test]
+fn a_comment_on_any_line_of_json_changes_nothing() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..5 {
+        let objects = objects(&mut random);
+        for json in [json!({"apiVersion": "v1", "items": objects, "kind": "List"}), json!(objects), objects[1].clone()]
+        {
+            let text = format!("{json:#}\n");
+            let expected = read(&text).values();
+            for (position, _) in text.match_indices('\n') {
+                let commented = format!("{} # why{}", &text[..position], &text[position..]);
+                assert_eq!(try_read(&commented).map(|outcome| outcome.values()).as_ref(), Ok(&expected), "{commented}");
+            }
+        }
+    }
+}
+
 /// Whether it loaded. Either way, what was said must be fit to print.
 fn loads(input: &[u8]) -> bool {
     let outcome = try_read(input);

@@ -47,7 +47,7 @@ fn a_dump_from_a_newer_cluster_gives_few_warnings_and_hides_no_typo() {
     let node =
         |n| format!("apiVersion: v1\nkind: Node\nmetadata: {{name: n{n}, {SERVED}}}\nspec: {{a: 1, b{n}: 1}}\n---\n");
     let warnings = read((0..100).map(node).collect::<String>() + POD + "spce: {}").loaded.warnings;
-    assert_eq!(warnings[0], "in:504: Pod default/app: spce: unknown field");
+    assert_eq!(warnings[0], "in:504: Pod default/app: spce: unknown field; did you mean spec?");
     assert_eq!(warnings[1], "in:4: Node n0: spec.a: unknown field (and 99 more like it)");
     assert_eq!(warnings[31..], ["71 more warnings about the input are not shown"]);
 }
