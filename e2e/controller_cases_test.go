@@ -23,7 +23,7 @@ func TestControllerRepairsAndRefuses(t *testing.T) {
 	checkRepairs(t, f)
 
 	t.Run("another scheduler's pod is freed only from a node that is gone", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim, pod := s.clone(s.a), s.pod("app", nil)
 		pod.Spec.SchedulerName = "another"
 		s.Create(pod)
@@ -43,28 +43,28 @@ func checkRepairs(t *testing.T, f *testenv.Fixture) {
 	playAtOnce(t, f, pinCases, rejectCases, releaseCases, guardCases, otherRepairCases)
 }
 
-// playAtOnce gives each case a site. They mostly wait.
-func playAtOnce(t *testing.T, f *testenv.Fixture, groups ...map[string]func(*repairSite)) {
+// playAtOnce gives each case a fixture. They mostly wait.
+func playAtOnce(t *testing.T, f *testenv.Fixture, groups ...map[string]func(*repairFixture)) {
 	var running sync.WaitGroup
 	for _, cases := range groups {
 		for name, play := range cases {
 			running.Add(1)
 			go func() {
 				defer running.Done()
-				t.Run(name, func(t *testing.T) { play(newRepairSite(f.For(t))) })
+				t.Run(name, func(t *testing.T) { play(newRepairFixture(f.For(t))) })
 			}()
 		}
 	}
 	running.Wait()
 }
 
-var pinCases = map[string]func(*repairSite){
-	"a pinned pod's claim gets its node": func(s *repairSite) {
+var pinCases = map[string]func(*repairFixture){
+	"a pinned pod's claim gets its node": func(s *repairFixture) {
 		claim := s.clone(nil)
 		s.Create(s.pod("app", s.b))
 		s.awaitPinned(claim, s.b)
 	},
-	"a pinned pod gets the smallest volume that fits on its node": func(s *repairSite) {
+	"a pinned pod gets the smallest volume that fits on its node": func(s *repairFixture) {
 		others := []*corev1.PersistentVolume{
 			s.freeVolume("tiny", s.a, "1Mi"), s.freeVolume("large", s.a, "5Gi"), s.freeVolume("elsewhere", s.b, "1Gi"),
 		}
@@ -81,7 +81,7 @@ var pinCases = map[string]func(*repairSite){
 		}
 		s.expectAnnotation(claim, testenv.SelectedNode, "")
 	},
-	"a finished pod is not pinned": func(s *repairSite) {
+	"a finished pod is not pinned": func(s *repairFixture) {
 		pod := s.pod("app", s.a)
 		pod.Status.Phase = corev1.PodFailed
 		s.Create(pod)
@@ -90,7 +90,7 @@ var pinCases = map[string]func(*repairSite){
 		s.settle()
 		s.expectAnnotation(claim, testenv.SelectedNode, "")
 	},
-	"the class rules the pinned node out": func(s *repairSite) {
+	"the class rules the pinned node out": func(s *repairFixture) {
 		s.replaceClass(func(class *storagev1.StorageClass) {
 			only := corev1.TopologySelectorLabelRequirement{Key: testenv.TopologyKey, Values: []string{s.b.Name}}
 			class.AllowedTopologies = []corev1.TopologySelectorTerm{
@@ -100,7 +100,7 @@ var pinCases = map[string]func(*repairSite){
 		s.settle()
 		s.expectPinRefused(s.claim(nil), "allowedTopologies")
 	},
-	"no static volume is on the pinned node": func(s *repairSite) {
+	"no static volume is on the pinned node": func(s *repairFixture) {
 		s.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner = "kubernetes.io/no-provisioner" })
 		s.freeVolume("elsewhere", s.b, "1Gi")
 		s.settle()
@@ -108,16 +108,16 @@ var pinCases = map[string]func(*repairSite){
 		s.expectPinRefused(claim, "no free volume")
 		s.awaitEvent(claim, "Normal VolumeReserved", s.freeVolume("late", s.a, "1Gi").Name)
 	},
-	"the source rules the pinned node out": func(s *repairSite) {
+	"the source rules the pinned node out": func(s *repairFixture) {
 		s.expectPinRefused(s.clone(nil), "cannot reach")
 	},
-	"a pin waits for its source": func(s *repairSite) {
+	"a pin waits for its source": func(s *repairFixture) {
 		claim := s.add(testenv.Clone(s.name, "data", "source"), nil)
 		s.expectPinRefused(claim, "source")
 		s.Create(testenv.BoundClaim(s.name, "source", s.a.Name))
 		s.awaitPinned(claim, s.a)
 	},
-	"two pinned pods disagree": func(s *repairSite) {
+	"two pinned pods disagree": func(s *repairFixture) {
 		first, second := s.pod("first", s.a), s.pod("second", s.b)
 		s.Create(first, second)
 		s.settle()
@@ -128,13 +128,13 @@ var pinCases = map[string]func(*repairSite){
 		s.Delete(second)
 		s.awaitPinned(claim, s.a)
 	},
-	"a selected node is never rewritten": func(s *repairSite) {
+	"a selected node is never rewritten": func(s *repairFixture) {
 		claim, pod := s.claim(s.a), s.pod("app", s.b)
 		s.Create(pod)
 		s.awaitEvent(pod, "Warning PinRefused", "already selected")
 		s.expectKept(claim)
 	},
-	"a claim that was handed back is pinned again only after a backoff": func(s *repairSite) {
+	"a claim that was handed back is pinned again only after a backoff": func(s *repairFixture) {
 		claim := s.claim(nil)
 		s.Create(s.pod("app", s.a))
 		s.awaitPinned(claim, s.a)
@@ -149,7 +149,7 @@ var pinCases = map[string]func(*repairSite){
 	},
 }
 
-func (s *repairSite) expectPinRefused(claim *corev1.PersistentVolumeClaim, why string) {
+func (s *repairFixture) expectPinRefused(claim *corev1.PersistentVolumeClaim, why string) {
 	s.T.Helper()
 	pod := s.pod("app", s.a)
 	s.Create(pod)
@@ -158,15 +158,15 @@ func (s *repairSite) expectPinRefused(claim *corev1.PersistentVolumeClaim, why s
 }
 
 // handBack takes the node a away as a provisioner does, and waits for it to be rejected.
-func (s *repairSite) handBack(claim *corev1.PersistentVolumeClaim, texts ...string) {
+func (s *repairFixture) handBack(claim *corev1.PersistentVolumeClaim, texts ...string) {
 	s.T.Helper()
 	s.Annotate(claim, testenv.SelectedNode, nil)
 	s.awaitEvent(claim, "Normal NodeRejected", append(texts, s.a.Name)...)
 	s.Must(testenv.ContainsAll(s.annotation(claim, testenv.RejectedNodes), s.a.Name))
 }
 
-var rejectCases = map[string]func(*repairSite){
-	"a rejection clears when the class changes": func(s *repairSite) {
+var rejectCases = map[string]func(*repairFixture){
+	"a rejection clears when the class changes": func(s *repairFixture) {
 		claim := s.claim(s.a)
 		s.settle()
 		s.handBack(claim)
@@ -174,7 +174,7 @@ var rejectCases = map[string]func(*repairSite){
 		s.awaitEvent(claim, "Normal RejectionLifted", "StorageClass changed")
 		s.expectAnnotation(claim, testenv.RejectedNodes, "")
 	},
-	"a rejection clears when the node's capacity changes": func(s *repairSite) {
+	"a rejection clears when the node's capacity changes": func(s *repairFixture) {
 		capacity := &storagev1.CSIStorageCapacity{
 			ObjectMeta:       metav1.ObjectMeta{Namespace: s.name, Name: "a"},
 			StorageClassName: s.name,
@@ -191,8 +191,8 @@ var rejectCases = map[string]func(*repairSite){
 	},
 }
 
-var otherRepairCases = map[string]func(*repairSite){
-	"a class that changes touches its pending claims once, and their node stays": func(s *repairSite) {
+var otherRepairCases = map[string]func(*repairFixture){
+	"a class that changes touches its pending claims once, and their node stays": func(s *repairFixture) {
 		claim := s.claim(s.a)
 		s.settle()
 		for _, change := range []func(){
@@ -214,7 +214,7 @@ var otherRepairCases = map[string]func(*repairSite){
 			}
 		}
 	},
-	"a snapshot's place outlives its source": func(s *repairSite) {
+	"a snapshot's place outlives its source": func(s *repairFixture) {
 		volume := s.freeVolume("source", s.b, "1Mi")
 		content, snapshot := testenv.Snapshot(s.name, "nightly", volume)
 		s.Create(content, snapshot)

@@ -25,50 +25,50 @@ import (
 type chaosCase struct {
 	// onA is how provisioning goes on the node a. Elsewhere the driver is healthy.
 	onA   driver.Fault
-	setUp func(*repairSite)
+	setUp func(*repairFixture)
 	want  string
 }
 
 var chaosCases = map[string]chaosCase{
-	"pinned": {healthy, func(s *repairSite) {
+	"pinned": {healthy, func(s *repairFixture) {
 		s.claim(nil)
 		s.Create(s.pod("app", s.a))
 	}, "selected a, data on a, pod on a, 0 releases, 1 volumes"},
-	"pinned to a static volume": {stalled, func(s *repairSite) {
+	"pinned to a static volume": {stalled, func(s *repairFixture) {
 		s.freeVolume("small", s.a, "1Gi")
 		s.freeVolume("large", s.a, "2Gi")
 		s.claim(nil)
 		s.Create(s.pod("app", s.a))
 	}, "selected -, data on a, pod on a, 0 releases, 1 volumes"},
-	"handed back": {full, func(s *repairSite) {
+	"handed back": {full, func(s *repairFixture) {
 		s.claim(nil)
 		s.Create(preferring(s.pod("app", nil), s.a))
 	}, "selected b, data on b, pod on b, 0 releases, 1 volumes"},
-	"on the wrong node": {healthy, func(s *repairSite) {
+	"on the wrong node": {healthy, func(s *repairFixture) {
 		s.clone(s.a)
 		s.Create(s.pod("app", nil))
 	}, "selected b, data on b, pod on b, 1 releases, 1 volumes"},
-	"on a node that is gone": {broken, func(s *repairSite) {
+	"on a node that is gone": {broken, func(s *repairFixture) {
 		s.claim(s.a)
 		s.Delete(s.a)
 		s.Create(s.pod("app", nil))
 	}, "selected b, data on b, pod on b, 1 releases, 1 volumes"},
-	"gone while a call runs": {stalled, func(s *repairSite) {
+	"gone while a call runs": {stalled, func(s *repairFixture) {
 		s.claim(s.a)
 		s.awaitFailure("DeadlineExceeded")
 		s.Delete(s.a)
 		s.Create(s.pod("app", nil))
 	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
-	"on the wrong node, timing out": {stalled, func(s *repairSite) {
+	"on the wrong node, timing out": {stalled, func(s *repairFixture) {
 		s.clone(s.a)
 		s.Create(s.pod("app", nil))
 	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
-	"gone, with a helper": {broken, func(s *repairSite) {
+	"gone, with a helper": {broken, func(s *repairFixture) {
 		s.Create(helperGuard("prime-")(s, s.claim(s.a)))
 		s.Delete(s.a)
 		s.Create(s.pod("app", nil))
 	}, "selected a, data on -, pod on -, 0 releases, 0 volumes"},
-	"gone, with a pod on it": {broken, func(s *repairSite) {
+	"gone, with a pod on it": {broken, func(s *repairFixture) {
 		s.claim(s.a)
 		s.Create(s.pod("app", s.a))
 		s.Delete(s.a)
@@ -87,26 +87,26 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 	f.StartScheduler(testenv.SchedulerOptions{})
 	f.StartStorage(testenv.StorageOptions{})
 	// A provisioner that has yet to hear of a node hands its claims back, so all are there when it starts.
-	unused := make([]*repairSite, 3*len(chaosCases))
+	unused := make([]*repairFixture, 3*len(chaosCases))
 	for i := range unused {
-		unused[i] = newRepairSite(f)
+		unused[i] = newRepairFixture(f)
 	}
 	f.Must(f.Storage.Restart(""))
-	sites := map[*repairSite]string{}
+	fixtures := map[*repairFixture]string{}
 	// play sets up every case in a random order, with a disturbance after each.
 	play := func(disturb func()) {
 		names := slices.Sorted(maps.Keys(chaosCases))
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 		for _, name := range names {
-			s := unused[len(sites)]
-			sites[s] = name
+			s := unused[len(fixtures)]
+			fixtures[s] = name
 			f.Storage.SetFault(s.a.Name, chaosCases[name].onA)
 			chaosCases[name].setUp(s)
 			disturb()
 		}
 	}
 	awaitEndState := func() {
-		for s, name := range sites {
+		for s, name := range fixtures {
 			f.Eventually(fmt.Sprintf("the case %q in %s", name, s.name), func(ctx context.Context) error {
 				state, err := s.state(ctx)
 				return errors.Join(err, testenv.ContainsAll(state, chaosCases[name].want))
@@ -157,7 +157,7 @@ func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
 }
 
 // state describes the claim "data". Its history counts releases in the same write that makes them, so none is missed.
-func (s *repairSite) state(ctx context.Context) (string, error) {
+func (s *repairFixture) state(ctx context.Context) (string, error) {
 	claim, pod := testenv.Claim(s.name, "data"), testenv.Pod(s.name, "app")
 	volumes, err := s.Client.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err := errors.Join(err, s.Env.Get(ctx, claim), s.Env.Get(ctx, pod)); err != nil {

@@ -16,7 +16,7 @@ import (
 
 // needingRepair gives, for each repair, an object that only that repair writes to.
 func needingRepair(f *testenv.Fixture) map[string]testenv.Object {
-	pin, reject, release, retry := newRepairSite(f), newRepairSite(f), newRepairSite(f), newRepairSite(f)
+	pin, reject, release, retry := newRepairFixture(f), newRepairFixture(f), newRepairFixture(f), newRepairFixture(f)
 	content, _ := testenv.Snapshot(retry.name, "nightly", retry.freeVolume("source", retry.b, "1Mi"))
 	f.Create(content, pin.pod("app", pin.a))
 	// The controller was away when this claim came back, and the scheduler has chosen the same node again.
@@ -57,7 +57,7 @@ func TestControllerService(t *testing.T) {
 
 	t.Run("a dry run only reads", func(t *testing.T) {
 		f := f.For(t)
-		s, proxy := newRepairSite(f), startLaggingProxy(f)
+		s, proxy := newRepairFixture(f), startLaggingProxy(f)
 		s.clone(nil)
 		s.Create(s.pod("refused", s.a))
 		controller := launchController(f, "--dry-run", "--kubeconfig="+proxy.kubeconfig)
@@ -91,7 +91,7 @@ func TestControllerService(t *testing.T) {
 			}
 		}
 		controller := startController(f, "--disable=pin")
-		s := newRepairSite(f)
+		s := newRepairFixture(f)
 		claim := s.claim(nil)
 		s.Create(s.pod("app", s.a))
 		s.settle()
@@ -100,7 +100,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("writes are rate-limited", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		var claims []*corev1.PersistentVolumeClaim
 		for i := range 6 {
 			claims = append(claims, s.add(testenv.Claim(s.name, fmt.Sprint("data", i)), testenv.Node("never-there")))
@@ -116,7 +116,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("one replica acts, and hands over on SIGTERM", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		// The Lease outlasts the test, so only a handover lets the second one lead.
 		flags := []string{"--leader-elect-namespace=" + s.name, "--leader-elect-lease-duration=10m"}
 		first := launchController(s.Fixture, flags...)
@@ -137,7 +137,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("a leader that was frozen stands by when it wakes", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		flags := []string{"--leader-elect-namespace=" + s.name, "--leader-elect-lease-duration=6s"}
 		first := launchController(s.Fixture, flags...)
 		first.awaitLog(s.Fixture, "leading as")
@@ -148,7 +148,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("a missing permission is named, and is not a missing node", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim := s.claim(s.a)
 		controller := launchController(s.Fixture, "--leader-elect=false", "--grace=0s",
 			"--kubeconfig="+readerRights(s.Fixture, "blind", "*", "nodes"))
@@ -165,7 +165,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("an error from before a move during downtime does not count", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim := s.clone(s.b)
 		s.report(claim, "Internal", longAgo)
 		// The API server's times count whole seconds.
@@ -176,7 +176,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("a guest that fails never makes a node unreachable", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim := s.clone(s.a)
 		s.report(claim, "NotFound", longAgo)
 		startController(s.Fixture, "--plugin="+s.Path(testenv.Guest("trap-in-pre-filter")))
@@ -200,7 +200,7 @@ func TestControllerService(t *testing.T) {
 func TestControllerWithoutTheSnapshotCRDs(t *testing.T) {
 	f := testenv.New(t, testenv.Options{NoCRDs: true})
 	controller := startController(f)
-	s := newRepairSite(f)
+	s := newRepairFixture(f)
 	s.settle()
 
 	f.Must(f.InstallCRDs(t.Context()))

@@ -18,7 +18,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		"events": nil,
 	} {
 		t.Run("the watch of "+resource+" lags", func(t *testing.T) {
-			s := newRepairSite(f.For(t))
+			s := newRepairFixture(f.For(t))
 			claim := s.claim(s.a)
 			s.settle()
 			catchUp := proxy.hold(t, resource)
@@ -34,7 +34,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		})
 	}
 	t.Run("the watch of nodes lags", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		proxy.hold(t, "nodes")
 		s.a = testenv.Node(s.name + "-new")
 		s.Create(s.a)
@@ -43,7 +43,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		s.expectKept(claim)
 	})
 	t.Run("no volume is reserved for a claim that is gone", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		volume, claim := s.freeVolume("free", s.a, "1Gi"), s.claim(nil)
 		s.settle()
 		catchUp := proxy.hold(t, "persistentvolumeclaims")
@@ -56,7 +56,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		expectNoWrite(s.Fixture, volume)
 	})
 	t.Run("a claim does not get the node of a pod that was replaced", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		first := s.pod("app", s.a)
 		s.Create(first)
 		s.settle()
@@ -72,7 +72,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		}
 	})
 	t.Run("a write from a stale claim is refused", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim := s.claim(nil)
 		s.settle()
 		catchUp := proxy.hold(t, "persistentvolumeclaims")

@@ -29,15 +29,15 @@ func servedCertificate(f *testenv.Fixture, address string) string {
 // These pods bring their own gate, as from a template.
 func TestTheGateWithoutAWebhook(t *testing.T) {
 	shared := testenv.New(t, testenv.Options{})
-	start := func(t *testing.T, flags ...string) (*repairSite, *controllerReplica, *corev1.Pod) {
-		s := newRepairSite(shared.For(t))
+	start := func(t *testing.T, flags ...string) (*repairFixture, *controllerReplica, *corev1.Pod) {
+		s := newRepairFixture(shared.For(t))
 		s.clone(nil)
 		pod := testenv.Gated(s.pod("app", nil))
 		controller := startController(s.Fixture, append(flags, "--gate")...)
 		s.Create(pod)
 		return s, controller, pod
 	}
-	expectGate := func(s *repairSite, pod *corev1.Pod, want bool) {
+	expectGate := func(s *repairFixture, pod *corev1.Pod, want bool) {
 		s.T.Helper()
 		if s.Get(pod); testenv.HasGate(pod) != want || pod.Spec.Affinity != nil {
 			s.T.Errorf("the pod has the gates %v and the affinity %v", pod.Spec.SchedulingGates, pod.Spec.Affinity)

@@ -23,7 +23,7 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 	t.Run("node annotations choose the node", func(t *testing.T) { checkAnnotations(t, f) })
 	for name, group := range map[string]struct {
 		storage testenv.StorageOptions
-		cases   map[string]func(*repairSite)
+		cases   map[string]func(*repairFixture)
 	}{
 		"node-local": {testenv.StorageOptions{}, gateCases},
 		"zonal":      {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
@@ -123,8 +123,8 @@ func checkGateCrashes(f *testenv.Fixture, release *gateRelease) {
 	}
 }
 
-var gateCases = map[string]func(*repairSite){
-	"a pod is held until its claim, class and source are there": func(s *repairSite) {
+var gateCases = map[string]func(*repairFixture){
+	"a pod is held until its claim, class and source are there": func(s *repairFixture) {
 		pod := s.startPod()
 		s.awaitEvent(pod, "Warning GateHeld", "claim data is missing")
 		s.Delete(s.class)
@@ -139,7 +139,7 @@ var gateCases = map[string]func(*repairSite){
 		s.addSource()
 		s.expectFirstTime(claim, pod)
 	},
-	"an ephemeral clone": func(s *repairSite) {
+	"an ephemeral clone": func(s *repairFixture) {
 		s.addSource()
 		claim, pod := testenv.Clone(s.name, "app-data0", "source"), s.pod("app", nil)
 		claim.Spec.StorageClassName = &s.name
@@ -149,14 +149,14 @@ var gateCases = map[string]func(*repairSite){
 		s.Create(preferring(pod, s.a))
 		s.expectFirstTime(claim, pod)
 	},
-	"an annotation rule holds the pod until a node matches": func(s *repairSite) {
+	"an annotation rule holds the pod until a node matches": func(s *repairFixture) {
 		pod := selecting(s.name, "app", s.name+"=yes")
 		s.Create(pod)
 		s.awaitEvent(pod, "Warning GateHeld", s.name)
 		s.Annotate(s.b, s.name, "yes")
 		s.expectPodOn(s.b, pod)
 	},
-	"the pod's own affinity and other gates stay": func(s *repairSite) {
+	"the pod's own affinity and other gates stay": func(s *repairFixture) {
 		claim, pod := s.clone(nil), s.pod("app", nil)
 		own := testenv.LabelIn(siteLabel, s.name)
 		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: own}}
@@ -168,7 +168,7 @@ var gateCases = map[string]func(*repairSite){
 		s.Patch(pod, testenv.Fields{"spec": testenv.Fields{"schedulingGates": nil}})
 		s.expectFirstTime(claim, pod)
 	},
-	"a restored pod is judged afresh": func(s *repairSite) {
+	"a restored pod is judged afresh": func(s *repairFixture) {
 		s.Annotate(s.a, s.name, "yes")
 		pod := selecting(s.name, "app", s.name+"=yes")
 		s.Create(pod)
@@ -182,7 +182,7 @@ var gateCases = map[string]func(*repairSite){
 		s.Create(pod)
 		s.expectPodOn(s.b, pod)
 	},
-	"a new Immediate copy is given its node": func(s *repairSite) {
+	"a new Immediate copy is given its node": func(s *repairFixture) {
 		s.replaceClass(immediate)
 		s.addSource()
 		claim := testenv.Clone(s.name, "data", "source")
@@ -197,7 +197,7 @@ var gateCases = map[string]func(*repairSite){
 		})
 		s.CheckCopy(s.add(claim, nil), s.source)
 	},
-	"pods that need no gate pass untouched": func(s *repairSite) {
+	"pods that need no gate pass untouched": func(s *repairFixture) {
 		s.clone(nil)
 		s.add(testenv.Claim(s.name, "empty"), nil)
 		daemon, own := s.pod("daemon", nil), s.pod("own", nil)
@@ -216,8 +216,8 @@ var gateCases = map[string]func(*repairSite){
 	},
 }
 
-var zonalGateCases = map[string]func(*repairSite){
-	"a zone with no node is written as a label, for an autoscaler": func(s *repairSite) {
+var zonalGateCases = map[string]func(*repairFixture){
+	"a zone with no node is written as a label, for an autoscaler": func(s *repairFixture) {
 		s.Delete(s.b)
 		claim, pod := s.clone(nil), s.startPod()
 		s.awaitEvent(pod, "Normal GateLifted", "required "+corev1.LabelTopologyZone+"="+zoneOf(s.b))
@@ -225,14 +225,14 @@ var zonalGateCases = map[string]func(*repairSite){
 	},
 }
 
-func (s *repairSite) expectFirstTime(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
+func (s *repairFixture) expectFirstTime(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
 	s.T.Helper()
 	s.expectCopyOn(s.b, claim, pod)
 	expectCallsOnlyIn(s.Fixture, claim, s.b.Name)
 }
 
-// awaitMatch returns once the leader has seen the site's annotation on the node.
-func (s *repairSite) awaitMatch(node *corev1.Node) {
+// awaitMatch returns once the leader has seen the fixture's annotation on the node.
+func (s *repairFixture) awaitMatch(node *corev1.Node) {
 	witness := selecting(s.name, "witness", s.name+"=yes")
 	witness.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node.Name}
 	s.Create(witness)

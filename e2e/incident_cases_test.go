@@ -55,7 +55,7 @@ func spreadWithSkew(skew int32) func(*corev1.Pod) {
 	}
 }
 
-var nodeMishaps = map[string]mishap{
+var nodeCases = map[string]stuckCase{
 	"a cordon": {cause: onNodeB(testenv.Fields{"unschedulable": true}), says: []string{"Node {b} is cordoned"}},
 	"a taint":  {cause: onNodeB(tainted("maintenance")), says: []string{"{b} has the taint maintenance:NoSchedule"}},
 	"an unreachable node": {
@@ -125,7 +125,7 @@ var nodeMishaps = map[string]mishap{
 	},
 }
 
-var podMishaps = map[string]mishap{
+var podCases = map[string]stuckCase{
 	"a replica whose source is on its primary's node": {
 		cause: func(in *incident) { in.neighbour(nil); in.start(avoidingDB) },
 		says:  []string{"anti-affinity keeps it off node {b}", "/other"}, cure: recreatePlain,
@@ -220,7 +220,7 @@ func withFault(fault driver.Fault) func(*incident) {
 
 func mendDriver(in *incident) { in.Storage.SetFault(in.b.Name, healthy) }
 
-var claimMishaps = map[string]mishap{
+var claimCases = map[string]stuckCase{
 	"a copy that is too small": {
 		cause: cloneWith(func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = testenv.Size("1Mi") }),
 		says:  []string{"asks for 1Mi, but its source needs 1Gi", "The provisioner last said", "at least 1Gi"},
@@ -309,7 +309,7 @@ func onlyOn(nodes ...*corev1.Node) []corev1.TopologySelectorTerm {
 func leaveToTheController(*incident) {}
 
 // Their advice is to run the controller, which the test does once for all of them.
-var repairableMishaps = map[string]mishap{
+var repairableCases = map[string]stuckCase{
 	"a claim on a wrong node": {
 		cause: func(in *incident) { in.data = in.clone(in.a); in.start(nil) },
 		says:  []string{"tied to the node {a}, which cannot reach its source", "NotFound", "`berth controller"},

@@ -16,17 +16,17 @@ import (
 	"berth.sched/e2e/testenv"
 )
 
-// A mishap gets the pod "app" stuck, or else the claim "data", at a site of its own.
-type mishap struct {
+// A stuckCase gets the pod "app" stuck, or else the claim "data", at a fixture of its own.
+type stuckCase struct {
 	cause func(*incident)
-	// says is what explain must say. In it, {a} and {b} stand for the site's nodes.
+	// says is what explain must say. In it, {a} and {b} stand for the fixture's nodes.
 	says []string
 	// cure follows the advice. Without one, the advice's command is run.
 	cure func(*incident)
 }
 
 type incident struct {
-	*repairSite
+	*repairFixture
 	app    *corev1.Pod
 	data   *corev1.PersistentVolumeClaim
 	other  *corev1.Pod
@@ -43,22 +43,22 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	f.StartStorage(testenv.StorageOptions{})
 	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{testenv.NoFlush}})
 	incidents := map[string]*incident{}
-	for _, group := range []map[string]mishap{nodeMishaps, podMishaps, claimMishaps, repairableMishaps} {
-		for name, mishap := range group {
-			incidents[name] = &incident{repairSite: newRepairSite(f)}
-			mishap.cause(incidents[name])
+	for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, repairableCases} {
+		for name, stuckCase := range group {
+			incidents[name] = &incident{repairFixture: newRepairFixture(f)}
+			stuckCase.cause(incidents[name])
 		}
 	}
 
-	cure := func(t *testing.T, group map[string]mishap) {
-		for name, mishap := range group {
+	cure := func(t *testing.T, group map[string]stuckCase) {
+		for name, stuckCase := range group {
 			t.Run(name, func(t *testing.T) {
 				in := incidents[name]
 				in.Fixture = f.For(t)
-				if mishap.cure == nil {
+				if stuckCase.cure == nil {
 					in.runAdvisedCommand()
 				} else {
-					mishap.cure(in)
+					stuckCase.cure(in)
 				}
 				in.expectWell()
 			})
@@ -66,9 +66,9 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	}
 	f.Eventually("explain to name every cause", func(context.Context) (err error) {
 		answers := explainIncident(f)
-		for _, group := range []map[string]mishap{nodeMishaps, podMishaps, claimMishaps, repairableMishaps} {
-			for name, mishap := range group {
-				if fault := incidents[name].check(answers, mishap.says); fault != nil {
+		for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, repairableCases} {
+			for name, stuckCase := range group {
+				if fault := incidents[name].check(answers, stuckCase.says); fault != nil {
 					err = errors.Join(err, fmt.Errorf("%s: %w", name, fault))
 				}
 			}
@@ -76,11 +76,11 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 		return err
 	})
 	t.Logf("%d pods and claims are stuck", len(incidents))
-	cure(t, nodeMishaps)
-	cure(t, podMishaps)
-	cure(t, claimMishaps)
+	cure(t, nodeCases)
+	cure(t, podCases)
+	cure(t, claimCases)
 	startController(f, "--redirect", "--scheduler-name="+corev1.DefaultSchedulerName)
-	cure(t, repairableMishaps)
+	cure(t, repairableCases)
 	if result := explainLive(f, f.Kubeconfig, "-A"); result.ExitCode != 0 {
 		t.Errorf("afterwards, status %d:\n%s%s", result.ExitCode, result.Stdout, result.Stderr)
 	}

@@ -65,8 +65,8 @@ func expectSameOffline(f *testenv.Fixture, kubeconfig string, args ...string) st
 }
 
 // furnishLive makes a restore that can be placed, a pinned pod, and claims stuck in three ways.
-func furnishLive(f *testenv.Fixture) *repairSite {
-	s := newRepairSite(f)
+func furnishLive(f *testenv.Fixture) *repairFixture {
+	s := newRepairFixture(f)
 	volume, source := testenv.BoundClaim(s.name, "source", s.b.Name)
 	content, snapshot := testenv.Snapshot(s.name, "nightly", volume)
 	f.Create(volume, source, content, snapshot)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -83,9 +82,9 @@ func (r *privateRegistry) push(f *testenv.Fixture, file, tag string) (pinned, di
 	if result.ExitCode != 0 {
 		f.T.Fatalf("berth push: %s", result.Stderr)
 	}
-	component, err := os.ReadFile(file)
-	f.Must(err)
-	return strings.TrimSpace(result.Stdout), fmt.Sprintf("sha256:%x", sha256.Sum256(component))
+	var report struct{ Digest string }
+	f.Must(json.Unmarshal([]byte(f.Berth("inspect", file, "-o", "json").Stdout), &report))
+	return strings.TrimSpace(result.Stdout), report.Digest
 }
 
 func awaitGuest(f *testenv.Fixture, scheduler *testenv.Scheduler, digest string) {

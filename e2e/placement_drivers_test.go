@@ -16,7 +16,7 @@ func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 	f.StartScheduler(testenv.SchedulerOptions{})
 	type parameters = map[string]string
 	const clone, restore, held, runs = false, true, true, false
-	cases := map[string]func(*repairSite){}
+	cases := map[string]func(*repairFixture){}
 	for name, c := range map[string]struct {
 		driver          string
 		isRestore, held bool
@@ -36,7 +36,7 @@ func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 		"an EBS restore":        {"ebs.csi.aws.com", restore, runs, nil},
 		"one from an Outpost":   {"ebs.csi.aws.com", restore, held, parameters{"outpostArn": "arn:aws:outposts:1"}},
 	} {
-		cases[name] = func(s *repairSite) {
+		cases[name] = func(s *repairFixture) {
 			s.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner, class.Parameters = c.driver, c.parameters })
 			volume, source := testenv.BoundClaim(s.name, "source", s.b.Name)
 			volume.Spec.CSI.Driver = c.driver
@@ -70,7 +70,7 @@ func TestAPodFollowsADriverThatCopiesAtTheSource(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{Driver: "topolvm.io", CopiesAtSource: true})
 	// Each pod likes the wrong node best.
-	start := func(s *repairSite, claims ...string) *corev1.Pod {
+	start := func(s *repairFixture, claims ...string) *corev1.Pod {
 		pod := testenv.Pod(s.name, "app", claims...)
 		pod.Spec.NodeSelector = map[string]string{siteLabel: s.name}
 		s.Create(preferring(pod, s.a))
@@ -79,7 +79,7 @@ func TestAPodFollowsADriverThatCopiesAtTheSource(t *testing.T) {
 	t.Run("stock", func(t *testing.T) {
 		f := f.For(t)
 		f.StartScheduler(testenv.SchedulerOptions{Stock: true})
-		alone, both := newRepairSite(f), newRepairSite(f)
+		alone, both := newRepairFixture(f), newRepairFixture(f)
 		alone.expectCopyOn(alone.b, alone.clone(nil), start(alone, "data"))
 		both.clone(nil)
 		// The scheduler gives the two claims their node one after the other, and may fail in between.
@@ -87,7 +87,7 @@ func TestAPodFollowsADriverThatCopiesAtTheSource(t *testing.T) {
 		both.WaitPending(start(both, "data", logs.Name), "PersistentVolume's node affinity")
 	})
 	t.Run("Berth", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		s.StartScheduler(testenv.SchedulerOptions{})
 		s.expectCopyOn(s.b, s.clone(nil), start(s, "data", s.add(testenv.Claim(s.name, "logs"), nil).Name))
 	})

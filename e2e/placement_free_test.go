@@ -17,13 +17,13 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{})
 	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{testenv.NoFlush}})
-	playAtOnce(t, f, map[string]func(*repairSite){
-		"on a node that is gone": func(s *repairSite) {
+	playAtOnce(t, f, map[string]func(*repairFixture){
+		"on a node that is gone": func(s *repairFixture) {
 			s.addSource()
 			s.freeVolume("lost", testenv.Node("gone"), "1Gi")
 			s.expectCopiesOrFreeVolume(s.burst("copy", 20), "")
 		},
-		"that every node can use, in bursts": func(s *repairSite) {
+		"that every node can use, in bursts": func(s *repairFixture) {
 			s.addSource()
 			for round := range 4 {
 				free := testenv.Volume(fmt.Sprint(s.name, "-free", round), "")
@@ -32,7 +32,7 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 				s.expectCopiesOrFreeVolume(s.burst(fmt.Sprint("round", round), 20), free.Name)
 			}
 		},
-		"with a source that is yet to come": func(s *repairSite) {
+		"with a source that is yet to come": func(s *repairFixture) {
 			free := s.freeVolume("only", s.a, "1Gi")
 			claims := s.burst("copy", 10)
 			// The pod that got the free volume runs, and Berth holds the saying.
@@ -43,7 +43,7 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 			s.addSource()
 			s.expectCopiesOrFreeVolume(claims, free.Name)
 		},
-		"with a source that is gone": func(s *repairSite) {
+		"with a source that is gone": func(s *repairFixture) {
 			free := s.freeVolume("only", s.a, "1Gi")
 			claim := s.add(testenv.Clone(s.name, "data", "deleted"), nil)
 			s.expectPodOn(s.a, s.startPod())
@@ -54,8 +54,8 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 	})
 }
 
-// burst creates clones of the site's source, and then all their pods at once.
-func (s *repairSite) burst(prefix string, count int) []*corev1.PersistentVolumeClaim {
+// burst creates clones of the fixture's source, and then all their pods at once.
+func (s *repairFixture) burst(prefix string, count int) []*corev1.PersistentVolumeClaim {
 	claims := make([]*corev1.PersistentVolumeClaim, count)
 	for i := range claims {
 		claims[i] = s.add(testenv.Clone(s.name, fmt.Sprint(prefix, "-", i), "source"), nil)
@@ -68,7 +68,7 @@ func (s *repairSite) burst(prefix string, count int) []*corev1.PersistentVolumeC
 	return claims
 }
 
-func (s *repairSite) podsSay(count int, text string) func(context.Context) error {
+func (s *repairFixture) podsSay(count int, text string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		pods, err := s.Client.CoreV1().Pods(s.name).List(ctx, metav1.ListOptions{})
 		if err != nil {
@@ -84,7 +84,7 @@ func (s *repairSite) podsSay(count int, text string) func(context.Context) error
 	}
 }
 
-func (s *repairSite) expectCopiesOrFreeVolume(claims []*corev1.PersistentVolumeClaim, free string) {
+func (s *repairFixture) expectCopiesOrFreeVolume(claims []*corev1.PersistentVolumeClaim, free string) {
 	s.T.Helper()
 	for _, claim := range claims {
 		if s.WaitBound(claim).Name != free {

@@ -30,7 +30,7 @@ func TestRecoveryOnTheRealSidecars(t *testing.T) {
 	startController(f)
 	for name, group := range map[string]struct {
 		storage testenv.StorageOptions
-		cases   map[string]func(*repairSite)
+		cases   map[string]func(*repairFixture)
 	}{
 		"central":     {testenv.StorageOptions{}, centralCases},
 		"cached":      {testenv.StorageOptions{}, topologyCacheCases},
@@ -49,25 +49,25 @@ func TestRecoveryOnTheRealSidecars(t *testing.T) {
 	}
 }
 
-var centralCases = map[string]func(*repairSite){
-	"after AlreadyExists the node stays until the volume is deleted": func(s *repairSite) {
+var centralCases = map[string]func(*repairFixture){
+	"after AlreadyExists the node stays until the volume is deleted": func(s *repairFixture) {
 		claim := s.cloneWithLeftover()
 		s.followAdviceOnVolume(claim, s.startPod())
 	},
-	"after an orphaned volume the node stays until that is deleted": func(s *repairSite) {
+	"after an orphaned volume the node stays until that is deleted": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, driver.Fault{Orphan: true})
 		claim := s.clone(s.a)
 		s.awaitFailure("volume is orphaned")
 		s.followAdviceOnVolume(claim, s.startPod())
 	},
-	"a node that goes with a volume is released, and the Event says so": func(s *repairSite) {
+	"a node that goes with a volume is released, and the Event says so": func(s *repairFixture) {
 		claim, pod := s.cloneWithLeftover(), s.startPod()
 		s.Delete(s.a)
 		s.awaitReleased(claim, "a disk is left behind")
 		s.deleteLeftover(claim)
 		s.expectCopyOn(s.b, claim, pod)
 	},
-	"a node on which the driver does not run is released and rejected": func(s *repairSite) {
+	"a node on which the driver does not run is released and rejected": func(s *repairFixture) {
 		s.Patch(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: s.a.Name}},
 			testenv.Fields{"spec": testenv.Fields{"drivers": []any{}}})
 		// By now the provisioner has seen that.
@@ -78,7 +78,7 @@ var centralCases = map[string]func(*repairSite){
 		s.awaitReleased(claim, "did not call the driver", "stays rejected")
 		s.expectPodOn(s.b, pod)
 	},
-	"a wrong class is named, and no release is advised": func(s *repairSite) {
+	"a wrong class is named, and no release is advised": func(s *repairFixture) {
 		s.replaceClass(func(class *storagev1.StorageClass) {
 			class.Parameters = map[string]string{"csi.storage.k8s.io/typo": "yes"}
 		})
@@ -91,8 +91,8 @@ var centralCases = map[string]func(*repairSite){
 	},
 }
 
-var topologyCacheCases = map[string]func(*repairSite){
-	"a provisioner that keeps to the node before a timeout is restarted": func(s *repairSite) {
+var topologyCacheCases = map[string]func(*repairFixture){
+	"a provisioner that keeps to the node before a timeout is restarted": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, stalled)
 		claim, pod := s.clone(s.a), s.startPod()
 		s.awaitEvent(claim, "Warning ReleaseRefused", "may have left it running")
@@ -104,8 +104,8 @@ var topologyCacheCases = map[string]func(*repairSite){
 	},
 }
 
-var skippedClaimCases = map[string]func(*repairSite){
-	"a provisioner that skips the claim after InvalidArgument is restarted": func(s *repairSite) {
+var skippedClaimCases = map[string]func(*repairFixture){
+	"a provisioner that skips the claim after InvalidArgument is restarted": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, driver.Fault{Code: codes.InvalidArgument})
 		claim, pod := s.clone(s.a), s.startPod()
 		s.awaitReleased(claim, "InvalidArgument")
@@ -115,20 +115,20 @@ var skippedClaimCases = map[string]func(*repairSite){
 	},
 }
 
-var perNodeCases = map[string]func(*repairSite){
-	"a stalled driver's late volume is used": func(s *repairSite) {
+var perNodeCases = map[string]func(*repairFixture){
+	"a stalled driver's late volume is used": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, stalled)
 		claim, pod := s.claim(s.a), s.startPod()
 		s.followAdviceOnStall(claim)
 		s.expectPodOn(s.a, pod)
 	},
-	"a stalled driver's late refusal frees the claim": func(s *repairSite) {
+	"a stalled driver's late refusal frees the claim": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, stalled)
 		claim, pod := s.clone(s.a), s.startPod()
 		s.followAdviceOnStall(claim)
 		s.expectCopyOn(s.b, claim, pod)
 	},
-	"a restore that has begun outlives its snapshot": func(s *repairSite) {
+	"a restore that has begun outlives its snapshot": func(s *repairFixture) {
 		s.addSource()
 		snapshot := s.ReadySnapshot(s.source, "nightly")
 		s.Storage.SetFault(s.b.Name, stalled)
@@ -147,8 +147,8 @@ var perNodeCases = map[string]func(*repairSite){
 	},
 }
 
-var sharedCases = map[string]func(*repairSite){
-	"full storage is no fault of the node": func(s *repairSite) {
+var sharedCases = map[string]func(*repairFixture){
+	"full storage is no fault of the node": func(s *repairFixture) {
 		s.Storage.SetFault(driver.Shared, full)
 		claim, pod := s.claim(s.a), s.startPod()
 		s.expectNoCommand(s.awaitEvent(claim, "Warning ReleaseRefused", "Make room"))
@@ -159,8 +159,8 @@ var sharedCases = map[string]func(*repairSite){
 	},
 }
 
-var zonalCases = map[string]func(*repairSite){
-	"a copy is made in its full zone, and runs on the node that is added there": func(s *repairSite) {
+var zonalCases = map[string]func(*repairFixture){
+	"a copy is made in its full zone, and runs on the node that is added there": func(s *repairFixture) {
 		s.Patch(s.b, testenv.Fields{"status": testenv.Fields{"allocatable": testenv.Fields{"pods": "0"}}}, "status")
 		claim, pod := s.clone(nil), s.startPod()
 		s.awaitEvent(claim, "Normal NodeSelected", s.b.Name, "autoscaler")
@@ -168,7 +168,7 @@ var zonalCases = map[string]func(*repairSite){
 		s.expectPodOn(s.addNodeBeside(s.b), pod)
 		expectCallsOnlyIn(s.Fixture, claim, zoneOf(s.b))
 	},
-	"a zone with no node is named": func(s *repairSite) {
+	"a zone with no node is named": func(s *repairFixture) {
 		s.Delete(s.b)
 		claim, pod := s.clone(nil), s.startPod()
 		s.awaitEvent(claim, "Warning ProvisionRefused", s.b.Name, "Add a node there")
@@ -177,7 +177,7 @@ var zonalCases = map[string]func(*repairSite){
 }
 
 // cloneWithLeftover is a clone on the node a, where a volume of its name is in the way.
-func (s *repairSite) cloneWithLeftover() *corev1.PersistentVolumeClaim {
+func (s *repairFixture) cloneWithLeftover() *corev1.PersistentVolumeClaim {
 	claim := s.clone(nil)
 	s.Must(s.Storage.Write(driver.Handle(s.a.Name, testenv.VolumeName(claim)), []byte("half a copy")))
 	s.Annotate(claim, testenv.SelectedNode, s.a.Name)
@@ -185,11 +185,11 @@ func (s *repairSite) cloneWithLeftover() *corev1.PersistentVolumeClaim {
 	return claim
 }
 
-func (s *repairSite) deleteLeftover(claim *corev1.PersistentVolumeClaim) {
+func (s *repairFixture) deleteLeftover(claim *corev1.PersistentVolumeClaim) {
 	s.Must(s.Storage.Remove(driver.Handle(s.a.Name, testenv.VolumeName(claim))))
 }
 
-func (s *repairSite) followAdviceOnVolume(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
+func (s *repairFixture) followAdviceOnVolume(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
 	s.expectNoCommand(s.awaitEvent(claim, "Warning ReleaseRefused", "Keep selected-node", testenv.VolumeName(claim)))
 	s.expectKept(claim)
 	s.Storage.SetFault(s.a.Name, healthy)
@@ -201,13 +201,13 @@ func (s *repairSite) followAdviceOnVolume(claim *corev1.PersistentVolumeClaim, p
 	s.expectCopyOn(s.b, claim, pod)
 }
 
-func (s *repairSite) followAdviceOnStall(claim *corev1.PersistentVolumeClaim) {
+func (s *repairFixture) followAdviceOnStall(claim *corev1.PersistentVolumeClaim) {
 	s.expectNoCommand(s.awaitEvent(claim, "Warning ReleaseRefused", "may have left it running", "restart it"))
 	s.expectKept(claim)
 	s.Must(s.Storage.Restart(s.a.Name))
 }
 
-func (s *repairSite) expectNoCommand(advice string) {
+func (s *repairFixture) expectNoCommand(advice string) {
 	s.T.Helper()
 	if strings.Contains(advice, "kubectl") {
 		s.T.Fatalf("a release is advised: %s", advice)
@@ -215,7 +215,7 @@ func (s *repairSite) expectNoCommand(advice string) {
 }
 
 // awaitFailure waits for the real provisioner to report it.
-func (s *repairSite) awaitFailure(text string) {
+func (s *repairFixture) awaitFailure(text string) {
 	s.T.Helper()
 	s.Eventually("a failure with "+text, func(ctx context.Context) error {
 		events, err := s.Client.CoreV1().Events(s.name).List(ctx,
@@ -224,27 +224,27 @@ func (s *repairSite) awaitFailure(text string) {
 	})
 }
 
-func (s *repairSite) addNodeBeside(other *corev1.Node) *corev1.Node {
+func (s *repairFixture) addNodeBeside(other *corev1.Node) *corev1.Node {
 	node := testenv.Node(s.name + "-new")
 	node.Labels[siteLabel], node.Labels[corev1.LabelTopologyZone] = s.name, zoneOf(other)
 	s.AddNodes(node)
 	return node
 }
 
-func (s *repairSite) startPod() *corev1.Pod {
+func (s *repairFixture) startPod() *corev1.Pod {
 	pod := s.pod("app", nil)
 	s.Create(pod)
 	return pod
 }
 
-func (s *repairSite) expectPodOn(node *corev1.Node, pod *corev1.Pod) {
+func (s *repairFixture) expectPodOn(node *corev1.Node, pod *corev1.Pod) {
 	s.T.Helper()
 	if got := s.WaitScheduled(pod); got != node.Name {
 		s.T.Errorf("%s is on %s, not %s", pod.Name, got, node.Name)
 	}
 }
 
-func (s *repairSite) expectCopyOn(node *corev1.Node, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
+func (s *repairFixture) expectCopyOn(node *corev1.Node, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
 	s.T.Helper()
 	s.expectPodOn(node, pod)
 	s.CheckCopy(claim, s.source)

@@ -19,7 +19,7 @@ func TestAReleasedClaimsPodWakes(t *testing.T) {
 		controller := startController(f)
 		const releases = 20
 		for range releases {
-			s := newRepairSite(f)
+			s := newRepairFixture(f)
 			claim, pod := s.clone(s.a), s.startPod()
 			s.expectCopyOn(s.b, claim, pod)
 		}
@@ -27,7 +27,7 @@ func TestAReleasedClaimsPodWakes(t *testing.T) {
 	})
 
 	t.Run("when the controller that released it is gone", func(t *testing.T) {
-		s := newRepairSite(f.For(t))
+		s := newRepairFixture(f.For(t))
 		claim, pod := s.clone(s.a), s.pod("app", nil)
 		pod.Status.Conditions = []corev1.PodCondition{{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse,

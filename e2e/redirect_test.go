@@ -54,21 +54,21 @@ func TestRedirectAloneMendsWhatTheStockSchedulerMisplaces(t *testing.T) {
 	})
 }
 
-var redirectCases = map[string]func(*repairSite){
-	"a claim with no pod": func(s *repairSite) {
+var redirectCases = map[string]func(*repairFixture){
+	"a claim with no pod": func(s *repairFixture) {
 		claim := s.clone(s.a)
 		s.awaitEvent(claim, "Normal NodeRedirected", s.a.Name, s.b.Name)
 		s.CheckCopy(claim, s.source)
 	},
-	"an Immediate claim that was tried with no node": func(s *repairSite) {
+	"an Immediate claim that was tried with no node": func(s *repairFixture) {
 		s.replaceClass(immediate)
 		s.CheckCopy(s.clone(nil), s.source)
 	},
-	"a claim that was handed back": func(s *repairSite) {
+	"a claim that was handed back": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, full)
 		s.CheckCopy(s.clone(s.a), s.source)
 	},
-	"nothing changes until the pod fits where the source is": func(s *repairSite) {
+	"nothing changes until the pod fits where the source is": func(s *repairFixture) {
 		s.Patch(s.b, testenv.Fields{"spec": testenv.Fields{"taints": []corev1.Taint{notReadyTaint}}})
 		claim, pod := s.clone(s.a), s.startPod()
 		s.awaitEvent(claim, "Warning RedirectRefused", "fits on no node")
@@ -76,7 +76,7 @@ var redirectCases = map[string]func(*repairSite){
 		s.Patch(s.b, liftTaints)
 		s.expectCopyOn(s.b, claim, pod)
 	},
-	"never while a call may be running": func(s *repairSite) {
+	"never while a call may be running": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, driver.Fault{Code: codes.Unavailable})
 		claim := s.clone(s.a)
 		s.awaitEvent(claim, "Warning ReleaseRefused", "may have left it running")

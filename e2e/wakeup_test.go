@@ -18,93 +18,93 @@ func TestWakeUps(t *testing.T) {
 	checkWakeUps(t, f, f.StartScheduler(testenv.SchedulerOptions{}))
 }
 
-// A sleeper is a parked pod, the one change that frees it, and where it must then go.
-type sleeper struct {
+// A parkedCase is a parked pod, the one change that frees it, and where it must then go.
+type parkedCase struct {
 	pod  *corev1.Pod
 	wake func()
 	node string
 }
 
 // Each of these parks a pod in a namespace of its own, on a cluster with the nodes n1 to n3.
-var sleepers = []struct {
+var parkedCases = []struct {
 	change string
-	park   func(f *testenv.Fixture, namespace string) sleeper
+	park   func(f *testenv.Fixture, namespace string) parkedCase
 }{
 	{"a node is annotated", awaitingAnnotation},
 	{"a snapshot turns ready", awaitingSnapshot},
 	{"a source is created", awaitingSource},
-	{"a source gets bound", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a source gets bound", func(f *testenv.Fixture, namespace string) parkedCase {
 		source := testenv.Claim(namespace, "original")
 		f.Create(source)
 		pod := parkCopy(f, testenv.Clone(namespace, "copy", "original"), "original")
-		return sleeper{pod, func() { f.Must(f.Storage.Import(f.T.Context(), source, "n3")) }, "n3"}
+		return parkedCase{pod, func() { f.Must(f.Storage.Import(f.T.Context(), source, "n3")) }, "n3"}
 	}},
-	{"a malformed pod annotation is corrected", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a malformed pod annotation is corrected", func(f *testenv.Fixture, namespace string) parkedCase {
 		f.Annotate(testenv.Node("n1"), namespace, "yes")
 		pod := park(f, selecting(namespace, "app", namespace+" in (yes"), testenv.AnnotationSelector)
-		return sleeper{pod, func() { f.Annotate(pod, testenv.AnnotationSelector, namespace+" in (yes)") }, "n1"}
+		return parkedCase{pod, func() { f.Annotate(pod, testenv.AnnotationSelector, namespace+" in (yes)") }, "n1"}
 	}},
-	{"a pod's selector is changed to one that matches", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a pod's selector is changed to one that matches", func(f *testenv.Fixture, namespace string) parkedCase {
 		f.Annotate(testenv.Node("n3"), namespace, "yes")
 		pod := park(f, selecting(namespace, "app", namespace+"=yse"), namespace)
-		return sleeper{pod, func() { f.Annotate(pod, testenv.AnnotationSelector, namespace+"=yes") }, "n3"}
+		return parkedCase{pod, func() { f.Annotate(pod, testenv.AnnotationSelector, namespace+"=yes") }, "n3"}
 	}},
-	{"a new node with the annotation loses its not-ready taint", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a new node with the annotation loses its not-ready taint", func(f *testenv.Fixture, namespace string) parkedCase {
 		pod := park(f, selecting(namespace, "app", namespace+"=yes"), namespace)
 		return awaitingReadiness(f, pod, testenv.Annotated(testenv.Node(namespace), namespace, "yes"))
 	}},
-	{"the source's node returns and loses its not-ready taint", func(f *testenv.Fixture, namespace string) sleeper {
+	{"the source's node returns and loses its not-ready taint", func(f *testenv.Fixture, namespace string) parkedCase {
 		f.Source(namespace, "original", namespace)
 		pod := parkCopy(f, testenv.Clone(namespace, "copy", "original"), "original")
 		return awaitingReadiness(f, pod, testenv.Node(namespace))
 	}},
-	{"the source's node gets the driver's label", func(f *testenv.Fixture, namespace string) sleeper {
+	{"the source's node gets the driver's label", func(f *testenv.Fixture, namespace string) parkedCase {
 		node := testenv.Node(namespace)
 		delete(node.Labels, testenv.TopologyKey)
 		f.AddNodes(node)
 		f.Source(namespace, "original", node.Name)
 		pod := parkCopy(f, testenv.Clone(namespace, "copy", "original"), "original")
 		label := testenv.Fields{"metadata": testenv.Fields{"labels": testenv.Fields{testenv.TopologyKey: node.Name}}}
-		return sleeper{pod, func() { f.Patch(node, label) }, node.Name}
+		return parkedCase{pod, func() { f.Patch(node, label) }, node.Name}
 	}},
-	{"a ReferenceGrant is created", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a ReferenceGrant is created", func(f *testenv.Fixture, namespace string) parkedCase {
 		other := f.NewNamespace()
 		f.Source(other, "original", "n2")
 		pod := parkCopy(f, from(other, testenv.Clone(namespace, "copy", "original")), "ReferenceGrant")
-		return sleeper{pod, func() { f.Create(testenv.ReferenceGrant(other, namespace)) }, "n2"}
+		return parkedCase{pod, func() { f.Create(testenv.ReferenceGrant(other, namespace)) }, "n2"}
 	}},
-	{"a rejected node is allowed again", func(f *testenv.Fixture, namespace string) sleeper {
+	{"a rejected node is allowed again", func(f *testenv.Fixture, namespace string) parkedCase {
 		f.Source(namespace, "original", "n1")
 		claim := testenv.Annotated(testenv.Clone(namespace, "copy", "original"), testenv.RejectedNodes, `["n1"]`)
 		pod := parkCopy(f, claim, "original")
-		return sleeper{pod, func() { f.Annotate(claim, testenv.RejectedNodes, nil) }, "n1"}
+		return parkedCase{pod, func() { f.Annotate(claim, testenv.RejectedNodes, nil) }, "n1"}
 	}},
 }
 
-func awaitingAnnotation(f *testenv.Fixture, namespace string) sleeper {
+func awaitingAnnotation(f *testenv.Fixture, namespace string) parkedCase {
 	pod := park(f, selecting(namespace, "app", namespace+"=yes"), namespace)
-	return sleeper{pod, func() { f.Annotate(testenv.Node("n2"), namespace, "yes") }, "n2"}
+	return parkedCase{pod, func() { f.Annotate(testenv.Node("n2"), namespace, "yes") }, "n2"}
 }
 
 // awaitingSnapshot has a node of its own, whose snapshots turn ready when it says.
-func awaitingSnapshot(f *testenv.Fixture, namespace string) sleeper {
+func awaitingSnapshot(f *testenv.Fixture, namespace string) parkedCase {
 	f.AddNodes(testenv.Node(namespace))
 	f.Storage.SetFault(namespace, driver.Fault{SlowSnapshots: true})
 	f.TakeSnapshot(f.Source(namespace, "original", namespace), "nightly")
 	pod := parkCopy(f, testenv.Restore(namespace, "copy", "nightly"), "not ready")
-	return sleeper{pod, func() { f.Storage.SetFault(namespace, driver.Fault{}) }, namespace}
+	return parkedCase{pod, func() { f.Storage.SetFault(namespace, driver.Fault{}) }, namespace}
 }
 
-func awaitingSource(f *testenv.Fixture, namespace string) sleeper {
+func awaitingSource(f *testenv.Fixture, namespace string) parkedCase {
 	pod := parkCopy(f, testenv.Clone(namespace, "copy", "original"), "original")
-	return sleeper{pod, func() { f.Source(namespace, "original", "n1") }, "n1"}
+	return parkedCase{pod, func() { f.Source(namespace, "original", "n1") }, "n1"}
 }
 
-func awaitingReadiness(f *testenv.Fixture, pod *corev1.Pod, node *corev1.Node) sleeper {
+func awaitingReadiness(f *testenv.Fixture, pod *corev1.Pod, node *corev1.Node) parkedCase {
 	node.Spec.Taints = []corev1.Taint{notReadyTaint}
 	f.AddNodes(node)
 	f.WaitPending(pod, "untolerated taint")
-	return sleeper{pod, func() { f.Patch(node, liftTaints) }, node.Name}
+	return parkedCase{pod, func() { f.Patch(node, liftTaints) }, node.Name}
 }
 
 func park(f *testenv.Fixture, pod *corev1.Pod, cause string) *corev1.Pod {
@@ -120,12 +120,12 @@ func parkCopy(f *testenv.Fixture, claim *corev1.PersistentVolumeClaim, cause str
 	return park(f, testenv.Pod(claim.Namespace, "app", claim.Name), cause)
 }
 
-func wakeAll(f *testenv.Fixture, sleepers ...sleeper) {
+func wakeAll(f *testenv.Fixture, parkedCases ...parkedCase) {
 	f.T.Helper()
-	for _, each := range sleepers {
+	for _, each := range parkedCases {
 		each.wake()
 	}
-	for _, each := range sleepers {
+	for _, each := range parkedCases {
 		if node := f.WaitScheduled(each.pod); node != each.node {
 			f.T.Errorf("the pod in %s is on %s, not %s", each.pod.Namespace, node, each.node)
 		}
@@ -136,7 +136,7 @@ func wakeAll(f *testenv.Fixture, sleepers ...sleeper) {
 func checkWakeUps(t *testing.T, f *testenv.Fixture, scheduler *testenv.Scheduler) {
 	f = f.For(t)
 	f.StartStorage(testenv.StorageOptions{CrossNamespace: true})
-	for _, test := range sleepers {
+	for _, test := range parkedCases {
 		t.Run(test.change, func(t *testing.T) {
 			f := f.For(t)
 			furnish(f, 3)
@@ -158,15 +158,15 @@ func checkNoAttempt(f *testenv.Fixture, scheduler *testenv.Scheduler) {
 	furnish(f, 3)
 	// A watch delivers in order. So once pods that wait for a node, a snapshot and a claim have woken, the scheduler
 	// has seen every earlier change to those, and the test need not guess how long to wait for nothing to happen.
-	sentinels := func() []sleeper {
-		return []sleeper{
+	sentinels := func() []parkedCase {
+		return []parkedCase{
 			awaitingAnnotation(f, f.NewNamespace()),
 			awaitingSnapshot(f, f.NewNamespace()),
 			awaitingSource(f, f.NewNamespace()),
 		}
 	}
-	var bystanders []sleeper
-	for _, test := range sleepers {
+	var bystanders []parkedCase
+	for _, test := range parkedCases {
 		bystanders = append(bystanders, test.park(f, f.NewNamespace()))
 	}
 	first, last := sentinels(), sentinels()

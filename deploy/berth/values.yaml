@@ -13,7 +13,7 @@ schedulerName: berth
 
 # The plugin that both programs run.
 guest:
-  # An oci://, https:// or file:// URL. Empty means the plugin that is built into the image.
+  # An oci://, https:// or file:// URL. Empty means the guest that is built into the image.
   url: ""
   # If set, the component's bytes must have this digest.
   sha256: ""
@@ -22,7 +22,7 @@ guest:
   plainHTTP: false
   # A Secret of type kubernetes.io/dockerconfigjson in the release's namespace.
   credentialsSecret: ""
-  # PEM certificates to trust when fetching the plugin.
+  # PEM certificates to trust when fetching the guest.
   ca: ""
   # What a plugin of your own reads beyond Berth's, as in {apiGroups: [example.com], resources: [disks]}.
   extraReads: []
@@ -30,12 +30,12 @@ guest:
 scheduler:
   # Turn it off if berth-scheduler replaces the control plane's own scheduler.
   enabled: true
-  # With `enabled: false`, the user who is given the plugin's rights.
+  # With `enabled: false`, the user who is given the guest's rights.
   externalUser: system:kube-scheduler
   replicas: 2
   # The weight of the plugin's score.
   weight: 5
-  # When the plugin fails, Fail retries the pod and Ignore places it without the plugin.
+  # When the guest fails, Fail retries the pod and Ignore places it without the guest.
   failurePolicy: Fail
   # How often to look for a new plugin behind guest.url. 0s means never.
   reloadInterval: 1m
@@ -60,7 +60,7 @@ controller:
 # their limits into their node affinity. It needs no scheduler of Berth's.
 gate:
   enabled: false
-  # When the plugin fails or the update is refused, Fail keeps the gate and Ignore lifts it with no limits.
+  # When the guest fails or the update is refused, Fail keeps the gate and Ignore lifts it with no limits.
   failurePolicy: Fail
   # Private GKE clusters let the API server reach only this port and 443.
   port: 10250

@@ -41,7 +41,7 @@ func generated(variable, folder, name, advice string) (string, error) {
 
 // Guest finds a test guest, such as "flaky", in $BERTH_TEST_GUESTS.
 func Guest(name string) (string, error) {
-	const advice = "run `scripts/run-example write-guests DIR` and set BERTH_TEST_GUESTS=DIR"
+	const advice = "run `scripts/build-test-guests DIR` and set BERTH_TEST_GUESTS=DIR"
 	dir := os.Getenv("BERTH_TEST_GUESTS")
 	if dir == "" {
 		return "", fmt.Errorf("cannot find the test guest %s; %s", name, advice)

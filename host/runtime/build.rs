@@ -1,4 +1,4 @@
-//! Compiles the plugin to a component, so that no wasm binary has to be committed.
+//! Compiles the guest to a component, so that no wasm binary has to be committed.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,26 +11,28 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const FLAGS: [&str; 2] = ["-Clink-arg=-zstack-size=524288", "-Clink-arg=--compress-relocations"];
 
 fn main() -> Result<()> {
-    for input in ["model/src", "model/Cargo.toml", "plugin/src", "plugin/Cargo.toml", "wit"] {
-        println!("cargo::rerun-if-changed=../../{input}");
+    for package in ["model", "sdk", "rules", "plugin"] {
+        println!("cargo::rerun-if-changed=../../{package}/src");
+        println!("cargo::rerun-if-changed=../../{package}/Cargo.toml");
     }
+    println!("cargo::rerun-if-changed=../../wit");
     println!("cargo::rerun-if-changed=../../Cargo.lock");
     println!("cargo::rerun-if-changed=../../Cargo.toml");
 
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo did not set OUT_DIR")?);
-    let module = compile_plugin(&guest_target_dir(&out))?;
+    let module = compile_guest(&guest_target_dir(&out))?;
     let component = wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()?;
     Ok(fs::write(out.join("berth.wasm"), component)?)
 }
 
 /// The outer build holds its own folder's lock. This one lies beside the profiles' folders, so that
-/// builds, tests and clippy compile the plugin once between them.
+/// builds, tests and clippy compile the guest once between them.
 fn guest_target_dir(out: &Path) -> PathBuf {
     // `out` is <target>/<profile>/build/<package>/out.
     out.ancestors().nth(4).unwrap_or(out).join("guest-build")
 }
 
-fn compile_plugin(target_dir: &Path) -> Result<Vec<u8>> {
+fn compile_guest(target_dir: &Path) -> Result<Vec<u8>> {
     let status = Command::new(env::var_os("CARGO").context("cargo did not set CARGO")?)
         .args(["build", "--package=berth-plugin", "--profile=guest", "--target", TARGET])
         .arg("--target-dir")
@@ -42,7 +44,7 @@ fn compile_plugin(target_dir: &Path) -> Result<Vec<u8>> {
         .stdout(std::io::stderr())
         .status()
         .context("cannot run cargo")?;
-    ensure!(status.success(), "cannot compile the plugin; if the target is missing, run `rustup target add {TARGET}`");
+    ensure!(status.success(), "cannot compile the guest; if the target is missing, run `rustup target add {TARGET}`");
     let module = target_dir.join(TARGET).join("guest/berth_plugin.wasm");
     fs::read(&module).with_context(|| format!("cannot read {}", module.display()))
 }

@@ -39,7 +39,7 @@ fields! {
 
 /// Why a volume cannot be bound to a claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Misfit {
+pub enum VolumeMismatch {
     OtherClass,
     ClaimedByAnother,
     TooSmall,
@@ -71,7 +71,7 @@ impl Volume {
     }
 
     /// The stock rules of static matching, apart from node affinity. `None` means that it fits.
-    pub fn misfit(&self, claim: &Claim) -> Option<Misfit> {
+    pub fn misfit(&self, claim: &Claim) -> Option<VolumeMismatch> {
         let (offered, wanted) = (&self.spec, &claim.spec);
         // A volume that names the claim is spared the checks that pick among free ones.
         let free = !self.is_reserved_for(claim);
@@ -80,15 +80,15 @@ impl Volume {
         let accessible = wanted.access_modes.iter().all(|mode| offered.access_modes.contains(mode));
         let same_attributes = offered.volume_attributes_class_name == wanted.volume_attributes_class_name;
         [
-            (self.class_name() != claim.class_name(), Misfit::OtherClass),
-            (free && offered.claim_ref.is_some(), Misfit::ClaimedByAnother),
-            (self.size() < claim.requested_size(), Misfit::TooSmall),
-            (!same_attributes, Misfit::OtherAttributesClass),
-            (self.metadata.is_being_deleted(), Misfit::BeingDeleted),
-            (free && self.status.phase != AVAILABLE, Misfit::NotAvailable),
-            (free && !selected, Misfit::NotSelected),
-            (free && !accessible, Misfit::MissingAccessMode),
-            (offered.volume_mode != wanted.volume_mode, Misfit::OtherVolumeMode),
+            (self.class_name() != claim.class_name(), VolumeMismatch::OtherClass),
+            (free && offered.claim_ref.is_some(), VolumeMismatch::ClaimedByAnother),
+            (self.size() < claim.requested_size(), VolumeMismatch::TooSmall),
+            (!same_attributes, VolumeMismatch::OtherAttributesClass),
+            (self.metadata.is_being_deleted(), VolumeMismatch::BeingDeleted),
+            (free && self.status.phase != AVAILABLE, VolumeMismatch::NotAvailable),
+            (free && !selected, VolumeMismatch::NotSelected),
+            (free && !accessible, VolumeMismatch::MissingAccessMode),
+            (offered.volume_mode != wanted.volume_mode, VolumeMismatch::OtherVolumeMode),
         ]
         .into_iter()
         .find_map(|(applies, misfit)| applies.then_some(misfit))

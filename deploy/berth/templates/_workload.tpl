@@ -82,7 +82,7 @@ spec:
             {{- range $values.extraEnv }}
             - {{ toJson . }}
             {{- end }}
-          # Fetching and compiling the plugin comes before serving.
+          # Fetching and compiling the guest comes before serving.
           startupProbe:
             httpGet: {path: {{ .probe.liveness }}, port: metrics, scheme: {{ .probe.scheme }}}
             periodSeconds: 2

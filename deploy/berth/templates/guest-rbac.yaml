@@ -1,5 +1,5 @@
 {{- $this := list . "guest" -}}
-# What the plugin reads, in whichever program runs it. `berth inspect` lists these resources.
+# What the guest reads, in whichever program runs it. `berth inspect` lists these resources.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}

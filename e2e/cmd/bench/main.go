@@ -1,5 +1,5 @@
 // Command bench measures berth-scheduler against the stock kube-scheduler on a real control plane.
-// scripts/bench runs it, and docs/testing.md describes the method.
+// scripts/bench runs it, and docs/benchmarks.md describes the method.
 package main
 
 import (

@@ -38,7 +38,7 @@ impl Verdict {
 }
 
 #[derive(Clone)]
-pub struct Standing {
+pub struct SnapshotState {
     pub verdict: Verdict,
     /// The remaining nodes that reach it. Snapshots of one place share the list.
     pub nodes: Nodes,
@@ -47,7 +47,7 @@ pub struct Standing {
     pub message: String,
 }
 
-impl Standing {
+impl SnapshotState {
     pub fn nowhere(verdict: Verdict, message: impl Into<String>) -> Self {
         Self { verdict, nodes: Nodes::default(), place: String::new(), message: message.into() }
     }
@@ -59,7 +59,7 @@ pub struct Audit {
     without: HashSet<String>,
     remaining: Nodes,
     /// For the places of many nodes, by the guest's plan.
-    shared: HashMap<String, Standing>,
+    shared: HashMap<String, SnapshotState>,
     /// Whether a node is left, for the volumes that only a zone label limits.
     zones: HashMap<String, bool>,
 }
@@ -77,9 +77,9 @@ impl Audit {
         cluster: &Arc<Cluster>,
         plugin: &Plugin,
         snapshot: &Snapshot,
-    ) -> Result<Standing, CallError> {
+    ) -> Result<SnapshotState, CallError> {
         if !snapshot.status.ready_to_use {
-            return Ok(Standing::nowhere(Verdict::NotReady, excerpt(&snapshot.status.error.message, 300)));
+            return Ok(SnapshotState::nowhere(Verdict::NotReady, excerpt(&snapshot.status.error.message, 300)));
         }
         let probe = |is_strict| probe::restore(cluster, snapshot, is_strict);
         let (standing, attempt) = self.judge(cluster, plugin, probe(false))?;
@@ -91,8 +91,8 @@ impl Audit {
         }
         // That a copy can be made away from its source's node does not say that it can be made without it.
         Ok(match self.judge(cluster, plugin, probe(true))?.0 {
-            Standing { verdict: Verdict::Unrestorable, message, .. } => {
-                Standing::nowhere(Verdict::Unknown, format!("{message}, though that place is only preferred"))
+            SnapshotState { verdict: Verdict::Unrestorable, message, .. } => {
+                SnapshotState::nowhere(Verdict::Unknown, format!("{message}, though that place is only preferred"))
             }
             _ => standing,
         })
@@ -135,7 +135,7 @@ impl Audit {
         cluster: &Arc<Cluster>,
         plugin: &Plugin,
         probe: Probe,
-    ) -> Result<(Standing, Attempt), CallError> {
+    ) -> Result<(SnapshotState, Attempt), CallError> {
         let Probe { pod, view } = probe;
         let view: Arc<dyn Lookup> = Arc::new(view);
         let attempt = plugin.pre_filter(pod.as_bytes(), view.clone())?;
@@ -144,7 +144,7 @@ impl Audit {
         let place = || Ok(find(|chain| chain.effect == Effect::Required)?.map(|chain| chain.place).unwrap_or_default());
         let standing = match attempt.verdict() {
             berth_runtime::Verdict::Hold(reason) => {
-                Standing::nowhere(Verdict::Unrestorable, probe::without_claim(reason))
+                SnapshotState::nowhere(Verdict::Unrestorable, probe::without_claim(reason))
             }
             berth_runtime::Verdict::Proceed(plan) if plan.filters => match &plan.candidates {
                 Some(names) => {
@@ -159,9 +159,11 @@ impl Audit {
                 }
             },
             _ => match find(|chain| chain.effect == Effect::Ignored && !chain.advice.is_empty())? {
-                Some(chain) => Standing::nowhere(Verdict::Unknown, format!("{}. {}", chain.rule, chain.advice)),
-                None if self.remaining.is_empty() => Standing::nowhere(Verdict::Unrestorable, "no node is left"),
-                None => Standing { nodes: self.remaining.clone(), ..Standing::nowhere(Verdict::Restorable, "") },
+                Some(chain) => SnapshotState::nowhere(Verdict::Unknown, format!("{}. {}", chain.rule, chain.advice)),
+                None if self.remaining.is_empty() => SnapshotState::nowhere(Verdict::Unrestorable, "no node is left"),
+                None => {
+                    SnapshotState { nodes: self.remaining.clone(), ..SnapshotState::nowhere(Verdict::Restorable, "") }
+                }
             },
         };
         Ok((standing, attempt))
@@ -171,7 +173,7 @@ impl Audit {
         &self,
         reaching: Vec<&Node>,
         place: impl FnOnce() -> Result<String, CallError>,
-    ) -> Result<Standing, CallError> {
+    ) -> Result<SnapshotState, CallError> {
         let place = match reaching[..] {
             [only] => format!("node {}", only.metadata.name),
             _ => place()?,
@@ -182,7 +184,7 @@ impl Audit {
             true => (Verdict::Restorable, "every node that reaches it is unreachable now".into()),
             false => (Verdict::Restorable, String::new()),
         };
-        Ok(Standing {
+        Ok(SnapshotState {
             verdict,
             nodes: left.iter().map(|node| node.metadata.name.as_str().into()).collect(),
             place,

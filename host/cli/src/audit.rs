@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
-use berth_audit::{Audit, Standing, Verdict};
+use berth_audit::{Audit, SnapshotState, Verdict};
 use berth_cluster::{Cluster, Typed};
 use berth_model::{Claim, LabelSelector, Node, Snapshot, SnapshotContent, Volume, printable, qualified_name};
 
@@ -35,7 +35,7 @@ pub struct Args {
 struct Report<'a> {
     /// The nodes that are taken to be lost, in order.
     without: Vec<String>,
-    snapshots: Vec<(&'a Snapshot, Standing)>,
+    snapshots: Vec<(&'a Snapshot, SnapshotState)>,
     claims: Vec<LostClaim<'a>>,
 }
 
@@ -62,7 +62,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let standing = audit.snapshot(cluster, &input.plugin, snapshot).unwrap_or_else(|error| {
             let name = qualified_name(&snapshot.metadata.namespace, &snapshot.metadata.name);
             failure.get_or_insert(format!("VolumeSnapshot {name}: {error}"));
-            Standing::nowhere(Verdict::Unknown, error.to_string())
+            SnapshotState::nowhere(Verdict::Unknown, error.to_string())
         });
         snapshots.push((snapshot, standing));
         progress.set(snapshots.len() as u64, all.len() as u64);
@@ -111,7 +111,11 @@ fn lost_nodes(cluster: &Cluster, args: &Args) -> Result<HashSet<String>> {
     Ok(lost)
 }
 
-fn lost_claims<'a>(input: &'a Input, audit: &mut Audit, snapshots: &[(&'a Snapshot, Standing)]) -> Vec<LostClaim<'a>> {
+fn lost_claims<'a>(
+    input: &'a Input,
+    audit: &mut Audit,
+    snapshots: &[(&'a Snapshot, SnapshotState)],
+) -> Vec<LostClaim<'a>> {
     let (cluster, mut by_claim) = (&input.cluster, HashMap::<_, Vec<&Snapshot>>::new());
     for &(snapshot, _) in snapshots.iter().filter(|(_, standing)| standing.verdict == Verdict::Restorable) {
         let claim = (&snapshot.metadata.namespace, &snapshot.spec.source.persistent_volume_claim_name);

@@ -17,15 +17,15 @@ pub struct RegistryArgs {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Plugin")]
+#[command(next_help_heading = "Guest")]
 pub struct GuestArgs {
-    /// The plugin to run: a path, or a file://, https:// or oci:// URL [default: the embedded one]
+    /// The guest to run: a path, or a file://, https:// or oci:// URL [default: the embedded one]
     #[arg(long, value_name = "REF")]
     pub plugin: Option<String>,
-    /// Refuse the plugin unless its bytes have this digest
+    /// Refuse the guest unless its bytes have this digest
     #[arg(long, value_name = "DIGEST", requires = "plugin")]
     pub plugin_sha256: Option<String>,
-    /// The plugin's configuration, in YAML or JSON
+    /// The guest's configuration, in YAML or JSON
     #[arg(long, value_name = "FILE")]
     pub plugin_config: Option<PathBuf>,
     #[command(flatten)]
@@ -60,7 +60,7 @@ impl GuestArgs {
 pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
     let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
     Plugin::load(component, options(config)).with_context(|| {
-        let guest = reference.map_or("the embedded plugin".into(), berth_distribution::redact);
+        let guest = reference.map_or("the embedded guest".into(), berth_distribution::redact);
         let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
         format!("cannot load {guest}{with}")
     })

@@ -1,4 +1,4 @@
-//! `berth inspect`: what a plugin is, and what it asks of a cluster.
+//! `berth inspect`: what a guest is, and what it asks of a cluster.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -14,13 +14,13 @@ use crate::output::{self, Format, HEADING};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A path, a file://, https:// or oci:// URL, or HOST/REPOSITORY:TAG [default: the embedded plugin]
+    /// A path, a file://, https:// or oci:// URL, or HOST/REPOSITORY:TAG [default: the embedded guest]
     #[arg(value_name = "REF")]
     reference: Option<String>,
     /// Print for programs
     #[arg(short, long, value_name = "FORMAT", value_parser = Format::among(&[Format::Json, Format::Yaml]))]
     output: Option<Format>,
-    /// The plugin's configuration, in YAML or JSON. What a plugin declares may depend on it
+    /// The guest's configuration, in YAML or JSON. What a guest declares may depend on it
     #[arg(long, value_name = "FILE")]
     plugin_config: Option<PathBuf>,
     #[command(flatten)]

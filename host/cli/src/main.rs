@@ -53,11 +53,11 @@ enum Command {
     Controller(Box<controller::Args>),
     /// Lift Berth's scheduling gate from pods, and add no limits
     Ungate(ungate::Args),
-    /// Publish a plugin to an OCI registry
+    /// Publish a guest to an OCI registry
     Push(push::Args),
-    /// Fetch a plugin from an OCI registry
+    /// Fetch a guest from an OCI registry
     Pull(pull::Args),
-    /// Show a plugin's digest, interface version, resources and events
+    /// Show a guest's digest, interface version, resources and events
     Inspect(inspect::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

@@ -1,4 +1,4 @@
-//! `berth pull`: saves a plugin from an OCI registry.
+//! `berth pull`: saves a guest from an OCI registry.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};

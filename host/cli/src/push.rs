@@ -1,17 +1,18 @@
-//! `berth push`: publishes a plugin as an OCI artifact.
+//! `berth push`: publishes a guest as an OCI artifact.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use berth_distribution::registry_by_default;
+use anyhow::{Context, Result};
+use berth_distribution::{redact, registry_by_default};
+use berth_runtime::to_component;
 
 use crate::guest::{self, RegistryArgs};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The plugin, a WebAssembly component
+    /// The guest: a WebAssembly component, or the core module that cargo builds
     file: String,
     /// Where to put it: [oci://]HOST/REPOSITORY[:TAG]
     #[arg(value_name = "REF")]
@@ -25,7 +26,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.registry.options();
-    let component = berth_distribution::fetch(&args.file, &options)?;
+    let bytes = berth_distribution::fetch(&args.file, &options)?;
+    let component = to_component(&bytes).with_context(|| format!("cannot load {}", redact(&args.file)))?;
     let plugin = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
     let pinned = berth_distribution::push(&registry_by_default(&args.reference), &component, &plugin, &options)?;
     output::print(&format!("{pinned}\n"))?;

@@ -121,7 +121,7 @@ fn a_name_or_a_namespace_picks_pods() {
     let mut other = pod("lost", "absent", json!({}));
     other["metadata"]["namespace"] = "shop".into();
     let objects = [other];
-    explain(&[], &objects).exits(1).says("1 of 2 pods have a place");
+    explain(&[], &objects).exits(1).says("1 of 2 pods can be scheduled");
     explain(&["pod/db"], &objects).exits(0).says("default/db");
     explain(&["-n", "default"], &objects).exits(0);
     explain(&["-n", "default", "-A"], &objects).exits(1).says("shop/lost");

@@ -5,6 +5,7 @@ mod audit;
 mod example;
 mod explain;
 mod files;
+mod guests;
 mod input;
 mod manual;
 mod registry;

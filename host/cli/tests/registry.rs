@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use self::server::{ENCODED, PASSWORD, Registry, USER};
 use self::user::{User, without_secrets};
-use crate::support::{run, test_guest};
+use crate::support::{built_guest, run, test_guest};
 
 #[test]
 fn inspect_shows_the_embedded_plugin_and_files_alike() {
@@ -122,6 +122,19 @@ fn what_oras_pushed_can_be_pulled_inspected_and_run_if_it_is_wasm() {
     user.oras(&format!("push {tar} plugin.wasm"));
     user.pull(&tar).exits(2).complains("needs one layer of type application/wasm");
     user.pull(&registry.reference("absent")).exits(2).complains("404 Not Found: manifest unknown");
+}
+
+#[test]
+#[ignore = "needs docker-registry and scripts/build-test-guests; scripts/test runs it"]
+fn a_core_module_is_published_as_the_component_that_inspect_names() {
+    let (registry, user) = (Registry::plain(), User::new());
+    fs::copy(built_guest("maintenance"), user.path("module.wasm")).unwrap();
+    let preamble = |file| fs::read(user.path(file)).unwrap()[..8].to_vec();
+    assert_ne!(preamble("module.wasm"), EMBEDDED[..8]);
+
+    user.pull(&user.push("module.wasm", &registry.reference("v1"))).exits(0);
+    assert_eq!(preamble("pulled.wasm"), EMBEDDED[..8]);
+    assert_eq!(user.berth("inspect module.wasm -o json").exits(0).json()["digest"], user.pulled());
 }
 
 #[test]

@@ -41,6 +41,13 @@ pub fn test_guest(name: &str, dir: &Path) -> PathBuf {
     path
 }
 
+/// One of the guests that `scripts/build-test-guests` compiles.
+pub fn built_guest(name: &str) -> PathBuf {
+    let dir =
+        std::env::var_os("BERTH_TEST_GUESTS").expect("set BERTH_TEST_GUESTS to scripts/build-test-guests' folder");
+    Path::new(&dir).join(format!("{name}.wasm"))
+}
+
 impl Run {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {

@@ -1,7 +1,7 @@
 //! The cluster as the guest sees it: look-ups, nodes and changes.
 
 use berth_model::{Node, Pod};
-use berth_runtime::{Action, Lookup, NODES, NodeKeys, ObjectChange, Plugin, Unreadable};
+use berth_runtime::{Action, Concerns, Lookup, NODES, NodeKeys, ObjectChange, Unreadable};
 
 use crate::index::{Query, declared_keys};
 use crate::{Cluster, Object};
@@ -43,8 +43,8 @@ impl Cluster {
 }
 
 /// Whether the guest wants to be asked about the pod.
-pub fn is_concerned(plugin: &Plugin, pod: &Pod) -> bool {
-    plugin.concerns().is_none_or(|concerns| {
+pub fn is_concerned(concerns: Option<&Concerns>, pod: &Pod) -> bool {
+    concerns.is_none_or(|concerns| {
         let is_wanted = |key: &str| concerns.annotation_prefixes.iter().any(|prefix| key.starts_with(prefix));
         concerns.claims && pod.claims().next().is_some()
             || pod.metadata.annotations.iter().any(|(key, _)| is_wanted(key))

@@ -14,14 +14,14 @@ const MAX_STEM: usize = 200;
 
 /// An Event that has yet to be recorded.
 #[derive(Clone, Debug)]
-pub(crate) struct Letter {
+pub(crate) struct PendingEvent {
     pub(crate) notice: Notice,
     /// What tells one write from the next, such as the resourceVersion that it replaced. A warning has none.
     pub(crate) write: Option<String>,
     pub(crate) failures: u32,
 }
 
-impl Letter {
+impl PendingEvent {
     /// Recording it twice leaves one Event, so a retry, a restart or a second replica adds no copy.
     pub(crate) async fn record(&self, api: &Api, identity: &str) -> Result<(), Error> {
         let Notice { kind, namespace, name, uid, reason, message } = &self.notice;

@@ -1,16 +1,14 @@
 //! The service. It follows the cluster and makes the writes that `berth_repair` and `berth_gate` decide on.
 
-mod cache;
-mod census;
+mod collector;
 mod endpoints;
 mod events;
+mod gate_writer;
 mod lease;
-mod lifter;
 mod metrics;
 mod recheck;
 mod reconciler;
-mod room;
-mod trim;
+mod state;
 mod ungate;
 mod watch;
 mod webhook;
@@ -20,7 +18,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::Cluster;
 use berth_gate::FailurePolicy;
 use berth_live::{Api, Connection, Installed};
 use berth_repair::Settings;
@@ -30,12 +27,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use crate::cache::Cache;
+use crate::gate_writer::GateWriter;
 pub use crate::lease::Election;
 use crate::lease::{Elector, Leadership};
-use crate::lifter::Lifter;
 use crate::metrics::Metrics;
 use crate::reconciler::Reconciler;
+use crate::state::State;
 pub use crate::ungate::Ungate;
 use crate::webhook::Reviewer;
 pub use crate::webhook::Webhook;
@@ -113,9 +110,9 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let plugin = Arc::new(plugin);
     tracing::info!(server = api.server(), plugin = plugin.digest(), dry_run = options.dry_run, "starting");
 
-    let cluster = Cluster::new(plugin.resources()).without_pod_filters();
+    let state = State::new(plugin.clone(), options.gate, metrics.clone());
     let (updates, received) = mpsc::channel(BACKLOG);
-    for kind in cluster.kinds() {
+    for kind in state.cache.cluster.kinds() {
         let is_declared = plugin.resources().iter().any(|declared| declared.name == kind.resource);
         tasks.spawn(watch::follow(api.clone(), lister.clone(), kind.clone(), is_declared, updates.clone()));
     }
@@ -139,9 +136,8 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let reviewer =
         Reviewer { plugin: plugin.clone(), settings: options.settings.clone(), questions, metrics: metrics.clone() };
     let webhook = options.webhook.clone().map(|webhook| webhook::run(webhook, options.connection.clone(), reviewer));
-    let cache = Cache::new(cluster, plugin, options.gate, metrics.clone());
-    let lifter = Lifter::new(&api, writer.clone(), metrics.clone(), options.dry_run);
-    let reconciler = Reconciler::new(cache, &options, writer, lifter, metrics, on_synced);
+    let gate_writer = GateWriter::new(&api, writer.clone(), metrics.clone(), options.dry_run);
+    let reconciler = Reconciler::new(state, &options, writer, gate_writer, metrics, on_synced);
     let result = tokio::select! {
         () = reconciler.run(received, asked, leadership, stop) => Ok(()),
         Some(error) = OptionFuture::from(webhook) => Err(error),

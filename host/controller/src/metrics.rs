@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::census::Counts;
+use crate::collector::Counts;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 

@@ -1,16 +1,15 @@
 //! Asks the API server, just before a pin or a release, whether the cache is right about what makes it safe.
 //! A write's precondition covers only the object that is written.
 
+use berth_cache::trim;
 use berth_cluster::{Cluster, Kind, Typed};
 use berth_live::{Api, Error, Scope};
 use berth_model::{Claim, Event, Labels, Node, Pod, Volume};
 use berth_repair::{MAX_NAME, Repair, Subject, helper_claim_names, is_provisioning_event};
 
-use crate::trim::trim;
-
 /// What the safety of a pin or a release rests on.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Premises {
+pub(crate) struct Preconditions {
     pub(crate) repair: Repair,
     namespace: String,
     name: String,
@@ -33,7 +32,7 @@ struct Provisioning {
     has_volume: bool,
 }
 
-impl Premises {
+impl Preconditions {
     /// Absent if the claim is gone.
     pub(crate) fn of(cluster: &Cluster, subject: &Subject, repair: Repair, node_name: &str) -> Option<Self> {
         let Subject::Claim { namespace, name } = subject else { return None };

@@ -10,13 +10,13 @@ use futures::future::{BoxFuture, FutureExt, OptionFuture};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
-use crate::cache::Cache;
-use crate::census::Census;
-use crate::events::Letter;
+use crate::collector::Collector;
+use crate::events::PendingEvent;
+use crate::gate_writer::GateWriter;
 use crate::lease::Leadership;
-use crate::lifter::Lifter;
 use crate::metrics::Metrics;
-use crate::recheck::Premises;
+use crate::recheck::Preconditions;
+use crate::state::State;
 use crate::watch::Update;
 use crate::webhook::Question;
 use crate::writer::{Job, Outcome, Writer};
@@ -29,8 +29,8 @@ const TICK: Duration = Duration::from_millis(500);
 const SHUTDOWN: Duration = Duration::from_secs(10);
 
 pub(crate) struct Reconciler {
-    cache: Cache,
-    lifter: Lifter,
+    state: State,
+    gate_writer: GateWriter,
     settings: Settings,
     dry_run: bool,
     writer: Writer,
@@ -38,7 +38,7 @@ pub(crate) struct Reconciler {
     on_synced: Option<oneshot::Sender<()>>,
     is_leader: bool,
     job: Option<BoxFuture<'static, Outcome>>,
-    outbox: VecDeque<Letter>,
+    outbox: VecDeque<PendingEvent>,
     write_interval: Duration,
     next_write: Instant,
     /// Writes that the cache does not show yet. Deciding without them could reserve a second volume.
@@ -50,16 +50,16 @@ pub(crate) struct Reconciler {
 
 impl Reconciler {
     pub(crate) fn new(
-        cache: Cache,
+        state: State,
         options: &Options,
         writer: Writer,
-        lifter: Lifter,
+        gate_writer: GateWriter,
         metrics: Arc<Metrics>,
         on_synced: oneshot::Sender<()>,
     ) -> Self {
         Self {
-            cache,
-            lifter,
+            state,
+            gate_writer,
             settings: options.settings.clone(),
             dry_run: options.dry_run,
             writer,
@@ -83,23 +83,23 @@ impl Reconciler {
         leadership: Leadership,
         mut stop: impl Future<Output = ()> + Unpin,
     ) {
-        let (mut batch, mut counts, mut census) = (Vec::new(), interval(TICK), Census::new());
+        let (mut batch, mut counts, mut collector) = (Vec::new(), interval(TICK), Collector::new());
         counts.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             self.set_leader(leadership.is_held());
-            let gate_due = self.lifter.advance(&mut self.cache, self.is_leader);
+            let gate_due = self.gate_writer.advance(&mut self.state, self.is_leader);
             let pause =
-                self.advance().min(gate_due.map_or(TICK, until)).min(census.advance(&self.cache, &self.metrics));
+                self.advance().min(gate_due.map_or(TICK, until)).min(collector.advance(&self.state, &self.metrics));
             let rest = async { if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await } };
             tokio::select! {
                 biased;
                 () = &mut stop => break,
                 Some(outcome) = OptionFuture::from(self.job.as_mut()) => self.conclude(outcome),
-                Some(missed) = self.lifter.finished() => self.lifter.conclude(&mut self.cache, missed),
-                Some(question) = questions.recv() => question.answer(&self.cache),
-                _ = counts.tick() => self.lifter.count(&self.cache),
+                Some(missed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, missed),
+                Some(question) = questions.recv() => question.answer(&self.state),
+                _ = counts.tick() => self.gate_writer.count(&self.state),
                 1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {
-                    batch.drain(..).for_each(|(kind, update)| self.cache.apply(&kind, update));
+                    batch.drain(..).for_each(|(kind, update)| self.state.apply(&kind, update));
                 }
                 () = rest => {}
             }
@@ -115,9 +115,9 @@ impl Reconciler {
             self.conclude(outcome);
         }
         OptionFuture::from(self.job.take()).await;
-        while self.lifter.finished().await.is_some() {}
-        for letter in self.outbox.drain(..).filter(|letter| letter.write.is_some()) {
-            self.writer.clone().perform(Job::Record(letter)).await;
+        while self.gate_writer.finished().await.is_some() {}
+        for event in self.outbox.drain(..).filter(|event| event.write.is_some()) {
+            self.writer.clone().perform(Job::Record(event)).await;
         }
     }
 
@@ -125,32 +125,33 @@ impl Reconciler {
         if is_leader != self.is_leader {
             self.is_leader = is_leader;
             self.metrics.leader.set(is_leader.into());
-            self.outbox.retain(|letter| letter.write.is_some());
-            self.cache.review_all();
+            self.outbox.retain(|event| event.write.is_some());
+            self.state.review_all();
         }
     }
 
     /// Takes one step, and says how long there will be no other to take.
     fn advance(&mut self) -> Duration {
-        let Some(agenda) = &mut self.cache.agenda else { return TICK };
+        let Some(work_queue) = &mut self.state.work_queue else { return TICK };
         self.on_synced.take().map(|synced| synced.send(()));
-        self.metrics.pending.set(agenda.pending().try_into().unwrap_or(i64::MAX));
+        self.metrics.pending.set(work_queue.pending().try_into().unwrap_or(i64::MAX));
         // The wait for the rate limit comes before the decision, so that the decision is fresh.
         let held_back = self.next_write.saturating_duration_since(Instant::now());
         if self.job.is_some() || !held_back.is_zero() {
             return if self.job.is_some() { TICK } else { held_back.min(TICK) };
         }
-        if let Some(letter) = self.outbox.pop_front() {
-            self.start(Job::Record(letter));
+        if let Some(event) = self.outbox.pop_front() {
+            self.start(Job::Record(event));
             return TICK;
         }
         let now = Timestamp::now();
-        let Some((subject, decision)) = agenda.next(&self.cache.cluster, &self.cache.plugin, &self.settings, now)
+        let Some((subject, decision)) =
+            work_queue.next(&self.state.cache.cluster, &self.state.plugin, &self.settings, now)
         else {
-            return agenda.next_due().map_or(TICK, until);
+            return work_queue.next_due().map_or(TICK, until);
         };
         self.metrics.decisions.inc();
-        // A standby decides too, and drops the result: that keeps its agenda from growing.
+        // A standby decides too, and drops the result: that keeps its work queue from growing.
         if self.is_leader {
             self.act(subject, decision);
         }
@@ -165,9 +166,9 @@ impl Reconciler {
             let about = berth_model::qualified_name(&notice.namespace, &notice.name);
             tracing::warn!("{} {}: {}", notice.kind.name, berth_model::printable(&about), notice.message);
             self.metrics.count_warning(notice.reason);
-            self.outbox.extend((!self.dry_run).then_some(Letter { notice, write: None, failures: 0 }));
+            self.outbox.extend((!self.dry_run).then_some(PendingEvent { notice, write: None, failures: 0 }));
         }
-        let cluster = &self.cache.cluster;
+        let cluster = &self.state.cache.cluster;
         self.unseen.retain(|(_, Write { kind, namespace, name, resource_version, .. })| {
             let cached = cluster.object(&kind.resource, namespace, name);
             cached.is_some_and(|object| object.metadata().resource_version == *resource_version)
@@ -185,8 +186,8 @@ impl Reconciler {
             }
             Some(_) if self.unseen.iter().any(|(other, _)| *other == subject) => self.postpone(subject, RETRY_FIRST),
             Some(Write { repair, node: Some(node), .. }) => {
-                if let Some(premises) = Premises::of(&self.cache.cluster, &subject, repair, &node) {
-                    self.start(Job::Recheck(subject, premises));
+                if let Some(preconditions) = Preconditions::of(&self.state.cache.cluster, &subject, repair, &node) {
+                    self.start(Job::Recheck(subject, preconditions));
                 }
             }
             Some(write) => self.start(Job::Patch(subject, write)),
@@ -201,13 +202,13 @@ impl Reconciler {
     fn conclude(&mut self, outcome: Outcome) {
         self.job = None;
         match outcome {
-            Outcome::Confirmed(subject, premises) => match self.write_if_unchanged(&subject, &premises) {
+            Outcome::Confirmed(subject, preconditions) => match self.write_if_unchanged(&subject, &preconditions) {
                 Some(write) => self.start(Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),
             },
             Outcome::Written(subject, write) => {
                 let (notice, version) = (write.event.clone(), write.resource_version.clone());
-                self.start(Job::Record(Letter { notice, write: Some(version), failures: 0 }));
+                self.start(Job::Record(PendingEvent { notice, write: Some(version), failures: 0 }));
                 self.failures.remove(&subject);
                 self.unseen.push((subject, write));
             }
@@ -219,24 +220,24 @@ impl Reconciler {
                 self.postpone(subject, wait);
             }
             Outcome::Recorded => {}
-            Outcome::Unrecorded(letter) => {
+            Outcome::Unrecorded(event) => {
                 self.next_write = self.next_write.max(Instant::now() + RETRY_FIRST);
-                self.outbox.push_back(letter);
+                self.outbox.push_back(event);
             }
         }
     }
 
     /// The watches went on during the recheck, and may have brought news that it missed.
-    fn write_if_unchanged(&self, subject: &Subject, confirmed: &Premises) -> Option<Write> {
-        let (cluster, memory) = (&self.cache.cluster, self.cache.agenda.as_ref()?.memory());
-        let write = decide(cluster, &self.cache.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
-        let premises = Premises::of(cluster, subject, write.repair, write.node.as_ref()?)?;
-        (premises == *confirmed).then_some(write)
+    fn write_if_unchanged(&self, subject: &Subject, confirmed: &Preconditions) -> Option<Write> {
+        let (cluster, memory) = (&self.state.cache.cluster, self.state.work_queue.as_ref()?.memory());
+        let write = decide(cluster, &self.state.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
+        let preconditions = Preconditions::of(cluster, subject, write.repair, write.node.as_ref()?)?;
+        (preconditions == *confirmed).then_some(write)
     }
 
     fn postpone(&mut self, subject: Subject, wait: Duration) {
-        if let Some(agenda) = &mut self.cache.agenda {
-            agenda.schedule(subject, Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX));
+        if let Some(work_queue) = &mut self.state.work_queue {
+            work_queue.schedule(subject, Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX));
         }
     }
 }

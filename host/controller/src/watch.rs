@@ -4,10 +4,10 @@
 //! and the repairs must know at all times whether "not there" means "missing".
 
 use std::collections::HashSet;
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use berth_cache::{Id, Trimmed, trim};
 use berth_cluster::{Kind, Typed};
 use berth_live::{Api, Error, Scope};
 use berth_model::Event;
@@ -18,7 +18,6 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::backoff;
-use crate::trim::{Trimmed, trim};
 
 /// Every resource is listed at once, and a page is in memory several times over while it arrives.
 const PAGE_SIZE: u32 = 100;
@@ -31,17 +30,6 @@ const CATCH_UP: Duration = Duration::from_secs(5);
 const RETRY_FIRST: Duration = Duration::from_millis(500);
 const RETRY_MOST: Duration = Duration::from_secs(10);
 const LOOK_FOR_CRD: Duration = Duration::from_secs(10);
-
-/// A hash of an object's namespace and name, which takes a tenth of their memory.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Id(u64);
-
-impl Id {
-    pub(crate) fn new(namespace: &str, name: &str) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        Self(HASHER.hash_one((namespace, name)))
-    }
-}
 
 pub(crate) enum Update {
     /// Nothing is kept of an object that was deleted.

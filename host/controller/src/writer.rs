@@ -6,29 +6,29 @@ use std::time::Duration;
 use berth_live::Api;
 use berth_repair::{Repair, Subject, Write};
 
-use crate::events::Letter;
+use crate::events::PendingEvent;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
-use crate::recheck::Premises;
+use crate::recheck::Preconditions;
 
 /// A write that is held up for longer is better decided afresh.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_EVENT_FAILURES: u32 = 20;
 
 pub(crate) enum Job {
-    Recheck(Subject, Premises),
+    Recheck(Subject, Preconditions),
     Patch(Subject, Write),
-    Record(Letter),
+    Record(PendingEvent),
 }
 
 pub(crate) enum Outcome {
-    Confirmed(Subject, Premises),
+    Confirmed(Subject, Preconditions),
     Written(Subject, Write),
     /// The cache was behind, or the Lease has run out.
     Outdated(Subject),
     Failed(Subject),
     Recorded,
-    Unrecorded(Letter),
+    Unrecorded(PendingEvent),
 }
 
 #[derive(Clone)]
@@ -47,27 +47,27 @@ impl Writer {
 
     pub(crate) async fn perform(self, job: Job) -> Outcome {
         match job {
-            Job::Recheck(subject, premises) => self.recheck(subject, premises).await,
+            Job::Recheck(subject, preconditions) => self.recheck(subject, preconditions).await,
             Job::Patch(subject, write) => self.patch(subject, write).await,
-            Job::Record(letter) => self.record(letter).await,
+            Job::Record(event) => self.record(event).await,
         }
     }
 
     /// Records an Event out of turn, and tries again while that may help.
-    pub(crate) async fn deliver(self, mut letter: Letter) {
-        while let Outcome::Unrecorded(again) = self.record(letter).await {
+    pub(crate) async fn deliver(self, mut event: PendingEvent) {
+        while let Outcome::Unrecorded(again) = self.record(event).await {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            letter = again;
+            event = again;
         }
     }
 
-    async fn recheck(&self, subject: Subject, premises: Premises) -> Outcome {
-        let (done, withheld) = match premises.repair {
+    async fn recheck(&self, subject: Subject, preconditions: Preconditions) -> Outcome {
+        let (done, withheld) = match preconditions.repair {
             Repair::Pin => ("pinned", &self.metrics.pins_withheld),
             _ => ("released", &self.metrics.releases_withheld),
         };
-        match premises.hold(&self.reads).await {
-            Ok(true) => return Outcome::Confirmed(subject, premises),
+        match preconditions.hold(&self.reads).await {
+            Ok(true) => return Outcome::Confirmed(subject, preconditions),
             Ok(false) => tracing::info!("{subject}: not {done}, since the API server knows more than the cache"),
             Err(error) => tracing::warn!("{subject}: not {done}, since it cannot be checked: {error}"),
         }
@@ -98,13 +98,13 @@ impl Writer {
         }
     }
 
-    async fn record(&self, letter: Letter) -> Outcome {
-        let Err(error) = letter.record(&self.writes, &self.identity).await else { return Outcome::Recorded };
+    async fn record(&self, event: PendingEvent) -> Outcome {
+        let Err(error) = event.record(&self.writes, &self.identity).await else { return Outcome::Recorded };
         let may_pass = error.code().is_none_or(|code| code == 429 || code >= 500);
-        if may_pass && letter.failures < MAX_EVENT_FAILURES {
-            return Outcome::Unrecorded(Letter { failures: letter.failures + 1, ..letter });
+        if may_pass && event.failures < MAX_EVENT_FAILURES {
+            return Outcome::Unrecorded(PendingEvent { failures: event.failures + 1, ..event });
         }
-        tracing::warn!("lost the Event {:?}: {error}", letter.notice.message);
+        tracing::warn!("lost the Event {:?}: {error}", event.notice.message);
         self.metrics.events_lost.inc();
         Outcome::Recorded
     }

@@ -29,6 +29,8 @@ pub(crate) enum Cause {
     Reference(&'static str),
     #[error("{0}")]
     File(io::Error),
+    #[error("there is no such file; to pull from a registry, write {0}")]
+    MissingScheme(String),
     #[error("cannot use the CA file {}: {why}", path.display())]
     CaFile { path: PathBuf, why: String },
     #[error("cannot start an HTTP client: {0}")]

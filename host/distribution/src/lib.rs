@@ -91,6 +91,9 @@ fn fetch_verified(reference: &str, options: &Options) -> Result<Fetched, Cause> 
     let cache = Cache::new(options);
     let unpinned = |component| Fetched { component, pinned: None };
     let fetched = match Reference::parse(reference)? {
+        Reference::File(path) if is_registry_reference(reference) && !path.exists() => {
+            Err(Cause::MissingScheme(redact(&registry_by_default(reference))))
+        }
         Reference::File(path) => read_capped(&path, options.max_size).map(unpinned),
         Reference::Web(url) => {
             http::run(async || web::download(&url, expected.as_ref(), &cache, options).await).map(unpinned)

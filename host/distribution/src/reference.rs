@@ -95,7 +95,10 @@ fn after_credentials(text: &str) -> &str {
 
 /// A reference that is fit for logs: printable, and without a URL's user, password, query and fragment.
 pub fn redact(reference: &str) -> String {
-    let Some((scheme, rest)) = reference.split_once("://") else { return printable(reference).into_owned() };
+    let Some((scheme, rest)) = reference.split_once("://") else {
+        let place = if is_registry_reference(reference) { after_credentials(reference) } else { reference };
+        return printable(place).into_owned();
+    };
     if let ("https" | "http" | "file", Ok(url)) = (scheme, Url::parse(reference)) {
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         return format!("{scheme}://{}{port}{}", url.host_str().unwrap_or_default(), url.path());
@@ -116,6 +119,7 @@ mod tests {
             ("https://me:se/cr@et@example.com/a.wasm", "https://example.com/a.wasm"),
             ("oci://me:se/cret@example.com/berth@sha256:ab", "oci://example.com/berth@sha256:ab"),
             ("oci://me:secret@example.com", "oci://example.com"),
+            ("me:secret@example.com/berth:v1", "example.com/berth:v1"),
             ("ftp://me:secret@example.com/a", "ftp://example.com/a"),
             ("plugins/a@2/b\n.wasm", r"plugins/a@2/b\n.wasm"),
         ] {

@@ -96,7 +96,7 @@ impl NewPod {
         }
         let ask = || plugin.pre_filter(shown.to_string().as_bytes(), Arc::new(Overlay::of_claims(cluster, claims)));
         // The failure policy is for the gate to apply.
-        is_concerned(plugin, &self.pod) && !ask().is_ok_and(|attempt| *attempt.verdict() == Verdict::Skip)
+        is_concerned(plugin.concerns(), &self.pod) && !ask().is_ok_and(|attempt| *attempt.verdict() == Verdict::Skip)
     }
 
     pub fn patch(&self, adds_gate: bool) -> Vec<Value> {
@@ -106,9 +106,10 @@ impl NewPod {
     }
 }
 
+/// Whether the guest may limit the pod for more than its claims. One that declares no concerns may limit any pod.
 fn has_rules(plugin: &Plugin, pod: &Pod) -> bool {
-    let mut prefixes = plugin.concerns().into_iter().flat_map(|concerns| &concerns.annotation_prefixes);
-    prefixes.any(|prefix| pod.metadata.annotations.iter().any(|(key, _)| key.starts_with(prefix)))
+    let is_used = |prefix: &String| pod.metadata.annotations.iter().any(|(key, _)| key.starts_with(prefix));
+    plugin.concerns().is_none_or(|concerns| concerns.annotation_prefixes.iter().any(is_used))
 }
 
 /// Whether [`claim_patch`] could have anything for it.

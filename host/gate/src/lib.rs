@@ -1,16 +1,16 @@
 //! Decides, with no side effect, which pods to gate and what to write into their node affinity.
 //!
 //! [`admission`] is for the webhook, and [`decide`] judges one gated pod. A host that follows a changing cluster calls
-//! that through an [`Agenda`].
+//! that through a [`WorkQueue`].
 
 pub mod admission;
-mod agenda;
 mod fit;
 mod hold;
 mod limits;
 mod listing;
 mod record;
 mod terms;
+mod work_queue;
 
 use std::sync::Arc;
 
@@ -19,8 +19,8 @@ use berth_model::{GATE, Pod};
 use berth_runtime::{Attempt, CallError, Plugin, Verdict};
 use serde_json::{Value, json};
 
-pub use agenda::{Agenda, FailurePolicy, Lift, Miss, Step};
 pub use record::ADDED;
+pub use work_queue::{FailurePolicy, Lift, LiftFailure, Step, WorkQueue};
 
 const RESTORED: &str = ". Its node affinity still has what an earlier gate added, which only the webhook can take out: \
                         recreate the pod while that runs";
@@ -58,7 +58,7 @@ impl From<CallError> for Obstacle {
 pub fn decide(cluster: &Arc<Cluster>, plugin: &Plugin, object: &Object, pod: &Pod) -> Decision {
     let mut attempt = None;
     let outcome = hold::check_claims(cluster, pod).and_then(|()| {
-        if !is_concerned(plugin, pod) {
+        if !is_concerned(plugin.concerns(), pod) {
             return Ok(Lifting::plain(&object.to_value()));
         }
         let attempt = attempt.insert(plugin.pre_filter(object.json().as_bytes(), cluster.clone())?);

@@ -17,7 +17,7 @@ use crate::{Cycle, GUEST, Hold, NodeResult, Obstacle, Usage, unmodelled};
 const GUEST_WEIGHT: i64 = 5;
 
 /// Judges one pod by itself on all nodes, as the controller can: without the filters that look at other pods.
-/// Without a plugin, that is what the stock scheduler does.
+/// Without a guest, that is what the stock scheduler does.
 pub fn evaluate(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
     evaluate_assuming(cluster, plugin, pod, Assumptions::default())
 }
@@ -118,7 +118,7 @@ impl<'a> Harness<'a> {
             Err(hold) => return Ok(self.hold(hold)),
         };
         let pre_filter = |plugin: &Plugin| plugin.pre_filter(object.json().as_bytes(), self.cluster.clone());
-        let attempt = self.plugin.filter(|plugin| is_concerned(plugin, pod)).map(pre_filter).transpose()?;
+        let attempt = self.plugin.filter(|plugin| is_concerned(plugin.concerns(), pod)).map(pre_filter).transpose()?;
         let cycle = match attempt.as_ref().and_then(guest_hold) {
             Some(reason) => self.hold(Hold { plugin: GUEST, reason }),
             None => self.judge_nodes(&stock, self.plugin.zip(attempt.as_ref()))?,

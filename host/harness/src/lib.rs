@@ -2,22 +2,22 @@
 //!
 //! A [`Harness`] judges pods against a cluster. [`evaluate`] is the part of that which the controller runs.
 
+mod competing;
 mod cycle;
 mod harness;
 mod hints;
 mod matching;
 mod obstacle;
-mod rivals;
 mod stock;
 mod topology;
 mod unmodelled;
 
+pub use competing::CompetingPods;
 pub use cycle::{Binding, Cycle, Hold, NodeResult};
 pub use harness::{Harness, evaluate, evaluate_released, evaluate_with_room};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
 pub use obstacle::{NO_VOLUME, Obstacle};
-pub use rivals::Rivals;
 pub use stock::affinity::allows as affinity_allows;
 pub use stock::binding::largest_volume;
 pub use stock::resources::pod_requests;

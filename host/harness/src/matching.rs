@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use berth_cluster::Cluster;
-use berth_model::{Claim, ClaimSpec, Misfit, Node, Volume};
+use berth_model::{Claim, ClaimSpec, Node, Volume, VolumeMismatch};
 
 use crate::topology::ByTopology;
 
@@ -33,7 +33,7 @@ impl<'a> Offer<'a> {
         for volume in cluster.free_volumes(claim.class_name()) {
             match volume.misfit(claim) {
                 None => fitting.push(volume),
-                Some(Misfit::OtherVolumeMode) => of_other_mode.push(volume.metadata.name.as_str()),
+                Some(VolumeMismatch::OtherVolumeMode) => of_other_mode.push(volume.metadata.name.as_str()),
                 Some(_) => {}
             }
         }

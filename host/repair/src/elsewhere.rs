@@ -4,7 +4,7 @@ use berth_model::Pod;
 
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
-use crate::grounds::Refusal;
+use crate::release_reason::Refusal;
 use crate::{Decision, pin, redirect, reject, release};
 
 /// A scheduler without Berth would only pick blindly again.

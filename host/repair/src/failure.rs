@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use Meaning::{AboutClaim, AboutNode, Conflict, Exhausted, Final, MayBeRunning, NoAttempt, VolumeExists};
-use Sign::{Any, Code, Holds, Starts};
+use Pattern::{Any, Code, Holds, Starts};
 
 use crate::time::PATIENCE;
 
@@ -33,7 +33,7 @@ impl Meaning {
     }
 }
 
-enum Sign {
+enum Pattern {
     Any,
     /// The call's gRPC code.
     Code(&'static str),
@@ -49,7 +49,7 @@ const EBS: &[&str] = &["ebs.csi.aws.com", "kubernetes.io/aws-ebs"];
 const LOCAL_PATH: &[&str] = &["rancher.io/local-path"];
 
 /// The first row that matches decides. What none matches may be running, as after `DeadlineExceeded` or `Aborted`.
-const TABLE: &[(&[&str], Sign, Meaning)] = &[
+const TABLE: &[(&[&str], Pattern, Meaning)] = &[
     (ALL, Starts("storageclass.storage.k8s.io"), NoAttempt),
     (ALL, Starts("no volume plugin matched"), NoAttempt),
     (ALL, Starts("error getting CSI name for In tree plugin"), NoAttempt),

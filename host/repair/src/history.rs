@@ -44,7 +44,7 @@ pub(crate) struct History {
 
 /// Each kind has its own count: hand-backs add up in minutes, and must not keep a pod off a node for hours.
 #[derive(Clone, Copy)]
-pub(crate) enum Setback {
+pub(crate) enum RejectionCause {
     HandedBack,
     GivenUp,
 }
@@ -76,26 +76,26 @@ impl History {
     }
 
     /// How long to keep off the node after one more such failure. It doubles with each.
-    pub(crate) fn backoff(&self, node: &str, setback: Setback) -> Duration {
+    pub(crate) fn backoff(&self, node: &str, cause: RejectionCause) -> Duration {
         let earlier = self.nodes.get(node);
-        let (first, most, count) = match setback {
-            Setback::HandedBack => (30, 600, earlier.map_or(0, |earlier| earlier.handed_back)),
+        let (first, most, count) = match cause {
+            RejectionCause::HandedBack => (30, 600, earlier.map_or(0, |earlier| earlier.handed_back)),
             // It outlasts `PATIENCE`, or two broken nodes would take turns and a third would never be tried.
-            Setback::GivenUp => (900, 7200, earlier.map_or(0, |earlier| earlier.given_up)),
+            RejectionCause::GivenUp => (900, 7200, earlier.map_or(0, |earlier| earlier.given_up)),
         };
         Duration::from_secs(2_u64.saturating_pow(count).saturating_mul(first).min(most))
     }
 
-    pub(crate) fn count_failure(&mut self, node: &str, setback: Setback) -> &mut Failures {
+    pub(crate) fn count_failure(&mut self, node: &str, cause: RejectionCause) -> &mut Failures {
         if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(node) {
             let least = self.nodes.iter().min_by_key(|(_, failures)| (failures.given_up, failures.handed_back));
             let least = least.map(|(name, _)| name.clone());
             self.nodes.retain(|name, _| Some(name) != least.as_ref());
         }
         let failures = self.nodes.entry(node.into()).or_default();
-        let count = match setback {
-            Setback::HandedBack => &mut failures.handed_back,
-            Setback::GivenUp => &mut failures.given_up,
+        let count = match cause {
+            RejectionCause::HandedBack => &mut failures.handed_back,
+            RejectionCause::GivenUp => &mut failures.given_up,
         };
         *count = count.saturating_add(1);
         failures

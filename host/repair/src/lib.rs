@@ -1,16 +1,15 @@
 //! Decides, with no side effect, how to repair stuck claims.
 //!
 //! [`decide`] is the pure function: it judges one [`Subject`]. A host that follows a changing cluster
-//! calls it through an [`Agenda`], which knows what a change calls for and when to look again.
+//! calls it through a [`WorkQueue`], which knows what a change calls for and when to look again.
 
 mod advice;
-mod agenda;
 mod attempts;
 mod case;
 mod decision;
+mod diagnosis;
 mod elsewhere;
 mod failure;
-mod grounds;
 mod helper;
 mod history;
 mod memory;
@@ -20,13 +19,14 @@ mod reach;
 mod redirect;
 mod reject;
 mod release;
+mod release_reason;
 mod remember;
 mod retry;
 mod settings;
 mod time;
-mod trouble;
 mod view;
 mod wake;
+mod work_queue;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
@@ -36,15 +36,15 @@ use berth_model::Claim;
 use berth_runtime::Plugin;
 pub use jiff::Timestamp;
 
-pub use agenda::Agenda;
 pub use attempts::{WRITTEN_AT, is_provisioning_event};
 pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
+pub use diagnosis::{Diagnoser, Diagnosis, advice_on_populated, existing_volume};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
 pub use reach::pod_with;
 pub use settings::{Repair, Settings};
-pub use trouble::{Inquiry, Trouble, advice_on_populated, existing_volume};
 pub use view::Overlay;
+pub use work_queue::WorkQueue;
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(

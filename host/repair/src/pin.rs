@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::case::Case;
 use crate::decision::{MAX_NAME, clip};
-use crate::history::Setback;
+use crate::history::RejectionCause;
 use crate::reach::{self, Reach};
 use crate::{Decision, Notice, Repair, Write, reject, time};
 
@@ -172,12 +172,12 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
     }
     if let Some((_, at)) = reject::unrecorded_hand_back(case).filter(|(other, _)| other == node) {
         // This is the whole backoff when rejections are switched off.
-        let until = time::after(at, history.backoff(node, Setback::HandedBack));
+        let until = time::after(at, history.backoff(node, RejectionCause::HandedBack));
         if case.now < until || case.settings.allows(Repair::Reject) {
             decision.wake_at(if case.now < until { until } else { time::after(case.now, time::POLL) });
             return decision.say(&back_off);
         }
-        history.count_failure(node, Setback::HandedBack);
+        history.count_failure(node, RejectionCause::HandedBack);
         history.note_freed(at);
     }
     history.pinned = Some(node.clone());

@@ -67,7 +67,7 @@ pub(crate) fn nodes_in_reach<'a>(case: &Case<'a>, decision: &mut Decision) -> Op
 }
 
 /// What the guest has against making the claim's volume, on its selected node or on any.
-pub(crate) enum Objection {
+pub(crate) enum GuestRefusal {
     Held {
         reason: String,
         advice: String,
@@ -77,7 +77,7 @@ pub(crate) enum Objection {
     WrongNode(String),
 }
 
-pub(crate) fn objection(case: &Case) -> Result<Option<Objection>, CallError> {
+pub(crate) fn objection(case: &Case) -> Result<Option<GuestRefusal>, CallError> {
     let nodes = || case.cluster.all::<Node>();
     let selected = case.claim.selected_node().and_then(|name| case.node(name));
     let Some(node) = selected.or(nodes().next()) else { return Ok(None) };
@@ -87,7 +87,7 @@ pub(crate) fn objection(case: &Case) -> Result<Option<Objection>, CallError> {
         Reach::Unknown(_) => {
             let beside = case.pods().take(1).flat_map(Pod::claims).map(|mounted| mounted.name);
             let held = hold_beside(case, beside.chain([case.claim.metadata.name.clone()]), Arc::new(view(case, node)))?;
-            return Ok(held.map(|chain| Objection::Held { reason: chain.rule, advice: chain.advice }));
+            return Ok(held.map(|chain| GuestRefusal::Held { reason: chain.rule, advice: chain.advice }));
         }
         Reach::No(place) => place,
     };
@@ -96,7 +96,7 @@ pub(crate) fn objection(case: &Case) -> Result<Option<Objection>, CallError> {
         Some(names) => names.iter().filter_map(|name| case.node(name)).any(reaches),
         None => nodes().any(reaches),
     };
-    Ok(if has_node { selected.map(|_| Objection::WrongNode(place)) } else { Some(Objection::NoNode(place)) })
+    Ok(if has_node { selected.map(|_| GuestRefusal::WrongNode(place)) } else { Some(GuestRefusal::NoNode(place)) })
 }
 
 /// How the claim differs from the source that the guest finds, which may be behind a populator or a grant.

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
 use crate::failure::Meaning;
-use crate::grounds::Refusal;
+use crate::release_reason::Refusal;
 use crate::{Decision, Repair, elsewhere, reach, reject, release};
 
 /// Whether the controller must choose the claim's next node itself. A pinned pod's is left to `pin`.

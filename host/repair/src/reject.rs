@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::attempts::{Attempts, HandBack};
 use crate::case::Case;
-use crate::history::{History, Setback};
+use crate::history::{History, RejectionCause};
 use crate::{Decision, Repair, redirect, retry, time};
 
 pub(crate) fn listed(claim: &Claim) -> Result<Vec<RejectedNode>, serde_json::Error> {
@@ -34,7 +34,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if let Some((node, at)) = handed_back.filter(|(node, _)| entries.iter().all(|entry| entry.node != *node)) {
         let mut history = case.history.clone();
         history.note_freed(at);
-        let (list, until) = add(case, &node, Setback::HandedBack, &mut history);
+        let (list, until) = add(case, &node, RejectionCause::HandedBack, &mut history);
         let what =
             format!("the node {node} for {}: the provisioner handed the claim back", time::remaining(case.now, until));
         let event = case.notice("NodeRejected", &format!("Rejected {what}"));
@@ -61,9 +61,9 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 }
 
 /// The list with `node` in it, and when that entry expires.
-pub(crate) fn add(case: &Case, node: &str, setback: Setback, history: &mut History) -> (Value, Timestamp) {
-    let until = time::whole_seconds(time::after(case.now, history.backoff(node, setback)));
-    let failures = history.count_failure(node, setback);
+pub(crate) fn add(case: &Case, node: &str, cause: RejectionCause, history: &mut History) -> (Value, Timestamp) {
+    let until = time::whole_seconds(time::after(case.now, history.backoff(node, cause)));
+    let failures = history.count_failure(node, cause);
     (failures.class, failures.capacity) = (case.class().map(retry::revision), capacity(case, node));
 
     let mut entries = listed(case.claim).unwrap_or_default();

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::attempts::Attempts;
 use crate::case::Case;
-use crate::grounds::{self, Grounds, Refusal, show};
 use crate::history::History;
+use crate::release_reason::{self, Refusal, ReleaseReason, show};
 use crate::{Decision, Repair, helper, redirect, reject, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
@@ -20,25 +20,25 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         return case.cannot_tell(&reason, decision);
     }
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
-    match unused.and_then(|()| grounds::find(case, node, decision)) {
+    match unused.and_then(|()| release_reason::find(case, node, decision)) {
         Err(why) => {
             note_volume(case, node, decision);
             decision.say(&format!("would keep the node {shown}: {why}"));
             case.poll(decision);
         }
-        Ok(Grounds { why, not_before, .. }) if case.now < not_before => {
+        Ok(ReleaseReason { why, not_before, .. }) if case.now < not_before => {
             let wait = time::remaining(case.now, not_before);
             decision.say(&format!("would release the node {shown} in {wait}, if nothing changes: {why}"));
             decision.wake_at(not_before);
         }
-        Ok(grounds) if !redirect::applies(case) => release(case, node, None, &grounds, decision),
-        Ok(grounds) => match redirect::target(case, node, decision) {
-            Ok(Some(target)) => release(case, node, Some(&target), &grounds, decision),
-            Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &grounds, decision),
+        Ok(reason) if !redirect::applies(case) => release(case, node, None, &reason, decision),
+        Ok(reason) => match redirect::target(case, node, decision) {
+            Ok(Some(target)) => release(case, node, Some(&target), &reason, decision),
+            Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &reason, decision),
             Ok(None) => decision.say(&format!("would keep the node {shown}: releases are switched off")),
             // Nothing can be made on a node that is gone, and only a claim without one lets an autoscaler help.
             Err(_) if case.node(node).is_none() && case.settings.allows(Repair::Release) => {
-                release(case, node, None, &grounds, decision)
+                release(case, node, None, &reason, decision)
             }
             Err(why) => redirect::refuse(case, &why, decision),
         },
@@ -91,7 +91,7 @@ fn advise_on_helper(case: &Case, node: &str, why: Refusal, decision: &mut Decisi
     if !helper::helper_of(case.cluster, case.claim).is_some_and(is_unmade) {
         return why;
     }
-    grounds::advise_recreating(case, node, why, decision)
+    release_reason::advise_recreating(case, node, why, decision)
 }
 
 /// The claim's history once the controller has ended its attempts in the present place.
@@ -103,13 +103,13 @@ pub(crate) fn history_after(case: &Case) -> History {
 }
 
 /// With a `target`, it is a redirect.
-fn release(case: &Case, node: &str, target: Option<&str>, grounds: &Grounds, decision: &mut Decision) {
+fn release(case: &Case, node: &str, target: Option<&str>, reason: &ReleaseReason, decision: &mut Decision) {
     let mut history = history_after(case);
     let mut annotations = json!({SELECTED_NODE: target});
     let instead = target.map(|target| format!(" and selected {target}")).unwrap_or_default();
-    let mut why = grounds.why.clone();
-    if let Some(setback) = grounds.rejects_node.filter(|_| case.settings.allows(Repair::Reject)) {
-        let (list, until) = reject::add(case, node, setback, &mut history);
+    let mut why = reason.why.clone();
+    if let Some(cause) = reason.rejects_node.filter(|_| case.settings.allows(Repair::Reject)) {
+        let (list, until) = reject::add(case, node, cause, &mut history);
         annotations[REJECTED_NODES] = list;
         why += &format!("; {node} stays rejected for {}", time::remaining(case.now, until));
     }

@@ -76,7 +76,7 @@ pub(crate) fn check_decision(decision: &Decision) -> Result<(), String> {
 #[derive(Clone, Debug)]
 pub struct ObjectChange {
     pub(crate) change: Change,
-    touches: Vec<Read>,
+    pub(crate) touches: Vec<Read>,
 }
 
 impl ObjectChange {

@@ -1,10 +1,12 @@
 //! Turns bytes into a component that is known to fit the interface.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wit_component::ComponentEncoder;
 
 use crate::LoadError;
 use crate::bindings::gate::GateIndices;
@@ -24,6 +26,18 @@ pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{hex}")
 }
 
+/// A component as it is, or the one made from a core module that carries its WIT, such as `cargo build` writes.
+pub fn to_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, LoadError> {
+    match bytes {
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            let component = ComponentEncoder::default().module(bytes).and_then(|mut encoder| encoder.encode());
+            component.map(Cow::Owned).map_err(|error| LoadError::CoreModule(format!("{error:#}")))
+        }
+        [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
+        _ => Err(LoadError::NotWasm),
+    }
+}
+
 pub(crate) struct Linked {
     pub(crate) component: InstancePre<Host>,
     pub(crate) plugin: PluginIndices,
@@ -40,13 +54,9 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub(crate) fn new(bytes: &[u8], cache_dir: Option<&Path>) -> Result<Self, LoadError> {
-        match bytes {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
-            [0, b'a', b's', b'm', ..] => {}
-            _ => return Err(LoadError::NotWasm),
-        }
-        let (engine, digest) = (engine()?, digest(bytes));
-        let component = compile(engine, bytes, &digest, cache_dir)?;
+        let bytes = to_component(bytes)?;
+        let (engine, digest) = (engine()?, digest(&bytes));
+        let component = compile(engine, &bytes, &digest, cache_dir)?;
         let shape = component.component_type();
         let imports: Vec<String> = shape.imports(engine).map(|(name, _)| name.to_owned()).collect();
         let exports: Vec<String> = shape.exports(engine).map(|(name, _)| name.to_owned()).collect();
@@ -75,10 +85,10 @@ fn compile(engine: &Engine, bytes: &[u8], digest: &str, cache_dir: Option<&Path>
             .ok()
     });
     if let Some(component) = entry.as_ref().and_then(|entry| entry.load(engine)) {
-        tracing::debug!(digest, "loaded the plugin's compiled code from the cache");
+        tracing::debug!(digest, "loaded the guest's compiled code from the cache");
         return Ok(component);
     }
-    tracing::debug!(digest, "compiling the plugin");
+    tracing::debug!(digest, "compiling the guest");
     let component = Component::from_binary(engine, bytes).map_err(|error| LoadError::Invalid(format!("{error:#}")))?;
     if let Some(Err(error)) = entry.map(|entry| entry.store(&component)) {
         tracing::warn!("cannot cache compiled code: {error:#}");

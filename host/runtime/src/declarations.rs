@@ -26,13 +26,20 @@ impl Action {
         }
     }
 
+    pub fn from_name(name: &str) -> Option<Self> {
+        use Action::*;
+        [Add, Update, Delete, UpdateLabel, UpdateAnnotation, UpdateTaint, UpdateAllocatable, UpdateCondition]
+            .into_iter()
+            .find(|action| action.name() == name)
+    }
+
     fn is_node_update(self) -> bool {
         !matches!(self, Self::Add | Self::Update | Self::Delete)
     }
 }
 
 impl Event {
-    pub(crate) fn covers(&self, resource: &str, action: Action) -> bool {
+    pub fn covers(&self, resource: &str, action: Action) -> bool {
         let listed = |action| self.actions.contains(&action);
         self.resource == resource && (listed(action) || action.is_node_update() && listed(Action::Update))
     }

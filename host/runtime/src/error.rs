@@ -72,11 +72,13 @@ pub struct CallError {
 pub enum LoadError {
     #[error("not a WebAssembly file")]
     NotWasm,
-    #[error("a core WebAssembly module, not a component; convert it with `wasm-tools component new`")]
-    CoreModule,
+    #[error(
+        "cannot make a component of this core module; build it for wasm32-unknown-unknown with the WIT's bindings: {0}"
+    )]
+    CoreModule(String),
     #[error("not a valid WebAssembly component: {0}")]
     Invalid(String),
-    #[error("not a scheduler plugin: it does not export berth:scheduler/hooks@{INTERFACE_VERSION}")]
+    #[error("not a Berth guest: it does not export berth:scheduler/hooks@{INTERFACE_VERSION}")]
     NoInterface,
     #[error("built for version {0} of berth:scheduler, but this host runs version {INTERFACE_VERSION}")]
     OtherVersion(String),

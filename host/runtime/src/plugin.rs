@@ -55,7 +55,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Compiles a component, configures it and reads its declarations.
+    /// Compiles a component or a core module, configures it and reads its declarations.
     pub fn load(component: &[u8], options: Options) -> Result<Self, LoadError> {
         let compiled = Compiled::new(component, options.cache_dir.as_deref())?;
         let mut plugin = Self {
@@ -77,7 +77,7 @@ impl Plugin {
         Ok(plugin)
     }
 
-    /// The [`digest`](crate::digest) of the component's bytes.
+    /// The [`digest`](crate::digest) of the component's bytes, even if it was given as a core module.
     pub fn digest(&self) -> &str {
         &self.compiled.digest
     }

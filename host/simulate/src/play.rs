@@ -21,7 +21,7 @@ use crate::{Error, Outcome, PodOutcome, Scenario, Time};
 const MAX_WORK: usize = 20_000_000;
 const WORK_PER_ACT: usize = 20;
 
-/// Plays a scenario. Without a plugin, the scheduler is the stock one and there is no controller.
+/// Plays a scenario. Without a guest, the scheduler is the stock one and there is no controller.
 /// Objects of the `resources` that a guest declares are kept either way.
 pub fn play(scenario: &Scenario, plugin: Option<&Plugin>, resources: &[ResourceType]) -> Result<Outcome, Error> {
     let locate = |stop: Stop| stop.at(&scenario.file, scenario.line);
@@ -33,11 +33,11 @@ pub fn play(scenario: &Scenario, plugin: Option<&Plugin>, resources: &[ResourceT
 struct Run<'a> {
     scenario: &'a Scenario,
     world: World,
-    cast: Cast<'a>,
+    actors: Actors<'a>,
     watches: Vec<Watch<'a>>,
 }
 
-struct Cast<'a> {
+struct Actors<'a> {
     steps: Steps<'a>,
     binder: Binder,
     kubelet: Kubelet,
@@ -46,7 +46,7 @@ struct Cast<'a> {
     scheduler: Scheduler<'a>,
 }
 
-impl Cast<'_> {
+impl Actors<'_> {
     /// Of those that are due together, the first here acts first.
     fn all(&mut self) -> impl Iterator<Item = &mut dyn Acts> {
         let always: [&mut dyn Acts; 4] = [&mut self.steps, &mut self.binder, &mut self.kubelet, &mut self.provisioner];
@@ -57,13 +57,13 @@ impl Cast<'_> {
 
 impl<'a> Run<'a> {
     fn start(scenario: &'a Scenario, plugin: Option<&'a Plugin>, resources: &[ResourceType]) -> Result<Self, Stop> {
-        let mut world = World::new(resources);
+        let mut world = World::new(resources, scenario.document.controller.is_some());
         let watch = |(line, given)| {
             Watch::new(&world.cluster, line, given, scenario.end)
                 .map_err(|cause| Error::at(&scenario.file, line, cause))
         };
         let watches = items(&scenario.document.expect).map(watch).collect::<Result<_, _>>()?;
-        let cast = Cast {
+        let actors = Actors {
             steps: Steps::start(scenario, &mut world)?,
             binder: Binder::default(),
             kubelet: Kubelet::default(),
@@ -74,7 +74,7 @@ impl<'a> Run<'a> {
                 plugin.filter(|_| !scenario.document.scheduler.stock),
             ),
         };
-        let mut run = Self { scenario, world, cast, watches };
+        let mut run = Self { scenario, world, actors, watches };
         run.tell_changes();
         // A large cluster to start from is no sign of a run that will not end.
         run.world.work = 0;
@@ -83,14 +83,14 @@ impl<'a> Run<'a> {
 
     fn tell_changes(&mut self) {
         while let Some(mut change) = self.world.changes.pop_front() {
-            if let Some(controller) = &self.cast.controller {
+            if let Some(controller) = &self.actors.controller {
                 controller.admit(&mut self.world, &mut change);
             }
             // A node that is gone from the start is known only by what is left on it.
             let pinned = change.result::<Pod>().map(|pod| pod.spec.node_name.as_str());
             let node = pinned.or_else(|| change.result::<Claim>()?.selected_node());
             self.world.known.extend(node.map(|name| Key::new(Node::KIND, "", name)));
-            self.cast.all().for_each(|actor| actor.observe(&mut self.world, &change));
+            self.actors.all().for_each(|actor| actor.observe(&mut self.world, &change));
         }
     }
 
@@ -99,11 +99,11 @@ impl<'a> Run<'a> {
         loop {
             let now = self.world.now;
             let due =
-                self.cast.all().enumerate().filter_map(|(position, actor)| Some((actor.due()?.max(now), position)));
+                self.actors.all().enumerate().filter_map(|(position, actor)| Some((actor.due()?.max(now), position)));
             let (next, position) = due.min().unwrap_or((after_end, 0));
             if next > now {
                 let next = next.min(after_end);
-                self.watches.iter_mut().for_each(|watch| watch.look(&self.world, &self.cast.scheduler, next));
+                self.watches.iter_mut().for_each(|watch| watch.look(&self.world, &self.actors.scheduler, next));
                 self.world.work += 4 * self.watches.len();
             }
             if next >= after_end {
@@ -115,7 +115,7 @@ impl<'a> Run<'a> {
             }
             self.world.now = next;
             self.world.work += WORK_PER_ACT;
-            self.cast.all().nth(position).map(|actor| actor.act(&mut self.world)).transpose()?;
+            self.actors.all().nth(position).map(|actor| actor.act(&mut self.world)).transpose()?;
             self.tell_changes();
         }
     }
@@ -147,7 +147,7 @@ impl<'a> Run<'a> {
     }
 
     fn outcome(self) -> Outcome {
-        let Self { scenario, world, cast: Cast { scheduler, kubelet, .. }, watches } = self;
+        let Self { scenario, world, actors: Actors { scheduler, kubelet, .. }, watches } = self;
         let pod_outcome = |pod: &Pod| {
             let key = Key::typed::<Pod>(&pod.metadata);
             let (state, started) = (pod_state(&world, &scheduler, &key, pod), kubelet.started.get(&key).copied());

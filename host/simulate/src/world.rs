@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
+use berth_cache::{Cache, Trimmed, trim};
 use berth_cluster::{Cluster, Kind, Object, ObjectError, Typed};
 use berth_model::{Event, Metadata};
 use berth_runtime::ResourceType;
@@ -88,6 +89,8 @@ pub(crate) struct Change {
     pub key: Key,
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
+    /// As the controller sees it.
+    pub cached: berth_cache::Change,
 }
 
 impl Change {
@@ -103,6 +106,10 @@ impl Change {
 
 pub(crate) struct World {
     pub cluster: Arc<Cluster>,
+    /// What the controller keeps of the cluster. It is left empty if there is no controller.
+    pub cache: Cache,
+    has_controller: bool,
+    declared: Vec<String>,
     pub now: Time,
     /// What the actors have yet to hear of.
     pub changes: VecDeque<Change>,
@@ -118,10 +125,22 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(resources: &[ResourceType]) -> Self {
+    pub(crate) fn new(resources: &[ResourceType], has_controller: bool) -> Self {
         let (changes, timeline, warnings, known, events) = Default::default();
-        let cluster = Arc::new(Cluster::new(resources));
-        Self { cluster, now: Time::ZERO, changes, timeline, warnings, known, work: 0, version: 0, events }
+        Self {
+            cluster: Arc::new(Cluster::new(resources)),
+            cache: Cache::new(resources),
+            has_controller,
+            declared: resources.iter().map(|resource| resource.name.clone()).collect(),
+            now: Time::ZERO,
+            changes,
+            timeline,
+            warnings,
+            known,
+            work: 0,
+            version: 0,
+            events,
+        }
     }
 
     pub(crate) fn object(&self, key: &Key) -> Option<&Arc<Object>> {
@@ -153,9 +172,16 @@ impl World {
             return Err(ObjectError { field: "metadata".into(), cause: "the name and namespace cannot change".into() });
         }
         self.work += 50 + object.json().len() / 8;
+        let mut cached = berth_cache::Change::default();
+        if self.has_controller && self.cache.cluster.kinds().contains(&key.kind) {
+            let is_declared = self.declared.iter().any(|resource| *resource == key.kind.resource);
+            let kept = trim(&key.kind, is_declared, object.json())
+                .map_err(|error| ObjectError { field: String::new(), cause: error.to_string() })?;
+            cached = self.cache.set(&key.kind, &key.namespace, &key.name, kept);
+        }
         self.known.insert(key.clone());
         Arc::make_mut(&mut self.cluster).insert(object.clone());
-        self.changes.push_back(Change { key: key.clone(), before, after: Some(object) });
+        self.changes.push_back(Change { key: key.clone(), before, after: Some(object), cached });
         Ok(())
     }
 
@@ -173,7 +199,8 @@ impl World {
 
     pub(crate) fn delete(&mut self, key: &Key) {
         if let Some(gone) = Arc::make_mut(&mut self.cluster).remove(&key.kind.resource, &key.namespace, &key.name) {
-            self.changes.push_back(Change { key: key.clone(), before: Some(gone), after: None });
+            let cached = self.cache.set(&key.kind, &key.namespace, &key.name, Trimmed::default());
+            self.changes.push_back(Change { key: key.clone(), before: Some(gone), after: None, cached });
         }
     }
 

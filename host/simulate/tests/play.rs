@@ -1,4 +1,4 @@
-//! The queue, the binding, the provisioner and the expectations, through the real plugin.
+//! The queue, the binding, the provisioner and the expectations, through the real guest.
 #![cfg(test)]
 
 use std::path::{Path, PathBuf};

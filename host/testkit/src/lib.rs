@@ -19,9 +19,9 @@ pub fn names() -> Vec<String> {
 /// - `other-version` is `idle`, built for another version of the interface.
 /// - `<fault>-in-<hook>` fails in one hook, unless the pod or the node's name is empty. The faults are
 ///   `trap`, `spin`, `hog` and `nonsense`. One that fails in a hint rejects every node, so that pods park.
-/// - `no-annotation-event` is the real plugin, deaf to changes of node annotations.
-/// - `no-limits` is the real plugin without the gate's export, as it was first released.
-/// - `flaky` is the real plugin, trapping on every 100th call of an instance.
+/// - `no-annotation-event` is the real guest, deaf to changes of node annotations.
+/// - `no-limits` is the real guest without the gate's export, as it was first released.
+/// - `flaky` is the real guest, trapping on every 100th call of an instance.
 pub fn guest(name: &str) -> Result<Vec<u8>> {
     match (name, name.split_once("-in-")) {
         ("idle", _) => small::idle("0.1.0"),

@@ -1,4 +1,4 @@
-//! The real plugin, with some of its exports wrapped.
+//! The real guest, with some of its exports wrapped.
 
 use anyhow::{Context, Result};
 

@@ -158,9 +158,5 @@ unsafe extern "C" fn berth_object_hint(
 }
 
 fn action_named(name: &str) -> Result<Action, Failure> {
-    use Action::*;
-    [Add, Update, Delete, UpdateLabel, UpdateAnnotation, UpdateTaint, UpdateAllocatable, UpdateCondition]
-        .into_iter()
-        .find(|action| action.name() == name)
-        .ok_or_else(|| Failure::refused(format!("no action is named {name:?}")))
+    Action::from_name(name).ok_or_else(|| Failure::refused(format!("no action is named {name:?}")))
 }

@@ -36,10 +36,10 @@ func queueEvents(g *guest.Guest) []guest.Event {
 // loaded is a guest with its view of the cluster.
 type loaded struct {
 	*guest.Guest
-	digest     string
-	plugin     *Plugin
-	cluster    *watch.Cluster
-	precedents precedents
+	digest  string
+	plugin  *Plugin
+	cluster *watch.Cluster
+	answers answerCache
 	// pausedAt is when a hint last ran to its deadline.
 	pausedAt atomic.Pointer[time.Time]
 }

@@ -141,7 +141,7 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
-	c := &cycle{Attempt: attempt, plugin: p, pod: pod, earlier: current.precedents.of(attempt.PlanID)}
+	c := &cycle{Attempt: attempt, plugin: p, pod: pod, earlier: current.answers.of(attempt.PlanID)}
 	c.sawFreeVolume = cluster.shown
 	if c.Hold != "" || c.limitsNodes() {
 		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})
@@ -178,7 +178,7 @@ func (p *Plugin) load(component []byte, digest string) (*loaded, error) {
 	g, err := guest.Load(component, p.args.GuestConfig, p.args.GuestCacheDir)
 	switch {
 	case err == nil:
-		return &loaded{Guest: g, digest: digest, plugin: p, precedents: newPrecedents()}, nil
+		return &loaded{Guest: g, digest: digest, plugin: p, answers: newAnswerCache()}, nil
 	case guest.FaultOf(err) == guest.Reported:
 		return nil, fmt.Errorf("guestConfig: refused by %s: %w", p.args.source(), err)
 	default:

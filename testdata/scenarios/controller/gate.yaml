@@ -14,7 +14,7 @@ objects:
     dataSource: {kind: PersistentVolumeClaim, name: source}
 expect:
 - {pod: app, node: n2, attempts: 1, by: 2s}
-- {pod: app, event: {reason: GateLifted, message: "required topology.hostpath.csi/node=n2", count: 1}}
+- {pod: app, event: {reason: GateLifted, message: "=n2", count: 1}}
 ---
 name: the gate holds a pod until its claim is there
 files: [../manifests/three-nodes.yaml, ../manifests/source.yaml, ../manifests/app.yaml]

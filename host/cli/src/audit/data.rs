@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use berth_audit::Standing;
+use berth_audit::SnapshotState;
 use berth_model::Snapshot;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -47,7 +47,11 @@ pub fn print_yaml(report: &Report) -> Result<()> {
     output::print_yaml(&json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims}))
 }
 
-fn snapshot_item<'a, Nodes>(snapshot: &'a Snapshot, standing: &'a Standing, nodes: Nodes) -> SnapshotItem<'a, Nodes> {
+fn snapshot_item<'a, Nodes>(
+    snapshot: &'a Snapshot,
+    standing: &'a SnapshotState,
+    nodes: Nodes,
+) -> SnapshotItem<'a, Nodes> {
     let (namespace, name) = (&snapshot.metadata.namespace, &snapshot.metadata.name);
     SnapshotItem {
         namespace,

@@ -106,16 +106,20 @@ fn on_conflict(cluster: &Cluster, pod: &Pod, required: &[&Evidence]) -> Vec<Stri
         places.push(what);
     }
     if advice.is_empty() {
-        places.extend(required.iter().map(|evidence| match evidence.chain.get(1) {
-            Some(claim) => format!("claim {} needs {}", claim.name, evidence.place),
-            None => format!("the pod needs {}", evidence.place),
-        }));
+        let mut claims = places.len();
+        for evidence in required {
+            let claim = evidence.chain.get(1).filter(|link| link.kind == "PersistentVolumeClaim");
+            claims += usize::from(claim.is_some());
+            let who = claim.map_or("the pod".to_owned(), |claim| format!("claim {}", claim.name));
+            places.push(format!("{who} needs {}", evidence.place));
+        }
         let step = if delayed(cluster, pod).next().is_some() {
             "use a source in the same place"
         } else {
             "copy one volume over"
         };
-        advice.push(format!("No node meets all at once: {}. Split the pod, or {step}.", places.join("; ")));
+        let cure = if claims > 1 { format!(" Split the pod, or {step}.") } else { String::new() };
+        advice.push(format!("No node meets all at once: {}.{cure}", places.join("; ")));
         advice.extend(required.iter().map(|evidence| evidence.advice.clone()));
     }
     advice

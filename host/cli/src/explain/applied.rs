@@ -9,7 +9,7 @@ use berth_model::annotations::BIND_COMPLETED;
 use berth_model::{
     Claim, NodeSelector, NodeSelectorTerm, Snapshot, SnapshotContent, StorageClass, Volume, qualified_name,
 };
-use berth_repair::{Inquiry, existing_volume};
+use berth_repair::{Diagnoser, existing_volume};
 use serde_json::{Value, json};
 
 use super::Args;
@@ -88,8 +88,8 @@ fn volume_for(input: &Input, claim: &Claim) -> Option<(Value, String)> {
     if !is_known || class.is_some_and(|class| claim.is_delayed(class)) {
         return None;
     }
-    let inquiry = Inquiry { cluster, plugin, follows_sources: true, now: *time };
-    matches!(inquiry.trouble(claim), Ok(None)).then_some(())?;
+    let diagnoser = Diagnoser { cluster, plugin, follows_sources: true, now: *time };
+    matches!(diagnoser.diagnose(claim), Ok(None)).then_some(())?;
     let name = match claim.spec.volume_name.as_str() {
         "" => existing_volume(cluster, claim).map(|volume| volume.metadata.name.as_str()),
         name => Some(name),
@@ -98,7 +98,7 @@ fn volume_for(input: &Input, claim: &Claim) -> Option<(Value, String)> {
         return Some((cluster.object(&Volume::KIND.resource, "", name)?.to_value(), format!("the volume {name}")));
     }
     // Its provisioner would choose a node blindly.
-    let class = class.filter(|_| claim.data_source().is_none() || !inquiry.is_tied_to_a_place(claim))?;
+    let class = class.filter(|_| claim.data_source().is_none() || !diagnoser.is_tied_to_a_place(claim))?;
     let name = format!("new-{}.{}", claim.metadata.name, claim.metadata.namespace);
     let terms = class.allowed_topologies.iter().map(|term| NodeSelectorTerm {
         match_expressions: term.match_label_expressions.clone(),

@@ -4,8 +4,8 @@ use berth_cluster::{Cluster, Kind, Typed};
 use berth_harness::Harness;
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{
-    Claim, CsiDriver, Misfit, Node, Pod, Snapshot, SnapshotContent, SourceKind, StorageCapacity, StorageClass, Volume,
-    first_few,
+    Claim, CsiDriver, Node, Pod, Snapshot, SnapshotContent, SourceKind, StorageCapacity, StorageClass, Volume,
+    VolumeMismatch, first_few,
 };
 use berth_runtime::Unreadable;
 
@@ -103,7 +103,7 @@ fn other_volume_mode(cluster: &Cluster, harness: &Harness, claim: &Claim) -> Opt
         "" => (cluster.volumes_reserved_for(claim).collect(), harness.free_volumes_of_other_mode(claim)),
         name => (cluster.get("", name).into_iter().collect(), Default::default()),
     };
-    let meant = meant.iter().filter(|volume| volume.misfit(claim) == Some(Misfit::OtherVolumeMode));
+    let meant = meant.iter().filter(|volume| volume.misfit(claim) == Some(VolumeMismatch::OtherVolumeMode));
     let meant: Vec<&str> = meant.map(|volume| &*volume.metadata.name).collect();
     let kept = if meant.is_empty() { &*free } else { &meant[..] };
     let offered = cluster.get::<Volume>("", kept.first()?)?.spec.volume_mode;

@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use berth_cluster::{Object, Typed, project};
-use berth_harness::{Harness, NodeResult, Rivals};
+use berth_harness::{CompetingPods, Harness, NodeResult};
 use berth_model::{Claim, Node, Pod, StorageClass, Volume, qualified_name};
-use berth_repair::{Inquiry, Memory, Subject, Trouble};
+use berth_repair::{Diagnoser, Diagnosis, Memory, Subject};
 use berth_runtime::{CallError, Chain, Effect, Plugin, Probe};
 
 use super::applied::Bound;
@@ -18,7 +18,7 @@ use super::{advice, claims, gated, observed, pinned};
 use crate::input::Input;
 
 /// With the guest's error, if it failed.
-type Finding = Rc<Result<Option<Trouble>, String>>;
+type Finding = Rc<Result<Option<Diagnosis>, String>>;
 
 pub struct Judge<'a> {
     input: &'a Input,
@@ -29,8 +29,8 @@ pub struct Judge<'a> {
     /// Whether the input holds an object that no server has seen.
     has_manifests: bool,
     /// By the claim's qualified name, since any number of pods may share it.
-    troubles: RefCell<HashMap<String, Finding>>,
-    rivals: RefCell<Rivals>,
+    diagnoses: RefCell<HashMap<String, Finding>>,
+    competing: RefCell<CompetingPods>,
 }
 
 impl<'a> Judge<'a> {
@@ -44,8 +44,8 @@ impl<'a> Judge<'a> {
             harness: Harness::new(cluster, plugin),
             bound,
             has_manifests,
-            troubles: RefCell::default(),
-            rivals: RefCell::default(),
+            diagnoses: RefCell::default(),
+            competing: RefCell::default(),
         }
     }
 
@@ -58,7 +58,7 @@ impl<'a> Judge<'a> {
         let mut report =
             report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
         if !pod.is_finished() && !pod.metadata.is_being_deleted() && pod.status.phase != "Running" {
-            self.add_troubles(pod, &mut report);
+            self.add_diagnoses(pod, &mut report);
         }
         if pod.is_pending() {
             let is_what_if = self.plugin.is_none() || self.has_manifests && pod.metadata.is_from_server();
@@ -94,9 +94,9 @@ impl<'a> Judge<'a> {
         let (namespace, name) = (claim.metadata.namespace.clone(), claim.metadata.name.clone());
         let unreadable =
             [Volume::KIND, StorageClass::KIND].iter().find_map(|kind| cluster.check_readable(&kind.resource).err());
-        let (verdict, message, advice) = match (&*self.trouble(claim), unreadable) {
-            (Ok(Some(trouble)), _) if self.is_certain(trouble) => {
-                (ClaimVerdict::Stuck, format!("it {}", trouble.cause), vec![trouble.advice.clone()])
+        let (verdict, message, advice) = match (&*self.diagnose(claim), unreadable) {
+            (Ok(Some(diagnosis)), _) if self.is_certain(diagnosis) => {
+                (ClaimVerdict::Stuck, format!("it {}", diagnosis.cause), vec![diagnosis.advice.clone()])
             }
             _ if claim.is_bound() => {
                 let message = self
@@ -132,45 +132,47 @@ impl<'a> Judge<'a> {
         summary + caveat
     }
 
-    fn inquiry(&self) -> Inquiry<'a> {
+    fn diagnoser(&self) -> Diagnoser<'a> {
         let Input { cluster, plugin, time, .. } = self.input;
-        Inquiry { cluster, plugin, follows_sources: self.plugin.is_some(), now: *time }
+        Diagnoser { cluster, plugin, follows_sources: self.plugin.is_some(), now: *time }
     }
 
-    fn trouble(&self, claim: &Claim) -> Finding {
-        let find = || self.inquiry().trouble_given(claim, &|claim| self.harness.has_free_volume(claim));
-        let mut known = self.troubles.borrow_mut();
+    fn diagnose(&self, claim: &Claim) -> Finding {
+        let find = || self.diagnoser().diagnose_given(claim, &|claim| self.harness.has_free_volume(claim));
+        let mut known = self.diagnoses.borrow_mut();
         let entry = known.entry(qualified_name(&claim.metadata.namespace, &claim.metadata.name));
         entry.or_insert_with(|| Rc::new(find().map_err(|error| error.to_string()))).clone()
     }
 
     /// Other files than a saved dump do not say when they were made.
-    fn is_certain(&self, trouble: &Trouble) -> bool {
-        !trouble.is_overdue || self.input.origin.is_some()
+    fn is_certain(&self, diagnosis: &Diagnosis) -> bool {
+        !diagnosis.is_overdue || self.input.origin.is_some()
     }
 
     /// A pod whose claim will not bind is stuck, even if a node fits.
-    fn add_troubles(&self, pod: &Pod, report: &mut PodReport) {
+    fn add_diagnoses(&self, pod: &Pod, report: &mut PodReport) {
         for claim in claims::mounted(&self.input.cluster, pod) {
-            let (name, finding) = (&claim.metadata.name, self.trouble(claim));
+            let (name, finding) = (&claim.metadata.name, self.diagnose(claim));
             if let Some(what) = self.bound.get(&qualified_name(&claim.metadata.namespace, name)) {
                 report.notes.push(format!(
                     "Applying the input would bind claim {name} to {what}. The pod is judged as if it had."
                 ));
             }
-            let Ok(Some(trouble)) = &*finding else {
-                let error = (!claim.is_bound()).then(|| self.inquiry().latest_error(claim)).flatten();
+            let Ok(Some(diagnosis)) = &*finding else {
+                let error = (!claim.is_bound()).then(|| self.diagnoser().latest_error(claim)).flatten();
                 report.notes.extend(error.map(|error| format!("Claim {name} has failed before: \"{error}\"")));
                 continue;
             };
-            if !self.is_certain(trouble) {
-                report.notes.push(format!("Unless the input is old, claim {name} {}.", trouble.cause));
+            if !self.is_certain(diagnosis) {
+                report.notes.push(format!("Unless the input is old, claim {name} {}.", diagnosis.cause));
                 continue;
             }
-            let message = format!("claim {name} {}", trouble.cause);
+            let message = format!("claim {name} {}", diagnosis.cause);
             match report.verdict {
                 Verdict::Stuck | Verdict::Unplaceable if report.message.contains(&message) => {}
-                Verdict::Stuck | Verdict::Unplaceable => report.notes.push(format!("Claim {name} {}.", trouble.cause)),
+                Verdict::Stuck | Verdict::Unplaceable => {
+                    report.notes.push(format!("Claim {name} {}.", diagnosis.cause))
+                }
                 earlier => {
                     report
                         .unmodelled
@@ -181,7 +183,7 @@ impl<'a> Judge<'a> {
                     (report.verdict, report.message) = (Verdict::Stuck, message);
                 }
             }
-            report.advice.push(trouble.advice.clone());
+            report.advice.push(diagnosis.advice.clone());
         }
     }
 
@@ -189,7 +191,7 @@ impl<'a> Judge<'a> {
     fn add_rival(&self, pod: &Pod, report: &mut PodReport) {
         let (cluster, [name]) = (&self.input.cluster, &report.feasible[..]) else { return };
         let node = cluster.get("", name).filter(|_| report.verdict == Verdict::Placeable);
-        if let Some((rival, cause)) = node.and_then(|node| self.rivals.borrow_mut().enter(cluster, node, pod)) {
+        if let Some((rival, cause)) = node.and_then(|node| self.competing.borrow_mut().enter(cluster, node, pod)) {
             report.verdict = Verdict::Stuck;
             report.message =
                 format!("{name} is the only node for pod {rival} too, and their {cause} lets only one run there");
@@ -233,13 +235,13 @@ impl<'a> Judge<'a> {
     fn on_immediate(&self, claim: &Claim) -> Option<String> {
         let Input { cluster, plugin, time, .. } = self.input;
         if cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class))
-            || !matches!(*self.trouble(claim), Ok(None))
+            || !matches!(*self.diagnose(claim), Ok(None))
         {
             return None;
         }
         let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);
-        let inquiry = Inquiry { cluster, plugin, follows_sources: true, now: *time };
-        Some(match claim.data_source().is_some() && inquiry.is_tied_to_a_place(claim) {
+        let diagnoser = Diagnoser { cluster, plugin, follows_sources: true, now: *time };
+        Some(match claim.data_source().is_some() && diagnoser.is_tied_to_a_place(claim) {
             true => format!(
                 "Claim {name} binds at once, so its provisioner may try a node that cannot reach the source. \
                  `berth controller --redirect` gives it the right one."

@@ -40,7 +40,7 @@ pub struct Args {
     /// Explain only what applying this file or folder would add; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
-    /// Leave the plugin out, to see what the stock scheduler does
+    /// Leave the guest out, to see what the stock scheduler does
     #[arg(long, conflicts_with_all = ["plugin", "plugin_config"])]
     stock: bool,
     /// Output format; `wide` lists every node
@@ -51,7 +51,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    // The plugin is loaded even for --stock, so that a saved dump has everything that it reads.
+    // The guest is loaded even for --stock, so that a saved dump has everything that it reads.
     let mut input = Input::read(&args.input)?;
     let added = (!args.with.is_empty()).then(|| applied::add(&mut input, &args)).transpose()?;
     let bound = applied::bind_manifests(&mut input)?;

@@ -14,7 +14,7 @@ pub enum Verdict {
     Placed,
     /// It has a node, or one fits, but it will not run as things stand.
     Stuck,
-    /// The plugin failed, or something that it needs cannot be read.
+    /// The guest failed, or something that it needs cannot be read.
     #[default]
     Unknown,
 }

@@ -45,7 +45,7 @@ impl<'a> Answer<'a> {
             (0, Some(namespace)) => format!("No pending pod in namespace {namespace}."),
             (1, _) => String::new(),
             (pods, _) => format!(
-                "{placed} of {pods} pods have a place. Each was judged by itself, as if the others were not waiting."
+                "{placed} of {pods} pods can be scheduled. Each was judged by itself, as if the others were not waiting."
             ),
         };
         let stuck = others.iter().filter(|claim| claim.verdict == ClaimVerdict::Stuck).count();

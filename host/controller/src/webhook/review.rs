@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::cache::Cache;
 use crate::metrics::Metrics;
+use crate::state::State;
 
 /// Well within the webhook's own timeout. A pod that cannot be judged by then is gated, and the gate judges it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -47,7 +47,8 @@ pub(crate) enum Question {
 
 impl Question {
     /// One that nobody waits for any more costs nothing.
-    pub(crate) fn answer(self, Cache { cluster, plugin, .. }: &Cache) {
+    pub(crate) fn answer(self, State { cache, plugin, .. }: &State) {
+        let cluster = &cache.cluster;
         match self {
             Self::NeedsGate(pod, claims, reply) if !reply.is_closed() => {
                 reply.send(pod.needs_gate(cluster, plugin, claims)).ok();

@@ -3,5 +3,5 @@
 
 mod admission;
 mod affinity;
-mod agenda;
+mod work_queue;
 mod world;

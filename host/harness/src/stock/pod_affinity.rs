@@ -13,9 +13,9 @@ const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// One of the pods in each domain, by the topology key and its value.
 #[derive(Default)]
-struct Occupants<'a>(BTreeMap<&'a str, BTreeMap<&'a str, &'a Pod>>);
+struct PodsByDomain<'a>(BTreeMap<&'a str, BTreeMap<&'a str, &'a Pod>>);
 
-impl<'a> Occupants<'a> {
+impl<'a> PodsByDomain<'a> {
     fn add(&mut self, term: &'a PodAffinityTerm, (pod, node): (&'a Pod, &'a Node)) {
         if let Some(value) = node.metadata.labels.get(&term.topology_key) {
             self.0.entry(&term.topology_key).or_default().entry(value).or_insert(pod);
@@ -31,15 +31,15 @@ pub(super) struct Domains<'a> {
     terms: &'a [PodAffinityTerm],
     /// No pod matches the terms but the pod itself, which may then start the group anywhere.
     is_first: bool,
-    sought: Occupants<'a>,
-    avoided: Occupants<'a>,
-    repelling: Occupants<'a>,
+    sought: PodsByDomain<'a>,
+    avoided: PodsByDomain<'a>,
+    repelling: PodsByDomain<'a>,
 }
 
 impl<'a> Domains<'a> {
     pub(super) fn of(placed: Placed<'a>, pod: &'a Pod) -> Self {
         let (cluster, terms) = (placed.cluster, required_affinity(pod));
-        let [mut sought, mut avoided, mut repelling] = <[Occupants; 3]>::default();
+        let [mut sought, mut avoided, mut repelling] = <[PodsByDomain; 3]>::default();
         let matches_all = |other: &Pod| terms.iter().all(|term| selects(cluster, pod, term, other));
         for other in terms.first().into_iter().flat_map(|term| placed.matching(only_namespace(pod, term), matches_all))
         {

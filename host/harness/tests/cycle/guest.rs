@@ -1,4 +1,4 @@
-//! The guest's place in the cycle, with the real plugin.
+//! The guest's place in the cycle, with the real guest.
 
 use std::sync::{Arc, LazyLock};
 

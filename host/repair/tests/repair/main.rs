@@ -1,7 +1,6 @@
-//! The pure function, asking the compiled plugin. Whole stories are in testdata/scenarios/controller.
+//! The pure function, asking the compiled guest. Whole stories are in testdata/scenarios/controller.
 #![cfg(test)]
 
-mod agenda;
 mod failures;
 mod pin;
 mod populated;
@@ -11,4 +10,5 @@ mod reject;
 mod release;
 mod safety;
 mod wake;
+mod work_queue;
 mod world;

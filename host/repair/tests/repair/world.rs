@@ -6,7 +6,7 @@ use std::time::Duration;
 use berth_cluster::{Cluster, Kind, Object, Typed};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
-use berth_repair::{Agenda, Decision, Settings, Subject, Timestamp, Write, decide};
+use berth_repair::{Decision, Settings, Subject, Timestamp, WorkQueue, Write, decide};
 use berth_runtime::{EMBEDDED, Options, Plugin};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ pub struct World {
     pub cluster: Arc<Cluster>,
     pub settings: Settings,
     pub now: Timestamp,
-    pub agenda: Agenda,
+    pub work_queue: WorkQueue,
     /// Every write so far, and the reason of every warning.
     pub writes: Vec<Write>,
     pub warnings: Vec<&'static str>,
@@ -40,8 +40,8 @@ pub fn from_source() -> Value {
 impl World {
     pub fn new() -> Self {
         let (cluster, now) = (Cluster::new(PLUGIN.resources()), "2030-01-01T00:00:00Z".parse().unwrap());
-        let (agenda, (settings, writes, warnings)) = (Agenda::new(&cluster, now), Default::default());
-        let mut world = Self { cluster: Arc::new(cluster), settings, now, agenda, writes, warnings, version: 0 };
+        let (work_queue, (settings, writes, warnings)) = (WorkQueue::new(&cluster, now), Default::default());
+        let mut world = Self { cluster: Arc::new(cluster), settings, now, work_queue, writes, warnings, version: 0 };
         world.node("n1");
         world.node("n2");
         world.put::<StorageClass>("local", json!({"provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer"}));
@@ -61,7 +61,7 @@ impl World {
 
     pub fn delete<T: Typed>(&mut self, name: &str) {
         let before = Arc::make_mut(&mut self.cluster).remove(&T::KIND.resource, namespace(T::KIND), name);
-        self.agenda.observe(&self.cluster, before.as_deref(), None, self.now);
+        self.work_queue.observe(&self.cluster, before.as_deref(), None, self.now);
     }
 
     pub fn node(&mut self, name: &str) {
@@ -130,7 +130,7 @@ impl World {
     }
 
     pub fn restart(&mut self) {
-        self.agenda = Agenda::new(&self.cluster, self.now);
+        self.work_queue = WorkQueue::new(&self.cluster, self.now);
     }
 
     pub fn ask(&self, claim: &str) -> Decision {
@@ -138,7 +138,7 @@ impl World {
             &self.cluster,
             &PLUGIN,
             &self.settings,
-            self.agenda.memory(),
+            self.work_queue.memory(),
             self.now,
             &Subject::claim("default", claim),
         )
@@ -147,9 +147,9 @@ impl World {
     /// Lets time pass with the controller running, and counts its decisions.
     pub fn run(&mut self, seconds: u64) -> usize {
         let (end, mut decisions) = (self.now + Duration::from_secs(seconds), 0);
-        while let Some(due) = self.agenda.next_due().filter(|due| *due <= end) {
+        while let Some(due) = self.work_queue.next_due().filter(|due| *due <= end) {
             self.now = self.now.max(due);
-            let (_, decision) = self.agenda.next(&self.cluster, &PLUGIN, &self.settings, self.now).unwrap();
+            let (_, decision) = self.work_queue.next(&self.cluster, &PLUGIN, &self.settings, self.now).unwrap();
             self.warnings.extend(decision.warnings.iter().map(|warning| warning.reason));
             if let Some(write) = decision.write {
                 let target = self.cluster.object(&write.kind.resource, &write.namespace, &write.name).unwrap();
@@ -189,7 +189,7 @@ impl World {
         value["metadata"]["resourceVersion"] = self.version.to_string().into();
         let after = Arc::new(Object::parse(kind, value.to_string()).unwrap());
         Arc::make_mut(&mut self.cluster).insert(after.clone());
-        self.agenda.observe(&self.cluster, before.as_deref(), Some(&after), self.now);
+        self.work_queue.observe(&self.cluster, before.as_deref(), Some(&after), self.now);
     }
 }
 

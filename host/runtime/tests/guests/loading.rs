@@ -1,4 +1,4 @@
-//! What is refused at the door, and the cache of compiled code.
+//! What is refused on loading, and the cache of compiled code.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -8,12 +8,13 @@ use berth_runtime::{Options, Plugin};
 use berth_testkit::guest;
 
 #[test]
-fn what_is_no_plugin_of_this_version_is_refused_clearly() {
+fn what_is_no_guest_of_this_version_is_refused_clearly() {
     let idle = guest("idle").unwrap();
     for (bytes, cause) in [
         (&b""[..], "not a WebAssembly file"),
         (b"apiVersion: v1", "not a WebAssembly file"),
-        (b"\0asm\x01\0\0\0", "a core WebAssembly module, not a component"),
+        (b"\0asm\x01\0\0\0", "does not export berth:scheduler/hooks@0.1.0"),
+        (b"\0asm\x01\0\0\0\x01", "cannot make a component of this core module"),
         (b"\0asm\x0d\0\x01\0", "does not export berth:scheduler/hooks@0.1.0"),
         (&idle[..idle.len() / 2], "not a valid WebAssembly component"),
         (

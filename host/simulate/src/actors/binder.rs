@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_cluster::{Cluster, Typed};
 use berth_model::annotations::BIND_COMPLETED;
-use berth_model::{Claim, Misfit, Volume};
+use berth_model::{Claim, Volume, VolumeMismatch};
 use serde_json::{Value, json};
 
 use super::Acts;
@@ -83,7 +83,10 @@ fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim, work: &mut usize) -> O
         // A claim that names a free volume gets it whatever its phase and labels.
         let is_usable = |volume: &&Volume| {
             volume.is_reserved_for(claim)
-                || matches!(volume.misfit(claim), None | Some(Misfit::NotAvailable | Misfit::NotSelected))
+                || matches!(
+                    volume.misfit(claim),
+                    None | Some(VolumeMismatch::NotAvailable | VolumeMismatch::NotSelected)
+                )
         };
         return cluster.get("", &claim.spec.volume_name).filter(is_usable);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use berth_repair::{Agenda, Notice, Settings};
+use berth_repair::{Notice, Settings, WorkQueue};
 use berth_runtime::Plugin;
 
 use super::{Acts, gate};
@@ -17,13 +17,13 @@ pub(crate) struct Controller<'a> {
     /// When it starts and stops, in turn.
     switches: VecDeque<Time>,
     /// None while it is down, so a restart forgets all that it saw.
-    agenda: Option<Agenda>,
+    work_queue: Option<WorkQueue>,
     has_gate: bool,
-    gate: Option<berth_gate::Agenda>,
+    gate: Option<berth_gate::WorkQueue>,
 }
 
 impl<'a> Controller<'a> {
-    /// None if the scenario has no controller, or there is no plugin for it to ask.
+    /// None if the scenario has no controller, or there is no guest for it to ask.
     pub(crate) fn new(scenario: &Scenario, plugin: Option<&'a Plugin>) -> Result<Option<Self>, Error> {
         let Some(given) = &scenario.document.controller else { return Ok(None) };
         let mut settings = Settings { scheduler_names: given.scheduler_names.clone(), ..Settings::default() };
@@ -39,23 +39,24 @@ impl<'a> Controller<'a> {
             }
             switches.extend([from, until]);
         }
-        Ok(plugin.map(|plugin| Self { plugin, settings, switches, agenda: None, has_gate: given.gate, gate: None }))
+        Ok(plugin.map(|plugin| Self { plugin, settings, switches, work_queue: None, has_gate: given.gate, gate: None }))
     }
 
     /// The webhook fails open while the controller is down.
     pub(crate) fn admit(&self, world: &mut World, change: &mut Change) {
         let switches_due = self.switches.iter().take_while(|time| **time <= world.now).count();
-        if self.has_gate && self.agenda.is_some() == switches_due.is_multiple_of(2) {
+        if self.has_gate && self.work_queue.is_some() == switches_due.is_multiple_of(2) {
             gate::admit(world, self.plugin, &self.settings, change);
         }
     }
 
     fn switch(&mut self, world: &mut World) {
-        self.agenda = self.agenda.is_none().then(|| Agenda::new(&world.cluster, world.now.timestamp()));
-        let start_gate = || berth_gate::Agenda::new(&world.cluster, Default::default(), world.now.timestamp());
-        self.gate = (self.has_gate && self.agenda.is_some()).then(start_gate);
+        self.work_queue =
+            self.work_queue.is_none().then(|| WorkQueue::new(&world.cache.cluster, world.now.timestamp()));
+        let start_gate = || berth_gate::WorkQueue::new(&world.cache.cluster, Default::default(), world.now.timestamp());
+        self.gate = (self.has_gate && self.work_queue.is_some()).then(start_gate);
         world.work += world.known.len();
-        if let (None, Some(until)) = (&self.agenda, self.switches.front()) {
+        if let (None, Some(until)) = (&self.work_queue, self.switches.front()) {
             world.note(Actor::Controller, Tone::Plain, "", format!("down until {until}"));
         } else if world.now > Time::ZERO {
             world.note(Actor::Controller, Tone::Plain, "", "started");
@@ -64,19 +65,20 @@ impl<'a> Controller<'a> {
 }
 
 impl Acts for Controller<'_> {
-    fn observe(&mut self, world: &mut World, Change { before, after, .. }: &Change) {
-        if let Some(agenda) = &mut self.agenda {
-            agenda.observe(&world.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
+    fn observe(&mut self, world: &mut World, change: &Change) {
+        let berth_cache::Change { before, after } = &change.cached;
+        if let Some(work_queue) = &mut self.work_queue {
+            work_queue.observe(&world.cache.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
         if let Some(gate) = &mut self.gate {
-            gate.observe(&world.cluster, self.plugin, before.as_deref(), after.as_deref(), world.now.timestamp());
+            gate.observe(&world.cache.cluster, self.plugin, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
     }
 
     fn due(&self) -> Option<Time> {
         let due = [
-            self.agenda.as_ref().and_then(Agenda::next_due),
-            self.gate.as_ref().and_then(berth_gate::Agenda::next_due),
+            self.work_queue.as_ref().and_then(WorkQueue::next_due),
+            self.gate.as_ref().and_then(berth_gate::WorkQueue::next_due),
         ];
         due.into_iter().flatten().map(Time::of).chain(self.switches.front().copied()).min()
     }
@@ -86,14 +88,15 @@ impl Acts for Controller<'_> {
             self.switch(world);
             return Ok(());
         }
-        if let Some(agenda) = &mut self.gate
-            && gate::act(world, self.plugin, agenda)?
+        if let Some(work_queue) = &mut self.gate
+            && gate::act(world, self.plugin, work_queue)?
         {
             return Ok(());
         }
-        let next =
-            |agenda: &mut Agenda| agenda.next(&world.cluster, self.plugin, &self.settings, world.now.timestamp());
-        let Some((_, decision)) = self.agenda.as_mut().and_then(next) else { return Ok(()) };
+        let next = |work_queue: &mut WorkQueue| {
+            work_queue.next(&world.cache.cluster, self.plugin, &self.settings, world.now.timestamp())
+        };
+        let Some((_, decision)) = self.work_queue.as_mut().and_then(next) else { return Ok(()) };
         world.work += 500;
         for warning in &decision.warnings {
             report(world, "Warning", Tone::Bad, warning)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_cluster::{Object, Typed};
 use berth_gate::admission::{self, NewPod};
-use berth_gate::{Agenda, Step};
+use berth_gate::{Step, WorkQueue};
 use berth_model::{Claim, Pod};
 use berth_repair::Settings;
 use berth_runtime::Plugin;
@@ -26,24 +26,28 @@ pub(crate) fn admit(world: &mut World, plugin: &Plugin, settings: &Settings, cha
         let pod = NewPod::review(value.clone(), plugin, settings)?;
         let stored = |name: &String| world.object(&Key::new(Claim::KIND, pod.namespace(), name));
         let claims = pod.claims_to_read().iter().filter_map(stored).map(|claim| claim.to_value()).collect();
-        let needs_gate = pod.needs_gate(&world.cluster, plugin, claims);
+        let needs_gate = pod.needs_gate(&world.cache.cluster, plugin, claims);
         (pod.patch(needs_gate), if needs_gate { "gated by the webhook" } else { "changed by the webhook" })
     } else {
         change.result::<Claim>()?;
-        (admission::claim_patch(&world.cluster, plugin, &value, world.now.timestamp()), "given a node by the webhook")
+        (
+            admission::claim_patch(&world.cache.cluster, plugin, &value, world.now.timestamp()),
+            "given a node by the webhook",
+        )
     };
     let patch: json_patch::Patch =
         serde_json::from_value(Value::Array(Some(patch).filter(|patch| !patch.is_empty())?)).ok()?;
     json_patch::patch(&mut value, &patch).ok()?;
     world.put(&change.key, value).ok()?;
-    change.after = world.changes.pop_back()?.after;
+    let admitted = world.changes.pop_back()?;
+    (change.after, change.cached.after) = (admitted.after, admitted.cached.after);
     world.note(Actor::Controller, Tone::Plain, &change.key, text);
     Some(())
 }
 
 /// False if nothing was due.
-pub(crate) fn act(world: &mut World, plugin: &Plugin, agenda: &mut Agenda) -> Result<bool, Stop> {
-    match agenda.next(&world.cluster, plugin, world.now.timestamp()) {
+pub(crate) fn act(world: &mut World, plugin: &Plugin, work_queue: &mut WorkQueue) -> Result<bool, Stop> {
+    match work_queue.next(&world.cache.cluster, plugin, world.now.timestamp()) {
         None => return Ok(false),
         Some(Step::Wait) => {}
         Some(Step::Warn(warning)) => report(world, "Warning", Tone::Bad, &warning)?,

@@ -102,7 +102,8 @@ impl<'a> Scheduler<'a> {
     fn release(&mut self, world: &mut World, key: &Key, pod: Option<Arc<Object>>) {
         let Some((Assumed { node, .. }, pod)) = self.assumed.get(key).zip(pod) else { return };
         let placed = pod.edited(|value| json_patch::merge(value, &json!({"spec": {"nodeName": node}})));
-        let change = Change { key: key.clone(), before: placed.ok().map(Arc::new), after: None };
+        let change =
+            Change { key: key.clone(), before: placed.ok().map(Arc::new), after: None, cached: Default::default() };
         self.unassume(world, key);
         self.announce(world, &change, "gave up its node");
     }

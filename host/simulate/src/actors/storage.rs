@@ -1,4 +1,4 @@
-//! The storage system behind the provisioner. It knows where data is, and never asks the plugin.
+//! The storage system behind the provisioner. It knows where data is, and never asks the guest.
 
 use std::collections::HashMap;
 use std::sync::Arc;

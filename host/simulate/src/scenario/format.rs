@@ -43,7 +43,7 @@ fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<C
 pub(crate) struct SchedulerSettings {
     pub attempt_time: Time,
     pub bind_timeout: Time,
-    /// The cluster's own scheduler, beside a controller that has the plugin.
+    /// The cluster's own scheduler, beside a controller that has the guest.
     pub stock: bool,
 }
 

@@ -1,0 +1,91 @@
+//! Counts snapshots by verdict, and claims that are stuck or out of reach, for the metrics.
+
+use std::time::Duration;
+
+use berth_audit::{Audit, Verdict};
+use berth_model::{Claim, Metadata, Snapshot};
+use berth_repair::{Diagnoser, Timestamp};
+use tokio::time::Instant;
+
+use crate::metrics::Metrics;
+use crate::state::State;
+
+/// The longest that the main loop is kept from its other work, beyond one object's turn.
+const SLICE: Duration = Duration::from_millis(1);
+const LEAST_PAUSE: Duration = Duration::from_secs(5);
+/// After a count, it rests for this many times the work.
+const REST: u32 = 100;
+
+#[derive(Default)]
+pub(crate) struct Counts {
+    /// In the order of [`Verdict::ALL`].
+    pub(crate) snapshots: [i64; 4],
+    pub(crate) unreachable_claims: i64,
+    pub(crate) stuck_claims: i64,
+}
+
+pub(crate) struct Collector {
+    due: Instant,
+    count: Option<Count>,
+}
+
+struct Count {
+    audit: Audit,
+    counts: Counts,
+    /// The namespace and name of the last of each that has been counted.
+    snapshot: (String, String),
+    claim: (String, String),
+    work: Duration,
+}
+
+impl Collector {
+    pub(crate) fn new() -> Self {
+        Self { due: Instant::now(), count: None }
+    }
+
+    /// Does a slice of the work if any is due, and says how long there will be none.
+    pub(crate) fn advance(&mut self, state: &State, metrics: &Metrics) -> Duration {
+        let began = Instant::now();
+        if state.work_queue.is_none() || began < self.due {
+            return if state.work_queue.is_none() { LEAST_PAUSE } else { self.due - began };
+        }
+        let count = self.count.get_or_insert_with(|| {
+            let (counts, snapshot, claim, work) = Default::default();
+            Count { audit: Audit::new(&state.cache.cluster, Default::default()), counts, snapshot, claim, work }
+        });
+        let mut has_more = true;
+        while has_more && began.elapsed() < SLICE {
+            has_more = count.take_next(state);
+        }
+        count.work += began.elapsed();
+        let mut pause = began.elapsed();
+        if !has_more {
+            metrics.set_counts(&count.counts);
+            pause = LEAST_PAUSE.max(count.work * REST);
+            self.count = None;
+        }
+        self.due = Instant::now() + pause;
+        pause
+    }
+}
+
+impl Count {
+    fn take_next(&mut self, State { cache, plugin, .. }: &State) -> bool {
+        let cluster = &cache.cluster;
+        let key = |object: &Metadata| (object.namespace.clone(), object.name.clone());
+        if let Some(snapshot) = cluster.after::<Snapshot>(&self.snapshot.0, &self.snapshot.1) {
+            let verdict =
+                self.audit.snapshot(cluster, plugin, snapshot).map_or(Verdict::Unknown, |found| found.verdict);
+            self.counts.snapshots[verdict as usize] += 1;
+            self.snapshot = key(&snapshot.metadata);
+        } else if let Some(claim) = cluster.after::<Claim>(&self.claim.0, &self.claim.1) {
+            let diagnoser = Diagnoser { cluster, plugin, follows_sources: true, now: Timestamp::now() };
+            self.counts.stuck_claims += i64::from(matches!(diagnoser.diagnose(claim), Ok(Some(_))));
+            self.counts.unreachable_claims += i64::from(self.audit.lost_place(cluster, plugin, claim).is_some());
+            self.claim = key(&claim.metadata);
+        } else {
+            return false;
+        }
+        true
+    }
+}

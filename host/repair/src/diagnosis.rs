@@ -1,0 +1,320 @@
+//! Why a claim will not get its volume as things stand, and what a person can do about it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::{Cluster, Typed};
+use berth_model::{Claim, CsiNode, Event, Node, StorageClass, Volume, VolumeMismatch, excerpt, qualified_name};
+use berth_runtime::{CallError, Plugin};
+use jiff::Timestamp;
+
+use crate::advice::Advice;
+use crate::attempts::{Attempts, Progress, written_at};
+use crate::case::Case;
+use crate::failure::Meaning;
+use crate::reach::{self, GuestRefusal};
+use crate::release_reason::show;
+use crate::{Memory, Settings, helper, pin, time};
+
+/// How long a provisioner may be silent on a claim that is ready for it.
+const SILENCE: Duration = Duration::from_secs(30);
+const MOVE_THE_POD: &str = "Recreate the pod without nodeName, or with that of a node where its claims can be made";
+const MOVE_THE_CLAIM: &str = "`berth controller --redirect` takes the claim off that node when that is safe. Removing its \
+                              selected-node by hand while provisioning runs can leak a volume";
+
+pub struct Diagnosis {
+    /// Worded to follow the claim's name.
+    pub cause: String,
+    pub advice: String,
+    /// It rests on nothing but the time that has passed.
+    pub is_overdue: bool,
+}
+
+impl Diagnosis {
+    fn new(cause: impl Into<String>, advice: impl AsRef<str>) -> Option<Self> {
+        let advice = format!("{}.", advice.as_ref().trim_end_matches('.'));
+        Some(Self { cause: cause.into(), advice, is_overdue: false })
+    }
+}
+
+/// Looks into claims. What cannot be read is never taken for a fault.
+#[derive(Clone, Copy)]
+pub struct Diagnoser<'a> {
+    pub cluster: &'a Arc<Cluster>,
+    pub plugin: &'a Plugin,
+    /// Whether to ask the guest where a claim's source is.
+    pub follows_sources: bool,
+    pub now: Timestamp,
+}
+
+impl Diagnoser<'_> {
+    pub fn diagnose(&self, claim: &Claim) -> Result<Option<Diagnosis>, CallError> {
+        self.diagnose_given(claim, &|claim| existing_volume(self.cluster, claim).is_some())
+    }
+
+    /// For a caller that asks about many claims, and knows faster whether a free volume fits one.
+    pub fn diagnose_given(
+        &self,
+        claim: &Claim,
+        has_free_volume: &dyn Fn(&Claim) -> bool,
+    ) -> Result<Option<Diagnosis>, CallError> {
+        let own_diagnosis = |claim| self.own_diagnosis(claim, has_free_volume);
+        let Some(helper) = helper::helper_of(self.cluster, claim).filter(|_| claim.spec.volume_name.is_empty()) else {
+            return own_diagnosis(claim);
+        };
+        let name = qualified_name(&helper.metadata.namespace, &helper.metadata.name);
+        let of_helper =
+            |own: Diagnosis| Diagnosis { cause: format!("is filled through {name}, which {}", own.cause), ..own };
+        Ok(own_diagnosis(claim)?.or(own_diagnosis(helper)?.map(of_helper)))
+    }
+
+    /// As the provisioner worded it.
+    pub fn latest_error(&self, claim: &Claim) -> Option<String> {
+        self.with_case(claim, |case| Attempts::of(case).latest_error().map(|error| excerpt(error, 500).to_string()))
+    }
+
+    /// Whether the claim is a copy that can be made in some places only.
+    pub fn is_tied_to_a_place(&self, claim: &Claim) -> bool {
+        self.with_case(claim, |case| reach::nodes_in_reach(case, &mut Default::default()).map(|(nodes, _)| nodes.len()))
+            .is_some_and(|count| count < self.cluster.all::<Node>().count())
+    }
+
+    fn own_diagnosis(
+        &self,
+        claim: &Claim,
+        has_free_volume: &dyn Fn(&Claim) -> bool,
+    ) -> Result<Option<Diagnosis>, CallError> {
+        if claim.status.phase == "Lost" {
+            let volume = &claim.spec.volume_name;
+            return Ok(Diagnosis::new(
+                format!("has lost its volume {volume}"),
+                format!("Create the PersistentVolume {volume} again, or recreate the claim from a snapshot"),
+            ));
+        }
+        if claim.is_bound() || claim.status.phase == "Bound" || claim.metadata.is_being_deleted() {
+            return Ok(None);
+        }
+        self.with_case(claim, |case| {
+            let knows_storage = case.require::<Volume>().and(case.require::<StorageClass>()).is_ok();
+            if !claim.spec.volume_name.is_empty() {
+                return Ok(knows_storage.then(|| of_named_volume(case)).flatten());
+            }
+            if claim.selected_node().is_none()
+                && (reserved_volume(self.cluster, claim).is_some() || has_free_volume(claim))
+            {
+                return Ok(of_pinned_pod(case));
+            }
+            let found = knows_storage.then(|| of_class(case)).flatten().or_else(|| of_request(case));
+            let found = match found.or_else(|| of_lost_node(case)) {
+                None if knows_storage && self.follows_sources && claim.data_source().is_some() => of_source(case)?,
+                found => found,
+            };
+            let attempts = Attempts::of(case);
+            let found = found.or_else(|| of_pinned_pod(case)).or_else(|| of_provisioner(case, &attempts));
+            Ok(found.map(|diagnosis| match attempts.latest_error() {
+                None => diagnosis,
+                Some(error) => {
+                    let cause = format!("{}. The provisioner last said: \"{}\"", diagnosis.cause, excerpt(error, 500));
+                    Diagnosis { cause, ..diagnosis }
+                }
+            }))
+        })
+    }
+
+    fn with_case<'a, T>(&'a self, claim: &'a Claim, ask: impl FnOnce(&Case) -> T) -> T {
+        // With redirect, the guest is asked about Immediate claims too.
+        let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(self.now));
+        ask(&Case::new(self.cluster, self.plugin, &settings, &memory, self.now, claim))
+    }
+}
+
+/// A volume that fits a claim that names none: one that is reserved for it, or else the smallest free one.
+pub fn existing_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
+    let fits = |volume: &&Volume| volume.misfit(claim).is_none();
+    let free = || cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size());
+    reserved_volume(cluster, claim).or_else(free)
+}
+
+fn reserved_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
+    cluster.volumes_reserved_for(claim).find(|volume| volume.misfit(claim).is_none())
+}
+
+fn of_named_volume(case: &Case) -> Option<Diagnosis> {
+    let name = &case.claim.spec.volume_name;
+    let fault = match case.cluster.get::<Volume>("", name) {
+        None => "does not exist",
+        Some(volume) if volume.is_reserved_for(case.claim) => return None,
+        Some(volume) if volume.spec.claim_ref.is_some() => "belongs to another claim",
+        Some(volume) => match volume.misfit(case.claim)? {
+            VolumeMismatch::OtherClass => "is of another class",
+            VolumeMismatch::TooSmall => "is too small",
+            VolumeMismatch::OtherAttributesClass => "has another volumeAttributesClassName",
+            VolumeMismatch::BeingDeleted => "is being deleted",
+            VolumeMismatch::MissingAccessMode => "lacks one of its access modes",
+            VolumeMismatch::OtherVolumeMode => "has another volumeMode",
+            VolumeMismatch::ClaimedByAnother | VolumeMismatch::NotAvailable | VolumeMismatch::NotSelected => {
+                return None;
+            }
+        },
+    };
+    Diagnosis::new(
+        format!("names the volume {name}, which {fault}"),
+        format!("Provide a PersistentVolume {name} that fits, or recreate the claim without volumeName"),
+    )
+}
+
+/// No existing volume fits.
+fn of_class(case: &Case) -> Option<Diagnosis> {
+    let (name, size) = (case.claim.class_name(), case.claim.requested_size());
+    match case.class() {
+        None if name.is_empty() => Diagnosis::new(
+            "has no class, and no free volume without one fits it",
+            format!("Add a PersistentVolume of at least {size} that has no class"),
+        ),
+        None => {
+            Diagnosis::new(format!("is of class {name}, which does not exist"), format!("Add the StorageClass {name}"))
+        }
+        Some(class) if !class.can_provision() => Diagnosis::new(
+            format!("is of class {name}, which has no provisioner, and no free volume fits it"),
+            format!("Add a PersistentVolume of class {name} and at least {size}"),
+        ),
+        Some(_) => None,
+    }
+}
+
+/// What provisioners refuse on every node.
+fn of_request(case: &Case) -> Option<Diagnosis> {
+    let Case { claim, cluster, .. } = case;
+    let name = &claim.metadata.name;
+    if let Some(selector) = claim.spec.selector.as_ref().filter(|_| case.class().is_some()) {
+        return Diagnosis::new(
+            format!("has the selector \"{selector}\", which no free volume meets and which provisioners refuse"),
+            format!("Add a PersistentVolume with those labels, or recreate claim {name} without the selector"),
+        );
+    }
+    let mismatch = match claim.source().filter(|source| source.namespace == claim.metadata.namespace) {
+        Some(source) => cluster.mismatch_with_source(claim, source)?,
+        None => claim.data_source().and_then(|_| reach::mismatch(case))?,
+    };
+    Diagnosis::new(
+        format!("{}, and provisioners refuse that mismatch", mismatch.fault),
+        format!("Recreate claim {name}, which holds no data yet, with {}", mismatch.wanted),
+    )
+}
+
+fn of_lost_node(case: &Case) -> Option<Diagnosis> {
+    let name = case.claim.selected_node().filter(|name| case.require::<Node>().is_ok() && case.node(name).is_none())?;
+    Diagnosis::new(format!("is tied to the node {}, which does not exist", show(name)), advice_on_node(case))
+}
+
+fn of_source(case: &Case) -> Result<Option<Diagnosis>, CallError> {
+    Ok(reach::objection(case)?.and_then(|objection| match objection {
+        GuestRefusal::Held { reason, advice } => {
+            let own = reason.strip_prefix(&format!("claim {} ", case.claim.metadata.name));
+            Diagnosis::new(own.map_or_else(|| format!("is held: {reason}"), String::from), advice)
+        }
+        GuestRefusal::NoNode(place) => Diagnosis::new(
+            format!("has a source that no node reaches: {place}"),
+            "Bring back a node that reaches the source, or recreate the claim from another; `berth audit` lists the \
+             snapshots that can be restored",
+        ),
+        GuestRefusal::WrongNode(place) => {
+            let node = show(case.claim.selected_node()?);
+            Diagnosis::new(
+                format!("is tied to the node {node}, which cannot reach its source: {place}"),
+                advice_on_node(case),
+            )
+        }
+    }))
+}
+
+/// What to do when a claim that a populator fills, or its helper, is on a wrong node.
+pub fn advice_on_populated(cluster: &Cluster, claim: &Claim) -> Option<String> {
+    let is_filled = claim.is_populated() || helper::helper_of(cluster, claim).is_some();
+    let filled = helper::helped_by(cluster, claim).or(is_filled.then_some(claim))?;
+    Some(Advice::RecreateClaim.text(filled) + ".")
+}
+
+fn advice_on_node(case: &Case) -> String {
+    let node = case.claim.selected_node();
+    match advice_on_populated(case.cluster, case.claim) {
+        Some(advice) => advice,
+        None if case.pods().any(|pod| Some(&*pod.spec.node_name) == node) => MOVE_THE_POD.into(),
+        None => MOVE_THE_CLAIM.into(),
+    }
+}
+
+fn of_pinned_pod(case: &Case) -> Option<Diagnosis> {
+    case.require::<Node>().and(case.require::<Volume>()).ok()?;
+    let (pod, pin) = pin::wait(case)?;
+    let start = format!("will never be provisioned on {} as things stand", pod.spec.node_name);
+    match pin {
+        Ok(()) => Diagnosis::new(
+            format!("{start}: it waits for a scheduler to select a node, and none sees a pod that sets nodeName"),
+            "Run `berth controller`, or recreate the pod with a node affinity in place of nodeName",
+        ),
+        Err(why) => Diagnosis::new(format!("{start}: {why}"), MOVE_THE_POD),
+    }
+}
+
+fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
+    let claim = case.claim;
+    let place = claim.selected_node().map(|node| format!(" on {}", show(node))).unwrap_or_default();
+    let is_asked = claim.selected_node().is_some() || case.class().is_some() && !case.is_delayed();
+    let overdue = |since: Timestamp, cause: &str, advice: String| {
+        let waited = time::remaining(since, time::whole_seconds(case.now));
+        let diagnosis = Diagnosis::new(format!("has waited {waited} for its volume{place}, and {cause}"), advice)?;
+        let is_due = time::after(since, SILENCE) < case.now && !claim.is_populated();
+        is_due.then_some(Diagnosis { is_overdue: true, ..diagnosis })
+    };
+    match attempts.standing(case) {
+        Progress::Failing { failure, .. } if failure.meaning == Meaning::AboutClaim => {
+            Diagnosis::new(format!("fails to be provisioned{place}"), Advice::CorrectClaim.text(claim))
+        }
+        Progress::Failing { failure, .. } if failure.meaning == Meaning::Exhausted => {
+            Diagnosis::new(format!("finds the storage full{place}"), "Make room in the storage system")
+        }
+        _ if !is_asked => None,
+        Progress::Succeeded => None,
+        Progress::Failing { failure, .. } => {
+            let advice = match failure.meaning {
+                Meaning::Conflict => return None,
+                Meaning::VolumeExists => Advice::DeleteVolume.text(claim),
+                Meaning::AboutNode => format!("Start the driver{place}. Otherwise {MOVE_THE_CLAIM}"),
+                _ if place.is_empty() && claim.source().is_some() => {
+                    "Mend what the error names. If the provisioner tries a node that lacks the source, `berth controller \
+                     --redirect` gives it the right one"
+                        .into()
+                }
+                _ => "Mend what the error names; the provisioner keeps trying".into(),
+            };
+            Diagnosis::new(format!("fails to be provisioned{place}"), advice)
+        }
+        Progress::Unsettled { .. } => {
+            Diagnosis::new(format!("gets no result from its driver{place}"), Advice::MendDriver.text(claim))
+        }
+        Progress::Started { last } => overdue(
+            last,
+            "the driver has not answered",
+            format!("A large copy can take long. Otherwise: {}", Advice::MendDriver.text(claim)),
+        ),
+        Progress::Unknown => {
+            let created = time::created(&claim.metadata).filter(|_| claim.metadata.is_from_server())?;
+            let since = written_at(&claim.metadata).or(case.moved_at()).unwrap_or(created);
+            let advice = format!("Install or restart the provisioner {}{place}", case.provisioner());
+            overdue(since, &silence(case), advice)
+        }
+    }
+}
+
+fn silence(case: &Case) -> String {
+    let (driver, nodes) = (case.provisioner(), || case.cluster.all::<CsiNode>());
+    let is_registered = || nodes().flat_map(|node| &node.spec.drivers).any(|other| other.name == driver);
+    if case.cluster.check_readable_in(&Event::KIND.resource, &case.claim.metadata.namespace).is_err() {
+        "its Events cannot be read".into()
+    } else if nodes().next().is_some() && !driver.contains('/') && !is_registered() {
+        format!("no provisioner has taken it up: the driver {driver} runs on no node")
+    } else {
+        "no provisioner has taken it up".into()
+    }
+}

@@ -1,0 +1,172 @@
+//! Which objects need a decision, and when. A change costs only the decisions that it can alter.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use berth_cluster::{Cluster, Object};
+use berth_model::annotations::REJECTED_NODES;
+use berth_model::{Claim, Event, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
+use berth_runtime::{Dependents, Plugin};
+use jiff::Timestamp;
+
+use crate::memory::moves_node;
+use crate::{Decision, Memory, Notice, Settings, Subject, decide, is_provisioning_event, remember, time};
+
+/// Events expire after an hour, so a warning that still holds is given again.
+const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
+
+#[derive(Debug)]
+pub struct WorkQueue {
+    memory: Memory,
+    /// Claims, then contents: a backlog of snapshots must not keep a pod waiting.
+    queues: [BTreeSet<(Timestamp, Subject)>; 2],
+    due: HashMap<Subject, Timestamp>,
+    probes: Dependents<Subject>,
+    warned: HashMap<Subject, HashMap<Notice, Timestamp>>,
+}
+
+impl WorkQueue {
+    /// The work queue of a controller that has just read the whole cluster.
+    pub fn new(cluster: &Cluster, now: Timestamp) -> Self {
+        let (queues, due, probes, warned) = Default::default();
+        let mut work_queue = Self { memory: Memory::new(now), queues, due, probes, warned };
+        work_queue.review_all(cluster, now);
+        work_queue
+    }
+
+    /// Looks at everything again, with a new grace: for a new leader, or after changes may have been missed.
+    pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
+        self.warned.clear();
+        for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
+            self.memory.meet(claim, now);
+            self.schedule(Subject::of_claim(&claim.metadata), now);
+        }
+        for subject in cluster.all().filter_map(unrecorded) {
+            self.schedule(subject, now);
+        }
+    }
+
+    /// Notes a change, the controller's own included, that `cluster` already shows.
+    pub fn observe(&mut self, cluster: &Cluster, before: Option<&Object>, after: Option<&Object>, now: Timestamp) {
+        self.memory.observe(cluster, before, after, now);
+        let mut subjects = Vec::new();
+        for object in before.into_iter().chain(after) {
+            concerned_with(cluster, object, &mut subjects);
+        }
+        let Some(object) = after.or(before) else { return };
+        if object.as_typed::<Node>().is_some() && moves_node(before, after) {
+            let node = &object.metadata().name;
+            subjects.extend(self.memory.claims_selecting(node).cloned());
+            subjects.extend(cluster.pods_on(node).flat_map(|pod| open_claims(cluster, pod)));
+        }
+        // To the guest, a change of a pod is always one of the pod that it was asked about.
+        if !self.probes.is_empty()
+            && object.as_typed::<Pod>().is_none()
+            && let Some(change) = cluster.describe_change(before, after)
+        {
+            subjects.extend(self.probes.of(&change).cloned());
+        }
+        for subject in subjects {
+            self.schedule(subject, now);
+        }
+    }
+
+    /// Asks for a decision no later than `time`, as after a write that failed.
+    pub fn schedule(&mut self, subject: Subject, time: Timestamp) {
+        let queue = &mut self.queues[usize::from(matches!(subject, Subject::Content { .. }))];
+        match self.due.get(&subject) {
+            Some(&earlier) if earlier <= time => return,
+            Some(&later) => drop(queue.remove(&(later, subject.clone()))),
+            None => {}
+        }
+        self.due.insert(subject.clone(), time);
+        queue.insert((time, subject));
+    }
+
+    /// When [`Self::next`] will next have something.
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.queues.iter().filter_map(BTreeSet::first).map(|(time, _)| *time).min()
+    }
+
+    /// How many objects wait for a decision, now or later.
+    pub fn pending(&self) -> usize {
+        self.due.len()
+    }
+
+    /// Decides on the object that has been due longest. Warnings that were given lately are left out.
+    pub fn next(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        plugin: &Plugin,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Option<(Subject, Decision)> {
+        let queue = self.queues.iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
+        let (_, subject) = queue.pop_first()?;
+        self.due.remove(&subject);
+        let mut decision = decide(cluster, plugin, settings, &self.memory, now, &subject);
+        if let Some(time) = decision.look_again {
+            self.schedule(subject.clone(), time);
+        }
+        self.probes.set(&subject, &std::mem::take(&mut decision.probes));
+
+        let mut given = self.warned.remove(&subject).unwrap_or_default();
+        // A warning that comes and goes with each attempt is not repeated either, while the claim stays stuck.
+        let is_stuck = decision.look_again.is_some() || !decision.warnings.is_empty();
+        given.retain(|_, at| is_stuck && now < time::after(*at, REPEAT_WARNINGS));
+        decision.warnings.retain(|warning| !given.contains_key(warning));
+        given.extend(decision.warnings.iter().map(|warning| (warning.clone(), now)));
+        if !given.is_empty() {
+            self.warned.insert(subject.clone(), given);
+        }
+        Some((subject, decision))
+    }
+
+    /// What [`decide`] takes, to ask about one object out of turn.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+}
+
+fn is_open(claim: &Claim) -> bool {
+    claim.spec.volume_name.is_empty() || claim.metadata.annotations.get(REJECTED_NODES).is_some()
+}
+
+fn unrecorded(content: &SnapshotContent) -> Option<Subject> {
+    remember::is_unrecorded(content).then(|| Subject::Content { name: content.metadata.name.clone() })
+}
+
+fn open_claims(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Subject> {
+    let claims = pod.claims().filter_map(|mounted| cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name));
+    claims.filter(|claim| is_open(claim)).map(|claim| Subject::of_claim(&claim.metadata))
+}
+
+/// Adds the subjects whose decision reads this object directly.
+fn concerned_with(cluster: &Cluster, object: &Object, subjects: &mut Vec<Subject>) {
+    let subject = |claim: &Claim| Subject::of_claim(&claim.metadata);
+    if let Some(claim) = object.as_typed::<Claim>().filter(|claim| is_open(claim)) {
+        subjects.push(subject(claim));
+        subjects.extend(cluster.pods_using(claim).flat_map(|pod| open_claims(cluster, pod)));
+    } else if let Some(pod) = object.as_typed::<Pod>() {
+        subjects.extend(open_claims(cluster, pod));
+    } else if let Some(event) = object.as_typed::<Event>().filter(|event| is_provisioning_event(event)) {
+        subjects.push(Subject::claim(&event.involved_object.namespace, &event.involved_object.name));
+    } else if let Some(class) = object.as_typed::<StorageClass>() {
+        subjects.extend(cluster.unbound_claims(&class.metadata.name).map(subject));
+    } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {
+        let has_rejections = |claim: &&Claim| claim.metadata.annotations.get(REJECTED_NODES).is_some();
+        subjects.extend(cluster.unbound_claims(&capacity.storage_class_name).filter(has_rejections).map(subject));
+    } else if let Some(content) = object.as_typed() {
+        subjects.extend(unrecorded(content));
+    } else if let Some(volume) = object.as_typed::<Volume>() {
+        let is_pinned = |claim: &&Claim| cluster.pods_using(claim).any(|pod| !pod.spec.node_name.is_empty());
+        match &volume.spec.claim_ref {
+            Some(claim) => subjects.push(Subject::claim(&claim.namespace, &claim.name)),
+            None => subjects.extend(cluster.unbound_claims(volume.class_name()).filter(is_pinned).map(subject)),
+        }
+        let contents =
+            volume.spec.csi.iter().flat_map(|csi| cluster.contents_taken_from(&csi.driver, &csi.volume_handle));
+        subjects.extend(contents.filter_map(unrecorded));
+    }
+}

@@ -1,0 +1,101 @@
+//! What a pod asks of node annotations.
+
+mod affinity;
+mod condition;
+mod selector;
+
+use berth_model::annotations::{NODE_ANNOTATION_AFFINITY, NODE_ANNOTATION_SELECTOR, PREFIX};
+use berth_model::excerpt;
+use berth_sdk::{Cluster, Effect, Node, NodeKeys, Pod, Pods, Result, Rule};
+use serde::{Deserialize, Serialize};
+
+use condition::Terms;
+
+/// Every node is judged by what these annotations say, so their size is every pod's concern.
+const MAX_BYTES: usize = 16 << 10;
+
+/// Places a pod by its `berth.sched/node-annotation-selector` and `berth.sched/node-annotation-affinity`.
+#[derive(Default)]
+pub struct NodeAnnotations(());
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub enum Limit {
+    Selector(Terms),
+    Affinity(Terms),
+}
+
+type Finding = berth_sdk::Finding<Limit>;
+
+impl Rule for NodeAnnotations {
+    type Limit = Limit;
+
+    fn pods(&self) -> Pods {
+        Pods::with_annotation_prefix(PREFIX)
+    }
+
+    fn findings(&self, pod: &Pod, _: &mut Cluster) -> Result<Vec<Finding>> {
+        Ok(findings(pod))
+    }
+
+    fn node_keys((Limit::Selector(terms) | Limit::Affinity(terms)): &Limit) -> NodeKeys {
+        NodeKeys::annotations(terms.keys())
+    }
+
+    fn filter(limit: &Limit, node: &Node) -> Option<&'static str> {
+        let (terms, reason) = match limit {
+            Limit::Selector(terms) => (terms, "node(s) didn't match Pod's node annotation selector"),
+            Limit::Affinity(terms) => (terms, "node(s) didn't match Pod's node annotation affinity"),
+        };
+        (!terms.match_node(node)).then_some(reason)
+    }
+}
+
+fn findings(pod: &Pod) -> Vec<Finding> {
+    let ours = pod.metadata.annotations.iter().filter(|(key, _)| key.starts_with(PREFIX));
+    let mut findings = Vec::new();
+    for (key, text) in ours {
+        match read(key, text) {
+            Ok(found) => findings.extend(found),
+            Err(fault) => {
+                let reason = format!("the pod's annotation {key} {}", excerpt(&fault, 300));
+                let advice = format!("Correct or remove {key} on the pod and in its template; it is then tried again.");
+                // One fault is enough to act on, and a pod may have thousands of such keys.
+                return vec![Finding::new(Vec::new(), Effect::Held, reason).with_advice(advice)];
+            }
+        }
+    }
+    findings
+}
+
+fn read(key: &str, text: &str) -> Result<Vec<Finding>> {
+    let malformed = |fault| format!("is malformed: {fault}");
+    match key {
+        NODE_ANNOTATION_SELECTOR | NODE_ANNOTATION_AFFINITY if text.len() > MAX_BYTES => {
+            Err(format!("is too long: it has {} bytes, and the limit is {MAX_BYTES}", text.len()))
+        }
+        NODE_ANNOTATION_SELECTOR => {
+            let terms = selector::parse(text).map_err(malformed)?;
+            Ok(terms.map(|terms| required(key, terms, Limit::Selector)).into_iter().collect())
+        }
+        NODE_ANNOTATION_AFFINITY => {
+            let affinity = affinity::parse(text).map_err(malformed)?;
+            let required = affinity.required.map(|terms| required(key, terms, Limit::Affinity));
+            Ok(required.into_iter().chain(affinity.preferred.into_iter().map(preferred)).collect())
+        }
+        _ => Err(format!("is unknown: a pod takes only {NODE_ANNOTATION_SELECTOR} and {NODE_ANNOTATION_AFFINITY}")),
+    }
+}
+
+fn required(key: &str, terms: Terms, limit: fn(Terms) -> Limit) -> Finding {
+    let wanted = terms.to_string();
+    Finding::new(Vec::new(), Effect::Required(limit(terms)), format!("the pod's {key}"))
+        .with_place(format!("node annotations {wanted}"))
+        .with_summary(format!("{key} asks for {wanted}"))
+        .with_advice(format!("Annotate a node that has room so that it matches {wanted}, or change the pod's {key}."))
+}
+
+fn preferred((weight, terms): (u32, Terms)) -> Finding {
+    let (place, rule) =
+        (format!("node annotations {terms}"), format!("the pod's {NODE_ANNOTATION_AFFINITY}, weight {weight}"));
+    Finding::new(Vec::new(), Effect::Preferred { weight, limit: Limit::Affinity(terms) }, rule).with_place(place)
+}

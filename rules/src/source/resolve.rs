@@ -1,0 +1,184 @@
+//! Whether a source can be copied yet.
+
+use berth_model::{
+    Claim, Finalized, RESTORE_FINALIZER, ReferenceGrant, Snapshot, SnapshotContent, SourceKind, Volume, excerpt,
+};
+use berth_sdk::{Cluster, Link, Object, Result};
+
+use super::Request;
+use super::evidence::{self, Basis};
+use crate::config::Config;
+use crate::lookups::describe;
+use crate::place::Place;
+use crate::resources::BY_NAMESPACE;
+
+pub enum Resolution {
+    Wait {
+        problem: String,
+        advice: String,
+    },
+    At(Place, Basis),
+    /// Any node will do, for this reason.
+    NoLimit(&'static str),
+    Unknown,
+}
+
+const MADE_WITH_THE_POD: &str = "the source gets its volume only once this pod is placed, so waiting would deadlock";
+
+/// Adds each object that it reads to `links`.
+pub fn resolve(request: &Request, cluster: &mut Cluster, config: &Config, links: &mut Vec<Link>) -> Result<Resolution> {
+    let (source, namespace) = (request.source, &request.claim.metadata.namespace);
+    // Checked first, so that the answer reveals nothing about a source that is not granted.
+    if source.namespace != namespace && !request.claim.is_populated() {
+        let grants = cluster.find::<ReferenceGrant>(BY_NAMESPACE, &[source.namespace])?;
+        let Some(grant) = grants.iter().find(|grant| grant.allows(namespace, source)) else {
+            let wanted = format!("claims in {namespace} use {}", request.source_name());
+            return Ok(Resolution::Wait {
+                problem: format!("no ReferenceGrant in namespace {} lets {wanted}", source.namespace),
+                advice: format!("Create a ReferenceGrant in namespace {} that lets {wanted}.", source.namespace),
+            });
+        };
+        links.push(Link::to(grant, format!("lets claims in {namespace} use the source")));
+    }
+    match source.kind {
+        SourceKind::Claim => resolve_clone(request, cluster, config, links),
+        SourceKind::Snapshot => resolve_restore(request, cluster, config, links),
+    }
+}
+
+fn resolve_clone(
+    request: &Request,
+    cluster: &mut Cluster,
+    config: &Config,
+    links: &mut Vec<Link>,
+) -> Result<Resolution> {
+    let (namespace, name) = (request.source.namespace, request.source.name);
+    let Some(claim) = cluster.get::<Claim>(namespace, name)? else {
+        return Ok(missing::<Claim>(namespace, name, links));
+    };
+    // Its volume may be marked for deletion and still be copied, since a finalizer keeps that while the claim exists.
+    if claim.metadata.is_being_deleted() {
+        let keep = format!("persistentVolumeReclaimPolicy: Retain on PersistentVolume {}", claim.spec.volume_name);
+        let keep = Some(keep).filter(|_| !claim.spec.volume_name.is_empty());
+        return Ok(being_deleted::<Claim>(namespace, name, keep, links));
+    }
+    if is_other_unbound_claim_of_pod(request, name) {
+        links.push(Link::to(&claim, "unbound, and mounted by this pod"));
+        return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
+    }
+    // The annotation is written just before the phase, and hand-written files often have only one.
+    let bound = claim.is_bound() || claim.status.phase == "Bound" && !claim.spec.volume_name.is_empty();
+    if !bound || claim.status.phase == "Lost" {
+        let advice = "Get the source bound. With a WaitForFirstConsumer class, that takes a pod that mounts it.";
+        return Ok(wait::<Claim>(namespace, name, "is not bound", advice, links));
+    }
+    links.push(Link::to(&claim, "the source, bound"));
+
+    let Some(volume) = cluster.get::<Volume>("", &claim.spec.volume_name)? else {
+        return Ok(missing::<Volume>("", &claim.spec.volume_name, links));
+    };
+    let provisioned_by = || volume.metadata.annotations.get("pv.kubernetes.io/provisioned-by");
+    let driver = volume.spec.csi.as_ref().map(|csi| csi.driver.as_str()).or_else(provisioned_by);
+    if driver != Some(&request.class.provisioner) {
+        links.push(Link::to(&volume, "of another driver"));
+        return Ok(other_driver(request, driver.unwrap_or("no CSI driver")));
+    }
+    let evidence = evidence::of_volume(&volume, cluster, config);
+    links.extend(evidence.links);
+    Ok(evidence.resolution)
+}
+
+fn resolve_restore(
+    request: &Request,
+    cluster: &mut Cluster,
+    config: &Config,
+    links: &mut Vec<Link>,
+) -> Result<Resolution> {
+    let (namespace, name) = (request.source.namespace, request.source.name);
+    let Some(snapshot) = cluster.get::<Snapshot>(namespace, name)? else {
+        return Ok(missing::<Snapshot>(namespace, name, links));
+    };
+    let (content_name, is_deleted) =
+        (&snapshot.status.bound_volume_snapshot_content_name, snapshot.metadata.is_being_deleted());
+    let finalizers = || cluster.get_in::<Finalized>(Snapshot::RESOURCE, namespace, name);
+    if is_deleted && !finalizers()?.unwrap_or_default().has(RESTORE_FINALIZER) {
+        let keep = format!("deletionPolicy: Retain on VolumeSnapshotContent {content_name}");
+        return Ok(being_deleted::<Snapshot>(namespace, name, Some(keep).filter(|_| !content_name.is_empty()), links));
+    }
+    // A snapshot that has a content was taken of a bound claim: an unbound one only reuses the name.
+    let of_claim = &snapshot.spec.source.persistent_volume_claim_name;
+    if content_name.is_empty() && is_other_unbound_claim_of_pod(request, of_claim) {
+        links.push(Link::to(&snapshot, format!("of claim {of_claim}, which is unbound and mounted by this pod")));
+        return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
+    }
+    if !snapshot.status.ready_to_use || content_name.is_empty() {
+        let advice =
+            "The pod is tried again when the snapshot is ready. If that takes long, see the snapshot's Events.";
+        let state = match snapshot.status.error.message.as_str() {
+            "" => "is not ready".to_owned(),
+            error => format!("is not ready: {}", excerpt(error, 200)),
+        };
+        return Ok(wait::<Snapshot>(namespace, name, &state, advice, links));
+    }
+    links.push(Link::to(&snapshot, if is_deleted { "deleted, but kept until it is restored" } else { "ready" }));
+
+    let Some(content) = cluster.get::<SnapshotContent>("", content_name)? else {
+        return Ok(missing::<SnapshotContent>("", content_name, links));
+    };
+    // Provisioners make this check too. It keeps a snapshot from probing another's content.
+    let owner = &content.spec.volume_snapshot_ref;
+    if !owner.namespace.is_empty() && !owner.names(&snapshot.metadata) {
+        let state = format!("is not bound to {}", request.source_name());
+        return Ok(wait::<SnapshotContent>(
+            "",
+            content_name,
+            &state,
+            "Correct the content's volumeSnapshotRef.",
+            links,
+        ));
+    }
+    if content.spec.driver != request.class.provisioner {
+        links.push(Link::to(&content, "of another driver"));
+        return Ok(other_driver(request, &content.spec.driver));
+    }
+    let evidence = evidence::of_content(&content, cluster, config)?;
+    links.extend(evidence.links);
+    Ok(evidence.resolution)
+}
+
+fn is_other_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
+    let is_it = |claim: &Claim| claim.metadata.namespace == request.source.namespace && claim.metadata.name == name;
+    !is_it(request.claim) && request.unbound_of_pod.iter().any(is_it)
+}
+
+/// A pending copy holds off its source's deletion, so deleting the copy can destroy the data. `keep` prevents that.
+fn being_deleted<T: Object>(namespace: &str, name: &str, keep: Option<String>, links: &mut Vec<Link>) -> Resolution {
+    let advice = keep.map_or("Recreate the claim with another source.".into(), |keep| {
+        format!(
+            "The source's data may go as soon as this claim does, so first set {keep}. Then import that data as a \
+             new source, or choose another, and recreate the claim."
+        )
+    });
+    wait::<T>(namespace, name, "is being deleted", &advice, links)
+}
+
+fn missing<T: Object>(namespace: &str, name: &str, links: &mut Vec<Link>) -> Resolution {
+    let advice = format!("Create {}, or recreate the claim with another source.", describe::<T>(namespace, name));
+    wait::<T>(namespace, name, "is missing", &advice, links)
+}
+
+fn wait<T: Object>(namespace: &str, name: &str, state: &str, advice: &str, links: &mut Vec<Link>) -> Resolution {
+    links.push(Link::new(T::KIND, namespace, name, state.trim_start_matches("is ")));
+    Resolution::Wait { problem: format!("{} {state}", describe::<T>(namespace, name)), advice: advice.into() }
+}
+
+fn other_driver(request: &Request, driver: &str) -> Resolution {
+    let (class, provisioner) = (&request.class.metadata.name, &request.class.provisioner);
+    Resolution::Wait {
+        problem: format!(
+            "{} belongs to {driver}, but class {class} provisions with {provisioner}",
+            request.source_name()
+        ),
+        advice: "Recreate the claim in a class of the source's driver: no driver can copy another's data.".into(),
+    }
+}

@@ -1,0 +1,222 @@
+//! Where a claim gets a volume that exists, and so is not provisioned.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use berth_model::{AVAILABLE, Claim, NodeSelector, StorageClass, Volume, excerpt, first_few, match_volumes};
+use berth_sdk::{Cluster, Node, Object, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::place::{MAX_CANDIDATES, Place};
+use crate::resources::{BY_CLAIM, BY_CLASS};
+
+/// On which nodes a claim gets an existing volume.
+pub enum Offer {
+    /// With the reason.
+    Everywhere(String),
+    Somewhere(FreeVolumes),
+    Nowhere,
+}
+
+/// Answers for the unbound claims of one pod, and reads each class's free volumes at most once.
+pub struct Supply<'a> {
+    claims: &'a [Claim],
+    /// By class, its pool and the claims that compete for it, from the smallest up.
+    pools: BTreeMap<String, (Rc<Pool>, Vec<&'a Claim>)>,
+}
+
+impl<'a> Supply<'a> {
+    pub fn new(claims: &'a [Claim]) -> Self {
+        Self { claims, pools: BTreeMap::new() }
+    }
+
+    pub fn offer(&mut self, claim: &Claim, class: &StorageClass, cluster: &Cluster) -> Result<Offer> {
+        let class_name = &class.metadata.name;
+        if !class.can_provision() {
+            return Ok(Offer::Everywhere(format!("class {class_name} has no provisioner")));
+        }
+        if let Some(volume) = reserved_volume(claim, cluster)? {
+            return Ok(Offer::Everywhere(format!("volume {} is reserved for it", volume.metadata.name)));
+        }
+        // Once a node is selected, the scheduler no longer looks for a free volume.
+        if claim.selected_node().is_some() {
+            return Ok(Offer::Nowhere);
+        }
+        if !self.pools.contains_key(class_name) {
+            let claims = self.competitors(claim, cluster)?;
+            self.pools.insert(class_name.clone(), (Rc::new(Pool::read(class_name, &claims, cluster)?), claims));
+        }
+        let (pool, claims) = &self.pools[class_name];
+        let position = claims.iter().position(|other| other.metadata.name == claim.metadata.name);
+        let Some(claim) = position.filter(|claim| pool.0.iter().any(|group| group.fits(*claim))) else {
+            return Ok(Offer::Nowhere);
+        };
+        // More volumes never leave a claim without one, so those that every node reaches are the least.
+        Ok(match pool.served(|group| group.affinity.is_none()).contains(&claim) {
+            true => Offer::Everywhere("an Available volume fits it, and binding that ignores the source".into()),
+            false => Offer::Somewhere(FreeVolumes { pool: pool.clone(), claim }),
+        })
+    }
+
+    /// `claim`, which is known to look for a free volume, and the others of its class that do.
+    fn competitors(&self, claim: &Claim, cluster: &Cluster) -> Result<Vec<&'a Claim>> {
+        let mut claims = Vec::new();
+        for other in self.claims.iter().filter(|other| other.class_name() == claim.class_name()) {
+            let is_it = other.metadata.name == claim.metadata.name;
+            if is_it || other.selected_node().is_none() && reserved_volume(other, cluster)?.is_none() {
+                claims.push(other);
+            }
+        }
+        claims.sort_by_key(|claim| claim.requested_size());
+        Ok(claims)
+    }
+}
+
+/// One that does not fit is passed over, and the claim is provisioned.
+fn reserved_volume(claim: &Claim, cluster: &Cluster) -> Result<Option<Volume>> {
+    let naming = cluster.find::<Volume>(BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
+    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim) && volume.misfit(claim).is_none()))
+}
+
+/// The free volumes of a class that fit a pod's claims, which it knows by their position from the smallest up.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+struct Pool(Vec<Group>);
+
+/// The volumes with one node affinity.
+#[derive(Debug, PartialEq, Deserialize, Serialize)]
+struct Group {
+    affinity: Option<NodeSelector>,
+    /// Each volume's rank by size in the pool, and the claims that it fits.
+    volumes: Vec<(usize, Vec<usize>)>,
+}
+
+impl Group {
+    fn fits(&self, claim: usize) -> bool {
+        self.volumes.iter().any(|(_, claims)| claims.contains(&claim))
+    }
+
+    /// Unlike a source's place, this takes no legacy label for a current one, since the scheduler does not.
+    fn reaches(&self, node: &Node) -> bool {
+        let mut terms = self.affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
+        self.affinity.is_none() || terms.any(|term| term.matches_by(None, |key| node.label(key)))
+    }
+
+    fn place(&self) -> Option<Place> {
+        Place::of_selector(self.affinity.as_ref()?)
+    }
+}
+
+impl Pool {
+    fn read(class: &str, claims: &[&Claim], cluster: &Cluster) -> Result<Self> {
+        let mut free = Vec::new();
+        for volume in cluster.find_in::<Volume>(Volume::RESOURCE, BY_CLASS, &[class, AVAILABLE, ""])? {
+            let volume = volume?;
+            let fits: Vec<usize> = (0..claims.len()).filter(|&claim| volume.misfit(claims[claim]).is_none()).collect();
+            let (size, affinity) = (volume.size(), volume.spec.node_affinity.required);
+            if fits.is_empty() {
+                continue;
+            } else if claims.len() == 1 && affinity.is_none() {
+                return Ok(Self(vec![Group { affinity, volumes: vec![(0, fits)] }]));
+            }
+            free.push((size, volume.metadata.name, affinity, fits));
+        }
+        free.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+
+        let mut groups = BTreeMap::new();
+        for (rank, (_, _, affinity, fits)) in free.into_iter().enumerate() {
+            let key = serde_json::to_string(&affinity).map_err(|error| error.to_string())?;
+            let Group { volumes, .. } = groups.entry(key).or_insert(Group { affinity, volumes: Vec::new() });
+            // No more of one kind can be taken than there are claims to take them.
+            if volumes.iter().filter(|(_, others)| *others == fits).count() < fits.len() {
+                volumes.push((rank, fits));
+            }
+        }
+        Ok(Self(groups.into_values().collect()))
+    }
+
+    /// The claims that get one of these volumes.
+    fn served(&self, is_in_reach: impl Fn(&&Group) -> bool) -> BTreeSet<usize> {
+        let mut free: Vec<_> = self.0.iter().filter(is_in_reach).flat_map(|group| &group.volumes).collect();
+        free.sort_unstable_by_key(|(rank, _)| *rank);
+        let claims: BTreeSet<usize> = free.iter().flat_map(|(_, fits)| fits).copied().collect();
+        let fitting = |claim| free.iter().filter(move |(_, fits)| fits.contains(&claim)).map(|(rank, _)| *rank);
+        match_volumes(claims, fitting).filter_map(|(claim, volume)| volume.and(Some(claim))).collect()
+    }
+
+    fn groups_for(&self, claim: usize) -> impl Iterator<Item = &Group> {
+        self.0.iter().filter(move |group| group.fits(claim))
+    }
+}
+
+/// The volumes that one claim may get.
+pub struct FreeVolumes {
+    pool: Rc<Pool>,
+    claim: usize,
+}
+
+impl FreeVolumes {
+    /// `source` is where the claim can be provisioned, if anywhere.
+    pub fn or_made_at(&self, source: Option<Place>) -> Copies {
+        Copies { pool: self.pool.clone(), sources: vec![(self.claim, source)] }
+    }
+
+    pub fn describe(&self) -> String {
+        const SHOWN: usize = 3;
+        let place = |group: &Group| group.place().map_or("any node".into(), |place| place.to_string());
+        let groups = self.pool.groups_for(self.claim).enumerate();
+        let places: Vec<_> =
+            groups.map(|(index, group)| if index < SHOWN { place(group) } else { String::new() }).collect();
+        excerpt(&first_few(&places, SHOWN), 200)
+    }
+}
+
+/// Each of these copies must get a free volume on the node, or else the node must reach its source.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Copies {
+    pool: Rc<Pool>,
+    /// By claim. No place means that it cannot be provisioned yet.
+    sources: Vec<(usize, Option<Place>)>,
+}
+
+impl Copies {
+    pub fn admit(&self, node: &Node) -> bool {
+        let served = self.pool.served(|group| group.reaches(node));
+        let is_in_reach = |source: &Option<Place>| source.as_ref().is_some_and(|place| place.includes(node));
+        self.sources.iter().all(|(claim, source)| served.contains(claim) || is_in_reach(source))
+    }
+
+    /// Takes on the other's copies, if they draw on the same pool.
+    pub fn absorb(&mut self, other: &Self) -> bool {
+        let is_shared = Rc::ptr_eq(&self.pool, &other.pool);
+        self.sources.extend(other.sources.iter().filter(|_| is_shared).cloned());
+        is_shared
+    }
+
+    /// Every place that [`Self::admit`] looks at.
+    pub fn places(&self) -> impl Iterator<Item = Place> {
+        let sources = self.sources.iter().filter_map(|(_, source)| source.clone());
+        self.pool.0.iter().filter_map(Group::place).chain(sources)
+    }
+
+    /// The few places any of which will do, unless claims compete for the volumes.
+    pub fn alternatives(&self) -> Option<Vec<Place>> {
+        let [(claim, source)] = &self.sources[..] else { return None };
+        let is_alone = self.pool.0.iter().flat_map(|group| &group.volumes).all(|(_, fits)| *fits == [*claim]);
+        let places = self.pool.0.iter().map(Group::place).chain(source.clone().map(Some));
+        (is_alone && self.pool.0.len() <= MAX_CANDIDATES).then(|| places.collect())?
+    }
+
+    /// A short list that holds every node that passes, if there is one. Any one copy bounds it.
+    pub fn candidates(&self, cluster: &Cluster) -> Option<BTreeSet<String>> {
+        let (claim, source) = self.sources.first()?;
+        let groups: Vec<_> = self.pool.groups_for(*claim).collect();
+        if groups.len() > MAX_CANDIDATES {
+            return None;
+        }
+        let mut names = BTreeSet::new();
+        for place in groups.into_iter().map(Group::place).chain(source.clone().map(Some)) {
+            names.extend(place?.candidates(cluster)?);
+        }
+        (names.len() <= MAX_CANDIDATES).then_some(names)
+    }
+}

@@ -1,0 +1,71 @@
+//! A node as a rule sees it.
+
+use std::collections::BTreeSet;
+
+/// A node, cut down to the [`NodeKeys`] of a pod's limits.
+#[derive(Debug)]
+pub struct Node {
+    pub(crate) name: String,
+    pub(crate) labels: Vec<(String, String)>,
+    pub(crate) annotations: Vec<(String, String)>,
+}
+
+impl Node {
+    /// Empty unless the keys ask for it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A label's value.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        value_of(&self.labels, key)
+    }
+
+    /// An annotation's value.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        value_of(&self.annotations, key)
+    }
+}
+
+fn value_of<'a>(entries: &'a [(String, String)], key: &str) -> Option<&'a str> {
+    entries.iter().find(|(other, _)| other == key).map(|(_, value)| value.as_str())
+}
+
+/// Parts of a node. Nodes that agree on them share one call of the guest.
+#[derive(Debug, Default)]
+pub struct NodeKeys {
+    pub(crate) name: bool,
+    pub(crate) labels: BTreeSet<String>,
+    pub(crate) annotations: BTreeSet<String>,
+}
+
+impl NodeKeys {
+    /// The name. It makes every node differ, and so costs a call for each.
+    pub fn name() -> Self {
+        Self { name: true, ..Self::default() }
+    }
+
+    /// These labels.
+    pub fn labels<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { labels: owned(&mut keys.into_iter()), ..Self::default() }
+    }
+
+    /// These annotations.
+    pub fn annotations<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { annotations: owned(&mut keys.into_iter()), ..Self::default() }
+    }
+
+    /// Both.
+    pub fn and(mut self, other: Self) -> Self {
+        self.name |= other.name;
+        self.labels.extend(other.labels);
+        self.annotations.extend(other.annotations);
+        self
+    }
+}
+
+fn owned(keys: &mut dyn Iterator<Item = &str>) -> BTreeSet<String> {
+    let mut all = BTreeSet::new();
+    all.extend(keys.map(String::from));
+    all
+}
