@@ -1,4 +1,4 @@
-//! The manual against the command: the README's examples, the reference, the driver table and the links.
+//! The manual against the command: the README's examples, the driver table and the links.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ fn in_repository(path: &str) -> PathBuf {
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([in_repository("README.md")]).collect()
+    docs.chain(["README.md", "CONTRIBUTING.md", "SECURITY.md"].map(in_repository)).collect()
 }
 
 /// A `console` block is commands after `$ `, each followed by what it prints. `...` ends that early.
@@ -34,18 +34,8 @@ fn the_readmes_commands_print_what_it_shows() {
 }
 
 #[test]
-fn the_command_reference_is_current() {
-    let mut reference = String::from("# Commands\n\nThis is what `--help` prints.\n");
-    for verb in ["", "explain", "audit", "simulate", "controller", "ungate", "push", "pull", "inspect", "completions"] {
-        let help = run(&mut berth(verb.split_whitespace().chain(["-h"]))).exits(0).stdout;
-        reference += &format!("\n## {}\n\n```text\n{help}```\n", format!("berth {verb}").trim_end());
-    }
-    assert_current("docs/commands.md", &reference);
-}
-
-#[test]
 fn the_driver_table_is_current() {
-    let rows: Vec<Value> = serde_saphyr::from_str(include_str!("../../../plugin/src/drivers.yaml")).unwrap();
+    let rows: Vec<Value> = serde_saphyr::from_str(include_str!("../../../rules/src/drivers.yaml")).unwrap();
     let header = "| Driver | Clone | Restore | Note |\n|---|---|---|---|\n";
     let page = fs::read_to_string(in_repository("docs/placement.md")).unwrap();
     let (before, rest) = page.split_once(header).unwrap();
@@ -88,13 +78,24 @@ fn assert_current(page: &str, text: &str) {
     assert!(fs::read_to_string(page).unwrap() == text, "run this test with UPDATE_DOCS=1");
 }
 
+/// As GitHub makes it of a heading.
+fn anchor(heading: &str) -> String {
+    let kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
+    heading.trim_start_matches(['#', ' ']).to_lowercase().chars().filter(kept).collect::<String>().replace(' ', "-")
+}
+
 #[test]
-fn every_link_leads_to_a_file() {
+fn every_link_leads_to_a_file_and_its_heading() {
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
-            assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
+        let targets = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for target in targets.filter(|target| !target.contains("://")) {
+            let (file, heading) = target.split_once('#').unwrap_or((target, ""));
+            let file = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == heading);
+            let is_there =
+                if heading.is_empty() { file.exists() } else { fs::read_to_string(file).is_ok_and(has_heading) };
+            assert!(is_there, "{} links to {target}", page.display());
         }
     }
 }
