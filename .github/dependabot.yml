@@ -1,0 +1,25 @@
+version: 2
+updates:
+  - package-ecosystem: cargo
+    directory: /
+    schedule: {interval: weekly}
+    groups:
+      # These share types, and so move together.
+      wasm: {patterns: ["wasm*", "wit-*", "wat"]}
+      kube: {patterns: ["kube", "k8s-openapi"]}
+      others: {patterns: ["*"], update-types: [minor, patch]}
+  - package-ecosystem: gomod
+    directories: [/scheduler, /e2e]
+    schedule: {interval: weekly}
+    groups:
+      modules: {patterns: ["*"]}
+    ignore:
+      # CONTRIBUTING.md has the steps for a new minor.
+      - dependency-name: "k8s.io/*"
+        update-types: ["version-update:semver-minor"]
+  - package-ecosystem: github-actions
+    directories: [/, /.github/actions/toolchains]
+    schedule: {interval: weekly}
+  - package-ecosystem: docker
+    directory: /
+    schedule: {interval: weekly}
