@@ -25,11 +25,13 @@ wit_bindgen::generate!({
 
 mod gate;
 
-// A static cannot be generic, but a guest has only one type of rule.
+/// A static cannot be generic, but a guest has only one type of rule.
+type Erased = Rc<dyn Any>;
+
 thread_local! {
-    static RULE: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
+    static RULE: RefCell<Option<Erased>> = const { RefCell::new(None) };
     /// The state last decoded and its plan, since every node of a cycle comes with the same one.
-    static LAST_PLAN: RefCell<Option<(Vec<u8>, Rc<dyn Any>)>> = const { RefCell::new(None) };
+    static LAST_PLAN: RefCell<Option<(Vec<u8>, Erased)>> = const { RefCell::new(None) };
 }
 
 pub struct Exports<R>(PhantomData<R>);

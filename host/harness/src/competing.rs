@@ -25,12 +25,12 @@ impl CompetingPods {
             })
         };
         let earlier = self.0.entry(node.metadata.name.clone()).or_default();
-        let rival = earlier.iter().find_map(|other| {
+        let competitor = earlier.iter().find_map(|other| {
             let is_avoided = avoids(pod, other) || avoids(other, pod);
             let cause = is_avoided.then_some("anti-affinity").or(share_a_port(pod, other).then_some("host port"))?;
             Some((berth_model::qualified_name(&other.metadata.namespace, &other.metadata.name), cause))
         });
-        earlier.extend(rival.is_none().then(|| pod.clone()));
-        rival
+        earlier.extend(competitor.is_none().then(|| pod.clone()));
+        competitor
     }
 }

@@ -191,10 +191,10 @@ impl<'a> Judge<'a> {
     fn add_rival(&self, pod: &Pod, report: &mut PodReport) {
         let (cluster, [name]) = (&self.input.cluster, &report.feasible[..]) else { return };
         let node = cluster.get("", name).filter(|_| report.verdict == Verdict::Placeable);
-        if let Some((rival, cause)) = node.and_then(|node| self.competing.borrow_mut().enter(cluster, node, pod)) {
+        if let Some((competitor, cause)) = node.and_then(|node| self.competing.borrow_mut().enter(cluster, node, pod)) {
             report.verdict = Verdict::Stuck;
             report.message =
-                format!("{name} is the only node for pod {rival} too, and their {cause} lets only one run there");
+                format!("{name} is the only node for pod {competitor} too, and their {cause} lets only one run there");
             report
                 .advice
                 .push(format!("Recreate both pods without that {cause}, or give one of them another node to go to."));
