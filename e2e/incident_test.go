@@ -41,7 +41,8 @@ type explained struct {
 func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{})
-	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{testenv.NoFlush}})
+	// VolumeBinding can miss the very volume whose arrival woke the pod, which then waits for the flush.
+	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{"--pod-max-in-unschedulable-pods-duration=20s"}})
 	incidents := map[string]*incident{}
 	for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, repairableCases} {
 		for name, stuckCase := range group {

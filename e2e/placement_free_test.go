@@ -35,7 +35,7 @@ func TestAFreeVolumeDoesNotSwitchTheRuleOff(t *testing.T) {
 		"with a source that is yet to come": func(s *repairFixture) {
 			free := s.freeVolume("only", s.a, "1Gi")
 			claims := s.burst("copy", 10)
-			// The pod that got the free volume runs, and Berth holds the saying.
+			// The pod that got the free volume runs, and Berth holds the rest.
 			s.Eventually("all but one pod to be held", s.podsSay(len(claims)-1, "is missing"))
 			for _, claim := range claims {
 				s.expectAnnotation(claim, testenv.SelectedNode, "")
@@ -74,11 +74,11 @@ func (s *repairFixture) podsSay(count int, text string) func(context.Context) er
 		if err != nil {
 			return err
 		}
-		saying := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		matching := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
 			return !strings.Contains(testenv.SchedulingMessage(&pod), text)
 		})
-		if len(saying) != count {
-			return fmt.Errorf("%d say so", len(saying))
+		if len(matching) != count {
+			return fmt.Errorf("%d say so", len(matching))
 		}
 		return nil
 	}
