@@ -147,6 +147,25 @@ func TestControllerService(t *testing.T) {
 		first.awaitLog(s.Fixture, "standing by")
 	})
 
+	t.Run("a standby that takes over has already waited out the grace", func(t *testing.T) {
+		const grace = 20 * time.Second
+		s := newRepairFixture(f.For(t))
+		flags := []string{"--leader-elect-namespace=" + s.name, "--leader-elect-lease-duration=6s"}
+		first := launchController(s.Fixture, append(flags, "--grace=1h")...)
+		first.awaitLog(s.Fixture, "leading as")
+		claim := s.claim(testenv.Node("never-there"))
+		second := launchController(s.Fixture, flags[0], "--grace="+grace.String())
+		second.awaitLog(s.Fixture, "standing by")
+		time.Sleep(grace)
+		frozen := time.Now()
+		first.Signal(syscall.SIGSTOP)
+		defer first.Kill()
+		s.awaitEvent(claim, "Normal NodeReleased")
+		if took := time.Since(frozen); took >= grace {
+			t.Errorf("the release came %v after the leader froze, as if the grace had begun again", took)
+		}
+	})
+
 	t.Run("a missing permission is named, and is not a missing node", func(t *testing.T) {
 		s := newRepairFixture(f.For(t))
 		claim := s.claim(s.a)

@@ -126,6 +126,10 @@ impl Reconciler {
             self.is_leader = is_leader;
             self.metrics.leader.set(is_leader.into());
             self.outbox.retain(|event| event.write.is_some());
+            // A leader that could not renew was frozen or cut off. A standby has been watching all along.
+            if !is_leader {
+                self.state.restart_grace();
+            }
             self.state.review_all();
         }
     }

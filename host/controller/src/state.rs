@@ -62,6 +62,12 @@ impl State {
         }
     }
 
+    pub(crate) fn restart_grace(&mut self) {
+        if let Some(work_queue) = &mut self.work_queue {
+            work_queue.restart_grace(&self.cache.cluster, Timestamp::now());
+        }
+    }
+
     pub(crate) fn review_all(&mut self) {
         if let Some(work_queue) = &mut self.work_queue {
             work_queue.review_all(&self.cache.cluster, Timestamp::now());
@@ -101,6 +107,7 @@ impl State {
             Ok(()) if is_first => tracing::debug!("read {resource}"),
             Ok(()) => {
                 tracing::info!("{resource} can be read again");
+                self.restart_grace();
                 self.review_all();
             }
         }

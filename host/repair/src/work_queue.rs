@@ -31,15 +31,20 @@ impl WorkQueue {
     pub fn new(cluster: &Cluster, now: Timestamp) -> Self {
         let (queues, due, probes, warned) = Default::default();
         let mut work_queue = Self { memory: Memory::new(now), queues, due, probes, warned };
+        work_queue.restart_grace(cluster, now);
         work_queue.review_all(cluster, now);
         work_queue
     }
 
-    /// Looks at everything again, with a new grace: for a new leader, or after changes may have been missed.
+    /// Counts no claim as having been seen unchanged, for when changes may have been missed.
+    pub fn restart_grace(&mut self, cluster: &Cluster, now: Timestamp) {
+        cluster.all().for_each(|claim| self.memory.meet(claim, now));
+    }
+
+    /// Looks at everything again, and gives its warnings again.
     pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
         self.warned.clear();
         for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
-            self.memory.meet(claim, now);
             self.schedule(Subject::of_claim(&claim.metadata), now);
         }
         for subject in cluster.all().filter_map(unrecorded) {
