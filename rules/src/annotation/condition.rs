@@ -1,5 +1,6 @@
 //! Conditions on a node's annotations.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use berth_model::{Operator as LabelOperator, Quantity, Requirement, describe_terms, excerpt, first_few};
@@ -95,30 +96,23 @@ impl Condition {
             | Self::Contains(key, _) => key,
         }
     }
-
-    fn accepts(&self, value: Option<&str>) -> bool {
-        let amount = || value?.trim().parse::<Quantity>().ok();
-        match self {
-            Self::Plain(requirement) => requirement.accepts(value),
-            Self::Above(_, bound) => amount().is_some_and(|amount| amount > bound.amount),
-            Self::Below(_, bound) => amount().is_some_and(|amount| amount < bound.amount),
-            Self::Contains(_, wanted) => {
-                value.map(items).is_some_and(|items| wanted.iter().all(|item| items.contains(item)))
-            }
-        }
-    }
 }
 
-/// The items of a JSON list, or else of a comma-separated one.
-fn items(list: &str) -> std::collections::BTreeSet<String> {
-    let text = |item| match item {
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    match serde_json::from_str::<Vec<Value>>(list) {
-        Ok(items) => items.into_iter().map(text).collect(),
-        Err(_) => list.split(',').map(|item| item.trim().to_owned()).collect(),
+/// Those of `wanted` that are not items of a JSON list, or else of a comma-separated one.
+fn absent_from<'a>(list: &str, mut wanted: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+    let mut found = |item: &str| _ = wanted.remove(item);
+    // Strings without escapes, the usual items, need no copy.
+    if let Ok(items) = serde_json::from_str::<Vec<&str>>(list) {
+        items.into_iter().for_each(found);
+    } else if let Ok(items) = serde_json::from_str::<Vec<Value>>(list) {
+        items.iter().for_each(|item| match item {
+            Value::String(text) => found(text),
+            other => found(&other.to_string()),
+        });
+    } else {
+        list.split(',').map(str::trim).for_each(found);
     }
+    wanted
 }
 
 /// A name of up to 63 characters, after an optional DNS name and a slash.
@@ -138,7 +132,36 @@ fn is_annotation_key(key: &str) -> bool {
 
 impl Terms {
     pub fn match_node(&self, node: &Node) -> bool {
-        self.0.iter().any(|term| term.iter().all(|condition| condition.accepts(node.annotation(condition.key()))))
+        self.accept(|key| node.annotation(key))
+    }
+
+    fn accept<'a>(&self, annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+        // A list may have 256 KiB, so it is read once for all the conditions on it.
+        let mut absent = BTreeMap::new();
+        let mut holds = |condition| {
+            let value = annotation(Condition::key(condition));
+            let amount = || value?.trim().parse::<Quantity>().ok();
+            match condition {
+                Condition::Plain(requirement) => requirement.accepts(value),
+                Condition::Above(_, bound) => amount().is_some_and(|amount| amount > bound.amount),
+                Condition::Below(_, bound) => amount().is_some_and(|amount| amount < bound.amount),
+                Condition::Contains(key, wanted) => value.is_some_and(|list| {
+                    let absent = absent.entry(key).or_insert_with(|| absent_from(list, self.items_wanted(key)));
+                    !wanted.iter().any(|item| absent.contains(item.as_str()))
+                }),
+            }
+        };
+        self.0.iter().any(|term| term.iter().all(&mut holds))
+    }
+
+    fn items_wanted(&self, key: &str) -> BTreeSet<&str> {
+        let mut items = BTreeSet::new();
+        for condition in self.0.iter().flatten().filter(|condition| condition.key() == key) {
+            if let Condition::Contains(_, wanted) = condition {
+                items.extend(wanted.iter().map(String::as_str));
+            }
+        }
+        items
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -190,12 +213,24 @@ mod tests {
             (Contains, &["coco"], Some(r#"["coco-mini"]"#), false),
             (Contains, &["a,b", "7"], Some(r#" ["a,b", 7]"#), true),
             (Contains, &["a"], Some(r#"["a,b"]"#), false),
+            (Contains, &["a\"b", "c"], Some(r#"["a\"b", "\u0063"]"#), true),
+            (Contains, &["a"], Some(r#"["a", "b""#), false),
             (Contains, &["a"], None, false),
         ];
         for &(operator, values, value, expected) in cases {
             let values = values.iter().map(|value| value.to_string()).collect();
             let condition = Condition::new("key".into(), operator, values).unwrap();
-            assert_eq!(condition.accepts(value), expected, "{condition} on {value:?}");
+            let terms = Terms(vec![vec![condition]]);
+            assert_eq!(terms.accept(|_| value), expected, "{terms} on {value:?}");
         }
+    }
+
+    #[test]
+    fn conditions_on_one_list_are_judged_apart() {
+        let contains = |key: &str, item: &str| Condition::Contains(key.into(), vec![item.into()]);
+        let accept = |terms| Terms(terms).accept(|key| Some(if key == "x" { "a,b" } else { "c" }));
+        assert!(accept(vec![vec![contains("x", "a"), contains("x", "c")], vec![contains("x", "b")]]));
+        assert!(accept(vec![vec![contains("x", "a"), contains("y", "c")]]));
+        assert!(!accept(vec![vec![contains("x", "a"), contains("y", "a")], vec![contains("x", "c")]]));
     }
 }
