@@ -58,6 +58,21 @@ func TestPluginFailurePolicy(t *testing.T) {
 	}
 }
 
+func TestAnAttemptHasOneBudgetForAllItsNodes(t *testing.T) {
+	const text = "that one pod's attempt may take"
+	f := testenv.New(t, testenv.Options{})
+	furnishBare(f, 100)
+	slow := "file://" + f.Path(testenv.Guest("slow-in-filter"))
+	f.StartScheduler(testenv.SchedulerOptions{Config: testenv.Fields{"profiles": []testenv.Fields{
+		testenv.Profile("fail", testenv.Fields{"guestURL": slow}),
+		testenv.Profile("ignore", testenv.Fields{"guestURL": slow, "failurePolicy": "Ignore"}),
+	}}})
+	ignored := pluginPod(f, "ignore", "")
+	f.WaitScheduled(ignored)
+	f.Eventually("an Event", pluginEvent(f, ignored, "BerthIgnored", text))
+	f.WaitPending(pluginPod(f, "fail", ""), text)
+}
+
 func pluginEvent(f *testenv.Fixture, pod *corev1.Pod, reason string, texts ...string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		options := metav1.ListOptions{FieldSelector: "reason=" + reason}

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use berth_cluster::{Cluster, Object, is_concerned};
 use berth_model::{GATE, Pod};
-use berth_runtime::{Attempt, CallError, Plugin, Verdict};
+use berth_runtime::{Attempt, CallError, Hook, Plugin, Verdict};
 use serde_json::{Value, json};
 
 pub use record::ADDED;
@@ -61,12 +61,15 @@ pub fn decide(cluster: &Arc<Cluster>, plugin: &Plugin, object: &Object, pod: &Po
         if !is_concerned(plugin.concerns(), pod) {
             return Ok(Lifting::plain(&object.to_value()));
         }
-        let attempt = attempt.insert(plugin.pre_filter(object.json().as_bytes(), cluster.clone())?);
+        let budget = plugin.budget();
+        let pre_filter = || plugin.pre_filter(object.json().as_bytes(), cluster.clone());
+        let attempt = attempt.insert(budget.spend(Hook::PreFilter, pre_filter)?);
         if let Verdict::Hold(reason) = attempt.verdict() {
             return Err(Obstacle::Object(reason.clone()));
         }
         let restored = pod.metadata.annotations.get(ADDED).map_or("", |_| RESTORED);
-        let (added, summary) = match limits::translate(&listing::Context::new(cluster, plugin, attempt, object, pod)) {
+        let context = listing::Context::new(cluster, plugin, attempt, budget, object, pod);
+        let (added, summary) = match limits::translate(&context) {
             Err(Obstacle::Node(why)) => Err(Obstacle::Node(why + restored)),
             translated => translated,
         }?;

@@ -1,10 +1,9 @@
 //! Turns the guest's limits into what the API server lets a gated pod's node affinity gain.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use berth_model::{Node, Operator, Requirement, first_few, label_alias};
-use berth_runtime::{Probe, gate};
+use berth_runtime::{Hook, Probe, gate};
 
 use crate::Obstacle;
 use crate::fit::Fit;
@@ -148,7 +147,7 @@ fn accepted<'a>(
 ) -> Result<Vec<&'a Node>, Obstacle> {
     for state in states {
         let probe = Probe { state: state.clone(), reads: context.attempt.node_keys().clone() };
-        let answers = context.ask(nodes, |node| context.plugin.satisfies(&probe, node))?;
+        let answers = context.ask(Hook::Filter, nodes, |node| context.plugin.satisfies(&probe, node))?;
         nodes = answers.into_iter().filter_map(|(node, is_accepted)| is_accepted.then_some(node)).collect();
     }
     Ok(nodes)
@@ -156,7 +155,8 @@ fn accepted<'a>(
 
 fn prefer_by_score(context: &Context, added: &mut Added) -> Result<(), Obstacle> {
     let mut by_score = BTreeMap::<u8, Vec<&Node>>::new();
-    for (node, score) in context.ask(own_nodes(context), |node| context.plugin.score(context.attempt, node))? {
+    let scores = context.ask(Hook::Score, own_nodes(context), |node| context.plugin.score(context.attempt, node))?;
+    for (node, score) in scores {
         by_score.entry(score).or_default().push(node);
     }
     for (score, nodes) in by_score.into_iter().skip(1).rev().take(MAX_SCORES) {
@@ -192,7 +192,7 @@ fn require(
         return if open.is_empty() { Err(no_node(context)) } else { Ok(open) };
     };
 
-    let (mut appended, mut written, sure) = (Vec::new(), Vec::new(), OnceCell::new());
+    let (mut appended, mut written, mut sure) = (Vec::new(), Vec::new(), HashSet::new());
     for own in &required.node_selector_terms {
         // An empty term matches no node, and must stay empty.
         if *own == Term::default() {
@@ -200,20 +200,20 @@ fn require(
             continue;
         }
         let (open, whole) = (open_to(own), |alternative: &Term| terms::both(&terms::both(own, &selector), alternative));
+        if open.len() > 1 && !narrowed.contains("own terms") {
+            context.fits.check_known()?;
+            // A free volume may go to another pod, and the affinity must then still allow the source's place.
+            sure = context.nodes_without_free_volumes()?;
+            *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
+        }
         let merit = |alternative: &&Term| {
             let whole = whole(alternative);
             let nodes: Vec<_> = context.nodes().filter(|node| matches(&whole, node)).collect();
             let counts = Fit::ALL.map(|fit| nodes.iter().filter(|node| context.fits.holds(fit, node)).count());
-            // A free volume may go to another pod, and the affinity must then still allow the source's place.
-            let sure = sure.get_or_init(|| context.nodes_without_free_volumes());
             let is_sure = |node: &&Node| sure.contains(&node.metadata.name) && context.fits.holds(Fit::WithRoom, node);
             (nodes.iter().any(is_sure), counts, nodes.len())
         };
         let best = if open.len() > 1 { open.iter().copied().max_by_key(merit) } else { open.first().copied() };
-        if open.len() > 1 && !narrowed.contains("own terms") {
-            context.fits.check_known()?;
-            *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
-        }
         written.extend(best.filter(|best| !written.contains(*best)).cloned());
         // A term that contradicts them all must not be left open.
         appended.push(best.or(alternatives.first()).cloned().unwrap_or_default());

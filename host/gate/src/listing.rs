@@ -7,7 +7,7 @@ use berth_cluster::{Cluster, Object, Typed, project};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, HOSTNAME_LABEL, Node, Operator, Pod};
 use berth_repair::Overlay;
-use berth_runtime::{Attempt, CallError, Plugin};
+use berth_runtime::{Attempt, Budget, CallError, Hook, Plugin};
 
 use crate::fit::{Fit, Fits};
 use crate::terms::{self, NAME_FIELD, Term};
@@ -22,6 +22,7 @@ pub(crate) struct Context<'a> {
     pub(crate) attempt: &'a Attempt,
     pub(crate) pod: &'a Pod,
     object: &'a Object,
+    budget: Budget,
     pub(crate) fits: Fits<'a>,
 }
 
@@ -30,10 +31,11 @@ impl<'a> Context<'a> {
         cluster: &'a Arc<Cluster>,
         plugin: &'a Plugin,
         attempt: &'a Attempt,
+        budget: Budget,
         object: &'a Object,
         pod: &'a Pod,
     ) -> Self {
-        Self { cluster, plugin, attempt, pod, object, fits: Fits::new(cluster, object) }
+        Self { cluster, plugin, attempt, pod, object, budget, fits: Fits::new(cluster, object) }
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
@@ -43,13 +45,14 @@ impl<'a> Context<'a> {
     /// The guest's answer for each node. Nodes that look alike to it cost one call.
     pub(crate) fn ask<T: Copy>(
         &self,
+        hook: Hook,
         nodes: Vec<&'a Node>,
         call: impl Fn(&berth_runtime::Node) -> Result<T, CallError>,
     ) -> Result<Vec<(&'a Node, T)>, CallError> {
         let mut answers = HashMap::new();
         let answer = |node| {
             let seen = project(self.attempt.node_keys(), node);
-            let answer = answers.get(&seen).copied().map_or_else(|| call(&seen), Ok)?;
+            let answer = answers.get(&seen).copied().map_or_else(|| self.budget.spend(hook, || call(&seen)), Ok)?;
             answers.insert(seen, answer);
             Ok((node, answer))
         };
@@ -57,22 +60,27 @@ impl<'a> Context<'a> {
     }
 
     /// Those that the guest accepts if no claim binds a free volume, which a claim that has a node never does.
-    pub(crate) fn nodes_without_free_volumes(&self) -> HashSet<&'a String> {
-        let accepted = || {
-            let any = &self.nodes().next()?.metadata.name;
-            let with_node = |mounted: berth_model::MountedClaim| {
-                let stored = self.cluster.object(&Claim::KIND.resource, &self.pod.metadata.namespace, &mounted.name);
-                let mut claim = stored?.to_value();
-                claim["metadata"]["annotations"][SELECTED_NODE] = any.as_str().into();
-                Some(claim)
-            };
-            let view = Overlay::of_claims(self.cluster, self.pod.claims().filter_map(with_node).collect());
-            let attempt = self.plugin.pre_filter(self.object.json().as_bytes(), Arc::new(view)).ok()?;
-            let plan = attempt.plan()?;
-            let accepts = |node: &&Node| matches!(self.plugin.filter(&attempt, &project(&plan.reads, node)), Ok(None));
-            Some(self.nodes().filter(accepts).map(|node| &node.metadata.name).collect())
+    pub(crate) fn nodes_without_free_volumes(&self) -> Result<HashSet<&'a String>, CallError> {
+        let mut accepted = HashSet::new();
+        let Some(attempt) = self.attempt_without_free_volumes() else { return Ok(accepted) };
+        for node in self.nodes() {
+            let filter = || self.plugin.filter(&attempt, &project(attempt.node_keys(), node));
+            accepted.extend(self.budget.spend(Hook::Filter, filter)?.is_none().then_some(&node.metadata.name));
+        }
+        Ok(accepted)
+    }
+
+    fn attempt_without_free_volumes(&self) -> Option<Attempt> {
+        let any = &self.nodes().next()?.metadata.name;
+        let with_node = |mounted: berth_model::MountedClaim| {
+            let stored = self.cluster.object(&Claim::KIND.resource, &self.pod.metadata.namespace, &mounted.name);
+            let mut claim = stored?.to_value();
+            claim["metadata"]["annotations"][SELECTED_NODE] = any.as_str().into();
+            Some(claim)
         };
-        accepted().unwrap_or_default()
+        let view = Overlay::of_claims(self.cluster, self.pod.claims().filter_map(with_node).collect());
+        let attempt = self.plugin.pre_filter(self.object.json().as_bytes(), Arc::new(view)).ok()?;
+        attempt.plan().is_some().then_some(attempt)
     }
 
     /// ORed terms for at most [`MAX_NODES`] of the nodes: those that fit best, in an order that differs by pod.

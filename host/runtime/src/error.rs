@@ -52,6 +52,8 @@ pub enum Fault {
     Trap(String),
     #[error("it ran past its deadline of {0:?}")]
     Deadline(Duration),
+    #[error("it used up the {0:?} that one pod's attempt may take, on all nodes together")]
+    Budget(Duration),
     #[error("it needed more than its {} MiB of memory", .0 >> 20)]
     Memory(usize),
     #[error("its answer is invalid: {0}")]

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
 
 use crate::bindings::gate::Gate;
 use crate::bindings::{self, hooks};
+use crate::budget::thread_time;
 use crate::component::Linked;
 use crate::lookup::Session;
 use crate::{Fault, Limits};
@@ -97,10 +97,9 @@ fn fault_of(error: wasmtime::Error) -> Fault {
 }
 
 impl Host {
-    /// The deadline is in the thread's CPU time, so waiting for a core cannot use it up. Reading that is a system
-    /// call, so the count starts at the first tick, which hardly any call lives to see.
+    /// Reading the clock is a system call, so the count starts at the first tick, which hardly any call lives to see.
     fn tick(&mut self) -> wasmtime::Result<UpdateDeadline> {
-        let now = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime))?;
+        let now = thread_time();
         if now.saturating_sub(*self.first_tick.get_or_insert(now)) >= self.limits.deadline {
             return Err(Fault::Deadline(self.limits.deadline).into());
         }

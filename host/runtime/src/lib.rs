@@ -4,6 +4,7 @@
 
 mod attempt;
 mod bindings;
+mod budget;
 mod cache;
 mod component;
 mod declarations;
@@ -18,6 +19,7 @@ pub use attempt::{Attempt, ObjectChange};
 pub use bindings::hooks::{
     Action, Chain, Concerns, Effect, Event, Hint, Index, Link, Node, NodeKeys, Plan, Probe, ResourceType, Verdict,
 };
+pub use budget::Budget;
 pub use cache::{default_cache_dir, private_dir, write_atomically};
 pub use component::{INTERFACE_VERSION, digest, to_component};
 pub use declarations::{NODES, PODS};

@@ -12,7 +12,7 @@ use crate::declarations::{check_events, check_resources};
 use crate::instance::{Exports, Host, Instance};
 use crate::lookup::Session;
 use crate::{
-    Action, Attempt, CallError, Chain, Concerns, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node,
+    Action, Attempt, Budget, CallError, Chain, Concerns, Event, Fault, Hint, Hook, LoadError, Lookup, NODES, Node,
     ObjectChange, Probe, ResourceType, gate,
 };
 
@@ -22,7 +22,7 @@ const MAX_LIMITS: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// How long one call may run. Time spent waiting for a core does not count.
+    /// How long one call may run, and one attempt's [`Budget`]. Time spent waiting for a core does not count.
     pub deadline: Duration,
     /// Bytes for one instance.
     pub memory: usize,
@@ -113,6 +113,11 @@ impl Plugin {
 
     pub fn registers(&self, resource: &str, action: Action) -> bool {
         self.events.iter().any(|event| event.covers(resource, action))
+    }
+
+    /// For one attempt, in a host where other pods wait meanwhile.
+    pub fn budget(&self) -> Budget {
+        Budget::new(self.options.limits.deadline)
     }
 
     /// Starts an attempt for a pod, given as JSON. `cluster` is released before this returns.

@@ -10,7 +10,8 @@ const HOOK_PREFIX: &str = "berth:scheduler/hooks@0.1.0#";
 /// Every name that [`guest`] knows.
 pub fn names() -> Vec<String> {
     let faulty = small::FAULTS.iter().flat_map(|fault| small::HOOKS.map(|hook| format!("{fault}-in-{}", hook.name)));
-    faulty.chain(["idle", "other-version", "no-annotation-event", "no-limits", "flaky"].map(String::from)).collect()
+    let others = ["slow-in-filter", "idle", "other-version", "no-annotation-event", "no-limits", "flaky"];
+    faulty.chain(others.map(String::from)).collect()
 }
 
 /// Builds a component:
@@ -19,6 +20,7 @@ pub fn names() -> Vec<String> {
 /// - `other-version` is `idle`, built for another version of the interface.
 /// - `<fault>-in-<hook>` fails in one hook, unless the pod or the node's name is empty. The faults are
 ///   `trap`, `spin`, `hog` and `nonsense`. One that fails in a hint rejects every node, so that pods park.
+/// - `slow-in-filter` accepts every node, after some tens of milliseconds for each.
 /// - `no-annotation-event` is the real guest, deaf to changes of node annotations.
 /// - `no-limits` is the real guest without the gate's export, as it was first released.
 /// - `flaky` is the real guest, trapping on every 100th call of an instance.

@@ -34,9 +34,15 @@ const PROCEED: u32 = 256;
 const REJECT: u32 = 384;
 const EVENTS: u32 = 512;
 
+const COUNT_DOWN: &str = "
+  (global.set $count (i32.const 100_000_000))
+  (loop (global.set $count (i32.sub (global.get $count) (i32.const 1))) (br_if 0 (global.get $count)))
+";
+
 const MODULE: &str = r#"
   (memory (export "memory") 32)
   (global $free (mut i32) (i32.const 1024))
+  (global $count (mut i32) (i32.const 0))
   (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
     (global.get $free)
     (global.set $free (i32.and (i32.add (i32.add (global.get $free) (local.get 3)) (i32.const 7)) (i32.const -8))))
@@ -62,6 +68,7 @@ pub fn faulty(fault: &str, failing: &str) -> Result<Vec<u8>> {
     let failure = match fault {
         "trap" => "unreachable".to_owned(),
         "spin" => "(loop (br 0))".to_owned(),
+        "slow" => COUNT_DOWN.to_owned(),
         "hog" => "(loop (drop (memory.grow (i32.const 64))) (br 0))".to_owned(),
         "nonsense" => format!("(return (i32.const {NONSENSE}))"),
         _ => bail!("there is no fault {fault}"),

@@ -124,7 +124,7 @@ impl From<CallError> for Failure {
         let status = match error.fault {
             Fault::Reported(_) => Status::Reported,
             Fault::Trap(_) => Status::Trap,
-            Fault::Deadline(_) => Status::Deadline,
+            Fault::Deadline(_) | Fault::Budget(_) => Status::Deadline,
             Fault::Memory(_) => Status::Memory,
             Fault::Nonsense(_) => Status::Nonsense,
         };

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use berth_runtime::{Action, Hint, Node, ObjectChange, Verdict};
+use berth_runtime::{Action, Budget, Hint, Hook, Node, ObjectChange, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -18,6 +18,8 @@ const MAX_WARNINGS: usize = 16;
 struct Attempt {
     guest: Guest,
     inner: berth_runtime::Attempt,
+    /// For pre-filter, filter and score. Hints come for as long as the pod waits.
+    budget: Budget,
 }
 
 impl Attempt {
@@ -44,7 +46,8 @@ unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluste
     // SAFETY: the crate's contract.
     let pod = unsafe { pod.get() };
     guarded(|| {
-        let inner = guest.pre_filter(pod, Arc::new(cluster))?;
+        let budget = guest.budget();
+        let inner = budget.spend(Hook::PreFilter, || guest.pre_filter(pod, Arc::new(cluster)))?;
         let warnings: Vec<_> = inner.warnings().iter().take(MAX_WARNINGS).map(|warning| shown(warning)).collect();
         let decision = match inner.verdict() {
             Verdict::Skip if warnings.is_empty() => return Ok(Answer::data([])),
@@ -61,7 +64,7 @@ unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluste
                 "summary": shown(&plan.summary),
             }),
         };
-        Ok(Answer::data(decision.to_string()).with_handle(Attempt { guest: guest.clone(), inner }))
+        Ok(Answer::data(decision.to_string()).with_handle(Attempt { guest: guest.clone(), inner, budget }))
     })
 }
 
@@ -75,7 +78,8 @@ unsafe extern "C" fn berth_filter(attempt: &Attempt, node: Bytes) -> Answer {
     // SAFETY: the crate's contract.
     let node = unsafe { node.get() };
     guarded(|| {
-        let reason = attempt.guest.filter(&attempt.inner, &attempt.node(node)?)?;
+        let node = attempt.node(node)?;
+        let reason = attempt.budget.spend(Hook::Filter, || attempt.guest.filter(&attempt.inner, &node))?;
         Ok(Answer::data(shown(&reason.unwrap_or_default())))
     })
 }
@@ -84,7 +88,10 @@ unsafe extern "C" fn berth_filter(attempt: &Attempt, node: Bytes) -> Answer {
 unsafe extern "C" fn berth_score(attempt: &Attempt, node: Bytes) -> Answer {
     // SAFETY: the crate's contract.
     let node = unsafe { node.get() };
-    guarded(|| Ok(Answer::value(attempt.guest.score(&attempt.inner, &attempt.node(node)?)?)))
+    guarded(|| {
+        let node = attempt.node(node)?;
+        Ok(Answer::value(attempt.budget.spend(Hook::Score, || attempt.guest.score(&attempt.inner, &node))?))
+    })
 }
 
 #[unsafe(no_mangle)]

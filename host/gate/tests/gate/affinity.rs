@@ -107,6 +107,13 @@ fn a_guest_without_the_export_is_left_to_its_filter_and_its_score() {
 }
 
 #[test]
+fn listing_the_nodes_for_one_pod_has_a_budget() {
+    let plugin = Plugin::load(&berth_testkit::guest("slow-in-filter").unwrap(), Options::default()).unwrap();
+    let world = World { plugin: Box::leak(plugin.into()), ..World::new() };
+    (5..500).fold(world, |world, n| world.node(&format!("n{n}"), "a")).says("that one pod's attempt may take");
+}
+
+#[test]
 fn a_claim_that_is_going_or_lacks_its_class_holds_the_pod() {
     World::new().set::<Claim>("data", json!({"spec": {"storageClassName": "typo"}})).says("StorageClass typo");
     World::new()

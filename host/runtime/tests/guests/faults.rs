@@ -56,6 +56,7 @@ fn assert_names(error: &CallError, fault: &str, hook: Hook) {
     let found = match error.fault {
         Fault::Trap(_) => "trap",
         Fault::Deadline(_) => "spin",
+        Fault::Budget(_) => "slow",
         Fault::Memory(_) => "hog",
         Fault::Nonsense(_) => "nonsense",
         Fault::Reported(_) => "a reported error",
@@ -96,6 +97,21 @@ fn one_threads_traps_do_not_touch_anothers_calls() {
             });
         }
     });
+}
+
+#[test]
+fn calls_that_each_meet_the_deadline_use_up_a_budget_but_waiting_does_not() {
+    let plugin = Plugin::load(&berth_testkit::guest("slow-in-filter").unwrap(), Options::default()).unwrap();
+    let budget = plugin.budget();
+    let wait = || {
+        std::thread::sleep(Limits::default().deadline);
+        Ok(())
+    };
+    assert_eq!(budget.spend(Hook::PreFilter, wait), Ok(()));
+    let mut answers = (0..1000).map(|_| budget.spend(Hook::Filter, || call(&plugin, Hook::Filter, true)));
+    assert_eq!(answers.next(), Some(Ok(())));
+    assert_names(&answers.find_map(Result::err).unwrap(), "slow", Hook::Filter);
+    assert_eq!(plugin.budget().spend(Hook::Filter, || call(&plugin, Hook::Filter, true)), Ok(()));
 }
 
 #[test]

@@ -1,0 +1,38 @@
+//! The limit on all the calls of one attempt together.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::{CallError, Fault, Hook};
+
+/// The CPU time that one attempt may take, on all threads. Without it a pod could hold up the others for a deadline
+/// on each node.
+#[derive(Debug)]
+pub struct Budget {
+    limit: Duration,
+    spent_nanos: AtomicU64,
+}
+
+impl Budget {
+    pub(crate) fn new(limit: Duration) -> Self {
+        Self { limit, spent_nanos: AtomicU64::new(0) }
+    }
+
+    /// Makes a call of `hook` unless the time is used up. One that has begun may run to its own deadline.
+    pub fn spend<T>(&self, hook: Hook, call: impl FnOnce() -> Result<T, CallError>) -> Result<T, CallError> {
+        if Duration::from_nanos(self.spent_nanos.load(Ordering::Relaxed)) >= self.limit {
+            return Err(CallError { hook, fault: Fault::Budget(self.limit) });
+        }
+        let began = thread_time();
+        let answer = call();
+        self.spent_nanos.fetch_add(thread_time().saturating_sub(began).as_nanos() as u64, Ordering::Relaxed);
+        answer
+    }
+}
+
+/// Limits are in CPU time, so that waiting for a core cannot use them up.
+pub(crate) fn thread_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}
