@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -89,11 +88,5 @@ func (r *privateRegistry) push(f *testenv.Fixture, file, tag string) (pinned, di
 
 func awaitGuest(f *testenv.Fixture, scheduler *testenv.Scheduler, digest string) {
 	f.T.Helper()
-	f.Eventually("the scheduler to run "+digest, func(ctx context.Context) error {
-		metrics, err := scheduler.Metrics(ctx)
-		if err == nil && metrics.Sum("scheduler_berth_guest_info", `digest="`+digest+`"`) != 1 {
-			return fmt.Errorf("it reports no such guest")
-		}
-		return err
-	})
+	f.Must(scheduler.WaitGuest(f.T.Context(), digest))
 }

@@ -1,10 +1,12 @@
 package testenv
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 )
 
 // RepoRoot finds the repository round the working directory.
@@ -55,4 +57,22 @@ func existing(dir, name, advice string) (string, error) {
 		return "", fmt.Errorf("%w; %s", err, advice)
 	}
 	return filepath.Abs(path)
+}
+
+// WriteRevision replaces a file with berth.wasm, made different by an empty custom section, and returns its digest.
+func WriteRevision(path string, revision int) (string, error) {
+	original, err := Dist("berth.wasm")
+	if err != nil {
+		return "", err
+	}
+	component, err := os.ReadFile(original)
+	if err != nil {
+		return "", err
+	}
+	name := strconv.Itoa(revision)
+	component = append(append(component, 0, byte(1+len(name)), byte(len(name))), name...)
+	if err := os.WriteFile(path+".next", component, 0o600); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(component)), os.Rename(path+".next", path)
 }

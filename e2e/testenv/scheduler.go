@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -93,6 +94,17 @@ func (e *Env) StartScheduler(ctx context.Context, options SchedulerOptions) (*Sc
 // Metrics reads the scheduler's endpoint.
 func (s *Scheduler) Metrics(ctx context.Context) (Metrics, error) {
 	return s.env.Metrics(ctx, s.URL+"/metrics")
+}
+
+// WaitGuest waits until the guest with this digest serves.
+func (s *Scheduler) WaitGuest(ctx context.Context, digest string) error {
+	return s.waitUntil(ctx, "run "+digest, func(ctx context.Context) error {
+		metrics, err := s.Metrics(ctx)
+		if err == nil && metrics.Sum("scheduler_berth_guest_info", `digest="`+digest+`"`) != 1 {
+			return errors.New("it reports no such guest")
+		}
+		return err
+	})
 }
 
 // WaitParked waits until the scheduler's queue holds this many parked pods and no others, and returns its metrics.

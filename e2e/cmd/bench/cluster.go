@@ -190,6 +190,18 @@ func (c *cluster) createPods(ctx context.Context, pods []*corev1.Pod) error {
 	})
 }
 
+// placeAnnotated sees one pod scheduled, and removes it.
+func (c *cluster) placeAnnotated(ctx context.Context, key, value string) error {
+	pod := testenv.Annotated(testenv.Pod(namespace, "app"), key, value)
+	if err := c.env.Create(ctx, pod); err != nil {
+		return err
+	}
+	if _, err := c.env.WaitScheduled(ctx, pod); err != nil {
+		return err
+	}
+	return c.env.DeletePods(ctx, namespace)
+}
+
 func (c *cluster) createClaims(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
 	return testenv.InParallel(ctx, len(claims), func(ctx context.Context, i int) error {
 		_, err := c.env.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, claims[i], metav1.CreateOptions{})

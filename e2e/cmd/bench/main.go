@@ -19,8 +19,8 @@ import (
 )
 
 var (
-	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "sources", "gate", "size"}
-	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound")
+	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "lists", "sources", "gate", "size"}
+	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound", "reloads")
 )
 
 type settings struct {
@@ -45,7 +45,7 @@ func main() {
 
 func parseFlags() (settings, error) {
 	var s settings
-	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; distinct, by-name and by-name-bound can be added")
+	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; distinct, by-name, by-name-bound and reloads can be added")
 	baselines := flag.String("baselines", stock,
 		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin; or both")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
@@ -87,11 +87,11 @@ func (s settings) wants(row string) bool {
 }
 
 func run(ctx context.Context, s settings) error {
-	report := &report{}
+	out := &report{}
 	// Rows that are finished are worth printing even if a later one fails.
-	defer report.print(os.Stdout)
+	defer out.print(os.Stdout)
 	if s.wants("size") {
-		if err := measureSize(report); err != nil || len(s.rows) == 1 {
+		if err := measureSize(out); err != nil || len(s.rows) == 1 {
 			return err
 		}
 	}
@@ -103,27 +103,34 @@ func run(ctx context.Context, s settings) error {
 			return err
 		}
 	}
-	report.note("%d nodes, on %d cores (%s/%s)", s.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
-	report.note("%d rounds; ± is the 95%% confidence interval of the mean", s.rounds)
-	if err := compare(ctx, s, report); err != nil {
+	out.note("%d nodes, on %d cores (%s/%s)", s.nodes, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
+	out.note("%d rounds; ± is the 95%% confidence interval of the mean", s.rounds)
+	if err := compare(ctx, s, out); err != nil {
 		return err
 	}
-	if s.wants("hints") {
-		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureHints(ctx, report) })
-		if err != nil {
-			return err
+	for _, row := range []struct {
+		name    string
+		nodes   int
+		measure func(*cluster, context.Context, *report) error
+	}{
+		{"hints", s.nodes, (*cluster).measureHints},
+		{"lists", listNodes, (*cluster).measureLists},
+		{"reloads", reloadNodes, (*cluster).measureReloads},
+		{"gate", s.nodes, (*cluster).measureGate},
+	} {
+		if !s.wants(row.name) {
+			continue
 		}
-	}
-	if s.wants("gate") {
-		err := withClusters(ctx, s, 1, func(c []*cluster) error { return c[0].measureGate(ctx, report) })
-		if err != nil {
+		sized := s
+		sized.nodes = row.nodes
+		if err := withClusters(ctx, sized, 1, func(c []*cluster) error { return row.measure(c[0], ctx, out) }); err != nil {
 			return err
 		}
 	}
 	if !s.wants("sources") {
 		return nil
 	}
-	return withClusters(ctx, s, sourceClusters, func(c []*cluster) error { return measureSources(ctx, c, report) })
+	return withClusters(ctx, s, sourceClusters, func(c []*cluster) error { return measureSources(ctx, c, out) })
 }
 
 func measureSize(report *report) error {

@@ -10,6 +10,9 @@ use crate::LoadError;
 
 /// Coarse, because every tick wakes a thread, whether or not a guest runs.
 const TICK: Duration = Duration::from_millis(100);
+/// A memory that outgrows this is moved.
+const RESERVED: u64 = 4 << 20;
+const GUARD: u64 = 64 << 10;
 
 pub(crate) fn engine() -> Result<&'static Engine, LoadError> {
     static ENGINE: LazyLock<wasmtime::Result<Engine>> = LazyLock::new(start);
@@ -19,6 +22,8 @@ pub(crate) fn engine() -> Result<&'static Engine, LoadError> {
 fn start() -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.epoch_interruption(true).wasm_backtrace_max_frames(None);
+    // By default each instance takes 4 GB of address space, to spare its code the checks of bounds.
+    config.memory_reservation(RESERVED).memory_reservation_for_growth(RESERVED).memory_guard_size(GUARD);
     let engine = Engine::new(&config)?;
     let ticking = engine.clone();
     thread::Builder::new().name("berth-deadlines".into()).spawn(move || {

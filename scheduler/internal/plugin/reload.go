@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -70,6 +71,8 @@ func (r *reloader) poll(ctx context.Context) {
 		return
 	}
 
+	// The collector frees guests, but cannot see how much they hold.
+	defer runtime.GC()
 	switch err := r.replace(ctx, component, digest); {
 	case err == nil:
 		r.metrics.reloaded(reloadReplaced)
