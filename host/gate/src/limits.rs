@@ -1,6 +1,6 @@
 //! Turns the guest's limits into what the API server lets a gated pod's node affinity gain.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use berth_model::{Node, Operator, Requirement, first_few, label_alias};
 use berth_runtime::{Hook, Probe, gate};
@@ -147,7 +147,7 @@ fn accepted<'a>(
 ) -> Result<Vec<&'a Node>, Obstacle> {
     for state in states {
         let probe = Probe { state: state.clone(), reads: context.attempt.node_keys().clone() };
-        let answers = context.ask(Hook::Filter, nodes, |node| context.plugin.satisfies(&probe, node))?;
+        let answers = context.ask(Hook::Filter, &probe.reads, nodes, |node| context.plugin.satisfies(&probe, node))?;
         nodes = answers.into_iter().filter_map(|(node, is_accepted)| is_accepted.then_some(node)).collect();
     }
     Ok(nodes)
@@ -155,8 +155,8 @@ fn accepted<'a>(
 
 fn prefer_by_score(context: &Context, added: &mut Added) -> Result<(), Obstacle> {
     let mut by_score = BTreeMap::<u8, Vec<&Node>>::new();
-    let scores = context.ask(Hook::Score, own_nodes(context), |node| context.plugin.score(context.attempt, node))?;
-    for (node, score) in scores {
+    let rate = |node: &_| context.plugin.score(context.attempt, node);
+    for (node, score) in context.ask(Hook::Score, context.attempt.node_keys(), own_nodes(context), rate)? {
         by_score.entry(score).or_default().push(node);
     }
     for (score, nodes) in by_score.into_iter().skip(1).rev().take(MAX_SCORES) {
@@ -192,7 +192,7 @@ fn require(
         return if open.is_empty() { Err(no_node(context)) } else { Ok(open) };
     };
 
-    let (mut appended, mut written, mut sure) = (Vec::new(), Vec::new(), HashSet::new());
+    let (mut appended, mut written, mut sure) = (Vec::new(), Vec::new(), None);
     for own in &required.node_selector_terms {
         // An empty term matches no node, and must stay empty.
         if *own == Term::default() {
@@ -200,17 +200,20 @@ fn require(
             continue;
         }
         let (open, whole) = (open_to(own), |alternative: &Term| terms::both(&terms::both(own, &selector), alternative));
-        if open.len() > 1 && !narrowed.contains("own terms") {
+        if open.len() > 1 && sure.is_none() {
             context.fits.check_known()?;
             // A free volume may go to another pod, and the affinity must then still allow the source's place.
-            sure = context.nodes_without_free_volumes()?;
+            sure = Some(context.nodes_without_free_volumes()?);
             *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
         }
         let merit = |alternative: &&Term| {
             let whole = whole(alternative);
             let nodes: Vec<_> = context.nodes().filter(|node| matches(&whole, node)).collect();
             let counts = Fit::ALL.map(|fit| nodes.iter().filter(|node| context.fits.holds(fit, node)).count());
-            let is_sure = |node: &&Node| sure.contains(&node.metadata.name) && context.fits.holds(Fit::WithRoom, node);
+            let is_sure = |node: &&Node| {
+                sure.as_ref().is_some_and(|sure| sure.contains(&node.metadata.name))
+                    && context.fits.holds(Fit::WithRoom, node)
+            };
             (nodes.iter().any(is_sure), counts, nodes.len())
         };
         let best = if open.len() > 1 { open.iter().copied().max_by_key(merit) } else { open.first().copied() };

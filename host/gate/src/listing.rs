@@ -7,7 +7,7 @@ use berth_cluster::{Cluster, Object, Typed, project};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, HOSTNAME_LABEL, Node, Operator, Pod};
 use berth_repair::Overlay;
-use berth_runtime::{Attempt, Budget, CallError, Hook, Plugin};
+use berth_runtime::{Attempt, Budget, CallError, Hook, NodeKeys, Plugin};
 
 use crate::fit::{Fit, Fits};
 use crate::terms::{self, NAME_FIELD, Term};
@@ -46,12 +46,13 @@ impl<'a> Context<'a> {
     pub(crate) fn ask<T: Copy>(
         &self,
         hook: Hook,
+        keys: &NodeKeys,
         nodes: Vec<&'a Node>,
         call: impl Fn(&berth_runtime::Node) -> Result<T, CallError>,
     ) -> Result<Vec<(&'a Node, T)>, CallError> {
         let mut answers = HashMap::new();
         let answer = |node| {
-            let seen = project(self.attempt.node_keys(), node);
+            let seen = project(keys, node);
             let answer = answers.get(&seen).copied().map_or_else(|| self.budget.spend(hook, || call(&seen)), Ok)?;
             answers.insert(seen, answer);
             Ok((node, answer))
@@ -61,13 +62,10 @@ impl<'a> Context<'a> {
 
     /// Those that the guest accepts if no claim binds a free volume, which a claim that has a node never does.
     pub(crate) fn nodes_without_free_volumes(&self) -> Result<HashSet<&'a String>, CallError> {
-        let mut accepted = HashSet::new();
-        let Some(attempt) = self.attempt_without_free_volumes() else { return Ok(accepted) };
-        for node in self.nodes() {
-            let filter = || self.plugin.filter(&attempt, &project(attempt.node_keys(), node));
-            accepted.extend(self.budget.spend(Hook::Filter, filter)?.is_none().then_some(&node.metadata.name));
-        }
-        Ok(accepted)
+        let Some(attempt) = self.attempt_without_free_volumes() else { return Ok(HashSet::new()) };
+        let accepts = |node: &_| Ok(self.plugin.filter(&attempt, node)?.is_none());
+        let answers = self.ask(Hook::Filter, attempt.node_keys(), self.nodes().collect(), accepts)?;
+        Ok(answers.into_iter().filter_map(|(node, is_accepted)| is_accepted.then_some(&node.metadata.name)).collect())
     }
 
     fn attempt_without_free_volumes(&self) -> Option<Attempt> {
