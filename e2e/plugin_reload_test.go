@@ -13,8 +13,7 @@ func TestPluginReload(t *testing.T) {
 	shared := pluginCluster(t, testenv.Options{})
 	path := filepath.Join(t.TempDir(), "berth.wasm")
 	put := func(f *testenv.Fixture, component []byte) {
-		f.Must(os.WriteFile(path+".next", component, 0o600))
-		f.Must(os.Rename(path+".next", path))
+		f.Must(testenv.ReplaceFile(path, component))
 	}
 	start := func(f *testenv.Fixture, component []byte) *testenv.Scheduler {
 		put(f, component)

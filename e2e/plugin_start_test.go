@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"crypto/sha256"
 	"crypto/tls"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -54,7 +52,7 @@ func pluginGuest(f *testenv.Fixture, name string) ([]byte, string) {
 	}
 	component, err := os.ReadFile(f.Path(path, err))
 	f.Must(err)
-	return component, fmt.Sprintf("sha256:%x", sha256.Sum256(component))
+	return component, testenv.Digest(component)
 }
 
 func TestPluginStart(t *testing.T) {

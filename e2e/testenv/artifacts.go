@@ -71,8 +71,18 @@ func WriteRevision(path string, revision int) (string, error) {
 	}
 	name := strconv.Itoa(revision)
 	component = append(append(component, 0, byte(1+len(name)), byte(len(name))), name...)
-	if err := os.WriteFile(path+".next", component, 0o600); err != nil {
-		return "", err
+	return Digest(component), ReplaceFile(path, component)
+}
+
+// Digest is what Berth reports for a component.
+func Digest(component []byte) string {
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(component))
+}
+
+// ReplaceFile lets no reader see a part of the content.
+func ReplaceFile(path string, content []byte) error {
+	if err := os.WriteFile(path+".next", content, 0o600); err != nil {
+		return err
 	}
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(component)), os.Rename(path+".next", path)
+	return os.Rename(path+".next", path)
 }
