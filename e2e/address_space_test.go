@@ -40,7 +40,7 @@ func TestBothProgramsRunIn2GBOfAddressSpace(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "berth.wasm")
 		f.Path(testenv.WriteRevision(path, 0))
 		scheduler := f.StartScheduler(testenv.SchedulerOptions{
-			Program: within2GB(f, "berth-scheduler"),
+			Program: within2GB(f, testenv.Versioned("berth-scheduler")),
 			// Each core adds threads, and each thread its stack.
 			Env:  []string{"GOMAXPROCS=2", "RAYON_NUM_THREADS=2"},
 			Args: testenv.Fields{"guestURL": "file://" + path, "guestReloadInterval": "1s", "guestCacheDir": t.TempDir()},

@@ -138,7 +138,7 @@ func (e *Env) StartAPIServer(ctx context.Context) error {
 		defer e.mutex.Unlock()
 		e.starts = append(e.starts, [2]time.Time{began, time.Now()})
 	}(time.Now())
-	process, err := e.Run(Command{Program: "kube-apiserver", Args: e.apiServerArgs})
+	process, err := e.Run(Command{Program: Versioned("kube-apiserver"), Args: e.apiServerArgs})
 	if err != nil {
 		return err
 	}
@@ -158,8 +158,9 @@ func (e *Env) WasStarting(at time.Time) bool {
 	})
 }
 
-// RestartAPIServer breaks every watch.
-func (e *Env) RestartAPIServer(ctx context.Context) error {
+// RestartAPIServer breaks every watch. It can add flags.
+func (e *Env) RestartAPIServer(ctx context.Context, flags ...string) error {
+	e.apiServerArgs = append(e.apiServerArgs, flags...)
 	e.StopAPIServer()
 	return e.StartAPIServer(ctx)
 }

@@ -127,9 +127,9 @@ func (o SchedulerOptions) program() (string, error) {
 	case o.Program != "":
 		return o.Program, nil
 	case o.Stock:
-		return "kube-scheduler", nil
+		return Versioned("kube-scheduler"), nil
 	default:
-		return Dist("berth-scheduler")
+		return Dist(Versioned("berth-scheduler"))
 	}
 }
 

@@ -27,3 +27,7 @@ conda_install() {
     [[ ! -d $1/conda-meta ]] || verb=install
     "$conda" "$verb" --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
 }
+
+say_how_long() {
+    echo "With nothing cached, on 2 cores, scripts/${0##*/} takes about $1." >&2
+}

@@ -95,7 +95,7 @@ func run(ctx context.Context, s settings) error {
 			return err
 		}
 	}
-	if _, err := testenv.Dist("berth-scheduler"); err != nil {
+	if _, err := testenv.Dist(testenv.Versioned("berth-scheduler")); err != nil {
 		return err
 	}
 	if s.profileDir != "" {

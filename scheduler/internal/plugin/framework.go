@@ -1,6 +1,6 @@
 package plugin
 
-// The scheduling framework's interfaces change with Kubernetes' minor version. No other file uses them.
+// Only the files named framework use the scheduling framework. This one has what all its versions share.
 
 import (
 	"cmp"
@@ -19,18 +19,8 @@ import (
 	"berth.sched/scheduler/internal/guest"
 )
 
-var _ interface {
-	framework.PreFilterPlugin
-	framework.FilterPlugin
-	framework.PostFilterPlugin
-	framework.PreScorePlugin
-	framework.ScorePlugin
-	framework.ReservePlugin
-	framework.EnqueueExtensions
-} = (*Plugin)(nil)
-
 // New builds the plugin for one profile. An error stops the scheduler's start.
-func New(ctx context.Context, object runtime.Object, handle framework.Handle) (framework.Plugin, error) {
+func New(ctx context.Context, object runtime.Object, handle frameworkHandle) (frameworkPlugin, error) {
 	args, err := parseArgs(object)
 	if err != nil {
 		return nil, err
@@ -54,7 +44,7 @@ func New(ctx context.Context, object runtime.Object, handle framework.Handle) (f
 
 // provisioned asks the profile's own VolumeBinding, whose cache has the volumes that it has given away.
 func provisioned(
-	logger klog.Logger, handle framework.Handle, pod *v1.Pod, node *v1.Node,
+	logger klog.Logger, handle frameworkHandle, pod *v1.Pod, node *v1.Node,
 ) (claims []*v1.PersistentVolumeClaim, err error) {
 	profile, ok := handle.(framework.Framework)
 	if !ok {
@@ -97,7 +87,7 @@ func cycleOf(state fwk.CycleState) *cycle {
 // PreFilter asks the guest what applies to the pod.
 func (p *Plugin) PreFilter(
 	_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo,
-) (*framework.PreFilterResult, *fwk.Status) {
+) (*preFilterResult, *fwk.Status) {
 	c, err := p.begin(pod)
 	switch {
 	case err != nil:
@@ -112,7 +102,7 @@ func (p *Plugin) PreFilter(
 	state.Write(stateKey, c)
 	switch {
 	case c.Candidates != nil:
-		return &framework.PreFilterResult{NodeNames: sets.New(c.Candidates...)}, nil
+		return &preFilterResult{NodeNames: sets.New(c.Candidates...)}, nil
 	case c.Filters:
 		return nil, nil
 	default:
@@ -121,7 +111,7 @@ func (p *Plugin) PreFilter(
 }
 
 // PreFilterExtensions implements framework.PreFilterPlugin.
-func (*Plugin) PreFilterExtensions() framework.PreFilterExtensions { return nil }
+func (*Plugin) PreFilterExtensions() preFilterExtensions { return nil }
 
 var errNoPreFilter = errors.New("the profile must also enable Berth at preFilter; use multiPoint")
 
@@ -142,8 +132,8 @@ func (*Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node f
 // PostFilter only adds to the pod's message. Unschedulable is the one code that lets the other
 // plugins, preemption among them, run and keep their result.
 func (*Plugin) PostFilter(
-	_ context.Context, state fwk.CycleState, _ *v1.Pod, _ framework.NodeToStatusReader,
-) (*framework.PostFilterResult, *fwk.Status) {
+	_ context.Context, state fwk.CycleState, _ *v1.Pod, _ nodeToStatusReader,
+) (*postFilterResult, *fwk.Status) {
 	if c := cycleOf(state); c != nil && c.Summary != "" && !c.failed() {
 		return nil, fwk.NewStatus(fwk.Unschedulable, Name+": "+c.Summary)
 	}
@@ -169,11 +159,11 @@ func (*Plugin) Score(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fw
 }
 
 // ScoreExtensions implements framework.ScorePlugin.
-func (p *Plugin) ScoreExtensions() framework.ScoreExtensions { return p }
+func (p *Plugin) ScoreExtensions() scoreExtensions { return p }
 
 // NormalizeScore takes back the scores that a guest gave before a failure that is being ignored.
 func (*Plugin) NormalizeScore(
-	_ context.Context, state fwk.CycleState, _ *v1.Pod, scores framework.NodeScoreList,
+	_ context.Context, state fwk.CycleState, _ *v1.Pod, scores nodeScoreList,
 ) *fwk.Status {
 	if c := cycleOf(state); c != nil && c.failed() {
 		for i := range scores {

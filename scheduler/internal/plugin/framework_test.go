@@ -1,3 +1,5 @@
+//go:build !kubernetes1.35
+
 package plugin
 
 import (
