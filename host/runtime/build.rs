@@ -32,13 +32,31 @@ fn guest_target_dir(out: &Path) -> PathBuf {
     out.ancestors().nth(4).unwrap_or(out).join("guest-build")
 }
 
+/// Panic messages name source files. Without these flags they would hold the builder's folders, and change the digest.
+fn remap_flags() -> Result<Vec<String>> {
+    let rustc = |argument| -> Result<String> {
+        let output = Command::new(env::var_os("RUSTC").context("cargo did not set RUSTC")?).arg(argument).output()?;
+        Ok(String::from_utf8(output.stdout)?)
+    };
+    // With the component rust-src, the standard library's files go by their local path.
+    let (sysroot, version) = (rustc("--print=sysroot")?, rustc("-vV")?);
+    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: ")).unwrap_or_default();
+    let mut flags = vec![format!("--remap-path-prefix={}/lib/rustlib/src/rust=/rustc/{commit}", sysroot.trim())];
+    // Each registry has a folder, named after its address. Vendored sources have none.
+    for registry in fs::read_dir(home::cargo_home()?.join("registry/src")).into_iter().flatten() {
+        flags.push(format!("--remap-path-prefix={}=crates", registry?.path().display()));
+    }
+    Ok(flags)
+}
+
 fn compile_guest(target_dir: &Path) -> Result<Vec<u8>> {
+    let flags = [FLAGS.map(String::from).to_vec(), remap_flags()?].concat();
     let status = Command::new(env::var_os("CARGO").context("cargo did not set CARGO")?)
         .args(["build", "--package=berth-plugin", "--profile=guest", "--target", TARGET])
         .arg("--target-dir")
         .arg(target_dir)
         // Flags and lint drivers meant for the host must not reach the guest.
-        .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .env_remove("CARGO_BUILD_BUILD_DIR")
         .stdout(std::io::stderr())

@@ -7,6 +7,15 @@ use serde_json::json;
 use crate::support::{berth, built_guest, run, run_with_input};
 
 #[test]
+fn the_built_in_guest_names_no_folder_of_the_machine_that_built_it() {
+    let text = String::from_utf8_lossy(berth_runtime::EMBEDDED);
+    assert!(text.contains("crates/serde_json-"));
+    for folder in ["/registry/src/", "/rustlib/", concat!(env!("CARGO_MANIFEST_DIR"), "/")] {
+        assert!(!text.contains(folder), "it names {folder}");
+    }
+}
+
+#[test]
 #[ignore = "needs scripts/build-test-guests; scripts/test runs it"]
 fn the_example_passes_its_scenarios_and_berths_own_guest_does_not() {
     let simulate = || berth(["simulate", "examples/maintenance"]);
