@@ -38,30 +38,44 @@ func awaitDenied(f *testenv.Fixture, account string, requests ...string) {
 	}
 }
 
+const deviceDriver, deviceResource = "devices.example.com", "example.com/device"
+
+// addDevices adds two that every node can use. From 1.36, a pod can ask for one as an extended resource.
+func addDevices(f *testenv.Fixture) {
+	named := metav1.ObjectMeta{Name: deviceDriver}
+	f.Create(
+		&resourcev1.DeviceClass{ObjectMeta: named, Spec: resourcev1.DeviceClassSpec{ExtendedResourceName: ptr.To(deviceResource)}},
+		&resourcev1.ResourceSlice{ObjectMeta: named, Spec: resourcev1.ResourceSliceSpec{
+			Driver:   deviceDriver,
+			AllNodes: ptr.To(true),
+			Pool:     resourcev1.ResourcePool{Name: "shared", ResourceSliceCount: 1},
+			Devices:  []resourcev1.Device{{Name: "first"}, {Name: "second"}},
+		}})
+}
+
+func wantingDevice(namespace, name string) *corev1.Pod {
+	pod := testenv.Pod(namespace, name)
+	pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{deviceResource: resource.MustParse("1")}
+	return pod
+}
+
 // checkStockWrites makes the stock plugins use the rights that Berth's own cases leave untouched: binding an existing
 // volume, allocating a device, and preempting.
 func checkStockWrites(f *testenv.Fixture) {
 	furnish(f, 1)
 	namespace := f.NewNamespace()
-	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
-	const driver = "devices.example.com"
 	device := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "device"}}
 	device.Spec.Devices.Requests = []resourcev1.DeviceRequest{
-		{Name: "any", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: driver}},
+		{Name: "any", Exactly: &resourcev1.ExactDeviceRequest{DeviceClassName: deviceDriver}},
 	}
-	devices := &resourcev1.ResourceSlice{ObjectMeta: named(driver), Spec: resourcev1.ResourceSliceSpec{
-		Driver:   driver,
-		NodeName: ptr.To("n1"),
-		Pool:     resourcev1.ResourcePool{Name: "n1", ResourceSliceCount: 1},
-		Devices:  []resourcev1.Device{{Name: "first"}},
-	}}
+	addDevices(f)
 	volume, claim := testenv.Volume(namespace+"-static", "n1"), testenv.Claim(namespace, "data")
 	wholeNode := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("32")}
 	victim := testenv.Pod(namespace, "victim", claim.Name)
 	victim.Spec.Containers[0].Resources.Requests = wholeNode
 	victim.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0)
 	victim.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "device", ResourceClaimName: &device.Name}}
-	f.Create(volume, &resourcev1.DeviceClass{ObjectMeta: named(driver)}, devices, device, claim, victim)
+	f.Create(volume, device, claim, victim)
 	f.WaitScheduled(victim)
 	if f.Get(claim); claim.Spec.VolumeName != volume.Name {
 		f.T.Errorf("the claim is bound to %s, not the existing volume", claim.Spec.VolumeName)
@@ -70,7 +84,13 @@ func checkStockWrites(f *testenv.Fixture) {
 	urgent := testenv.Pod(namespace, "urgent")
 	urgent.Spec.Containers[0].Resources.Requests = wholeNode
 	urgent.Spec.PriorityClassName = "urgent"
-	f.Create(&schedulingv1.PriorityClass{ObjectMeta: named("urgent"), Value: 1000})
+	f.Create(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "urgent"}, Value: 1000})
 	f.Eventually("the priority class to be known", func(ctx context.Context) error { return f.Env.Create(ctx, urgent) })
 	f.WaitScheduled(urgent)
+
+	if f.AtLeast("1.36") {
+		extended := wantingDevice(namespace, "extended")
+		f.Create(extended)
+		f.WaitScheduled(extended)
+	}
 }

@@ -27,6 +27,7 @@ fields! {
 
     pub struct CsiDriverSpec {
         pub storage_capacity: bool,
+        pub prevent_pod_scheduling_if_missing: bool,
     }
 
     pub struct CsiNode {

@@ -8,6 +8,7 @@ mod fields;
 pub mod annotations;
 mod claim;
 mod class;
+mod device;
 mod event;
 mod host;
 mod labels;
@@ -23,6 +24,7 @@ mod volume;
 
 pub use claim::*;
 pub use class::*;
+pub use device::*;
 pub use event::*;
 pub use host::*;
 pub use labels::*;

@@ -28,6 +28,7 @@ fields! {
         pub capacity: Quantities,
         pub allocatable: Quantities,
         pub conditions: Box<[NodeCondition]>,
+        pub declared_features: Box<[Box<str>]>,
     }
 
     pub struct NodeCondition {

@@ -91,7 +91,12 @@ fields! {
     pub struct Container {
         pub resources: Resources,
         pub restart_policy: Box<str>,
+        pub restart_policy_rules: Box<[RestartRule]>,
         pub ports: Box<[ContainerPort]>,
+    }
+
+    pub struct RestartRule {
+        pub action: Box<str>,
     }
 
     pub struct ContainerPort {

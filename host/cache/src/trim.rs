@@ -29,7 +29,8 @@ pub fn trim(kind: &Kind, is_declared: bool, json: &str) -> Result<Trimmed, Error
         }
         _ if kind == Node::KIND => {
             let mut node: Node = decode(json)?;
-            node.status = NodeStatus { allocatable: node.allocatable().clone(), ..NodeStatus::default() };
+            let (allocatable, declared_features) = (node.allocatable().clone(), node.status.declared_features);
+            node.status = NodeStatus { allocatable, declared_features, ..NodeStatus::default() };
             Some(encode(kind, &node)?.with_json(""))
         }
         _ if kind == Event::KIND && !is_provisioning_event(&decode(json)?) => None,

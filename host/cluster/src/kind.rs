@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use berth_model::{
-    Claim, CsiDriver, CsiNode, Event, Metadata, Namespace, Node, Pod, ReferenceGrant, Snapshot, SnapshotContent,
-    StorageCapacity, StorageClass, Volume, VolumeAttachment,
+    Claim, CsiDriver, CsiNode, DeviceClass, Event, Metadata, Namespace, Node, Pod, ReferenceGrant, Snapshot,
+    SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
 use berth_runtime::ResourceType;
 use serde::de::DeserializeOwned;
@@ -35,9 +35,9 @@ impl Kind {
         berth_model::qualified_name(self.group(), &self.version)
     }
 
-    /// Whether only the filters that look at other pods read it. The controller runs none of them.
+    /// Whether only the filters that look at other pods or at devices read it. The controller runs none of them.
     pub fn is_for_pod_filters(&self) -> bool {
-        [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND].contains(&self)
+        [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND, DeviceClass::KIND].contains(&self)
     }
 
     /// Whether an object with these two fields is of this kind, in any version.
@@ -136,4 +136,5 @@ kinds! {
     CsiNode: "CSINode", "csinodes.storage.k8s.io", "v1", false;
     VolumeAttachment: "VolumeAttachment", "volumeattachments.storage.k8s.io", "v1", false;
     Namespace: "Namespace", "namespaces", "v1", false;
+    DeviceClass: "DeviceClass", "deviceclasses.resource.k8s.io", "v1", false;
 }

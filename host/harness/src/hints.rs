@@ -1,11 +1,12 @@
 //! The events that the stock plugins register, and their queueing hints.
 
 use berth_cluster::{Cluster, Object};
-use berth_model::{Claim, CsiNode, Node, Pod, StorageCapacity, StorageClass, Volume, VolumeAttachment};
+use berth_model::{Claim, CsiNode, DeviceClass, Node, Pod, StorageCapacity, StorageClass, Volume, VolumeAttachment};
 
 use crate::stock::resources::{Requests, allocatable};
 use crate::stock::{
-    SCHEDULING_GATES, affinity, binding, exclusive, pod_affinity, ports, resources, spread, taints, volume_limits, zone,
+    SCHEDULING_GATES, affinity, binding, exclusive, features, pod_affinity, ports, resources, spread, taints,
+    volume_limits, zone,
 };
 
 /// Whether a stock plugin that rejected `pod` has it tried again after this change to an object.
@@ -20,9 +21,11 @@ pub fn stock_hint(cluster: &Cluster, plugin: &str, pod: &Pod, before: Option<&Ob
         plugin == volume_limits::NAME && object.as_typed::<VolumeAttachment>().is_some()
             || plugin == spread::NAME && object.as_typed::<Node>().is_some()
     } else if let Some(node) = object.as_typed() {
-        node_helps(plugin, pod, before.and_then(Object::as_typed), node)
+        node_helps(cluster, plugin, pod, before.and_then(Object::as_typed), node)
     } else if object.as_typed::<CsiNode>().is_some() {
         matches!(plugin, volume_limits::NAME | binding::NAME)
+    } else if let Some(class) = object.as_typed::<DeviceClass>() {
+        plugin == resources::NAME && Requests::of(pod).extended().any(|name| class.supplies(name))
     } else {
         matches!(plugin, binding::NAME | zone::NAME) && storage_helps(plugin == zone::NAME, pod, before, object)
     }
@@ -58,7 +61,7 @@ fn placed_pod_helps(cluster: &Cluster, plugin: &str, pod: &Pod, sides: [Option<&
     }
 }
 
-fn node_helps(plugin: &str, pod: &Pod, before: Option<&Node>, after: &Node) -> bool {
+fn node_helps(cluster: &Cluster, plugin: &str, pod: &Pod, before: Option<&Node>, after: &Node) -> bool {
     let starts_to = |passes: &dyn Fn(&Node) -> bool| passes(after) && !before.is_some_and(passes);
     let is_relabelled = before.is_none_or(|before| before.metadata.labels != after.metadata.labels);
     match plugin {
@@ -66,10 +69,11 @@ fn node_helps(plugin: &str, pod: &Pod, before: Option<&Node>, after: &Node) -> b
         taints::NAME => starts_to(&|node| taints::tolerates(pod, node)),
         affinity::NAME => starts_to(&|node| affinity::allows(pod, node)),
         resources::NAME => {
-            let requests = Requests::of(pod);
+            let requests = Requests::in_cluster(cluster, pod);
             let grew = |name| before.is_none_or(|before| allocatable(after, name) > allocatable(before, name));
             requests.fits_when_empty(after) && requests.names().chain(["pods"]).any(grew)
         }
+        features::NAME => starts_to(&|node| features::missing(pod, node).is_none()),
         binding::NAME | zone::NAME | pod_affinity::NAME => is_relabelled,
         spread::NAME => is_relabelled || before.is_some_and(|before| before.spec.taints != after.spec.taints),
         ports::NAME | exclusive::NAME => before.is_none(),

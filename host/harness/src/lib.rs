@@ -1,4 +1,4 @@
-//! One scheduling cycle of kube-scheduler 1.34: native models of its stock plugins, then the guest.
+//! One scheduling cycle of kube-scheduler: native models of its stock plugins, then the guest.
 //!
 //! A [`Harness`] judges pods against a cluster. [`evaluate`] is the part of that which the controller runs.
 

@@ -4,7 +4,9 @@ use berth_model::{
     Claim, ContainerPort, Pod, PodAffinityTerm, Quantity, Requirement, SpreadConstraint, StorageClass, Taint, Volume,
 };
 
-use crate::stock::{affinity, binding, exclusive, pod_affinity, ports, resources, spread, taints, volume_limits, zone};
+use crate::stock::{
+    affinity, binding, exclusive, features, pod_affinity, ports, resources, spread, taints, volume_limits, zone,
+};
 
 /// The reason against every node but a claim's selected one, among others.
 pub const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
@@ -43,6 +45,7 @@ pub enum Obstacle<'a> {
         attached: usize,
         more: usize,
     },
+    DriverMissing(&'a str),
     OutOfReach(&'a Volume),
     VolumeMissing(&'a Claim),
     SelectedElsewhere(&'a Claim),
@@ -67,6 +70,7 @@ pub enum Obstacle<'a> {
         key: &'a str,
         other: &'a Pod,
     },
+    FeatureMissing(&'static str),
 }
 
 impl Obstacle<'_> {
@@ -85,6 +89,9 @@ impl Obstacle<'_> {
                  another pod",
             ),
             Self::VolumeLimit { .. } => (volume_limits::NAME, "node(s) exceed max volume count"),
+            Self::DriverMissing(driver) => {
+                return (volume_limits::NAME, format!("{driver} CSI driver is not installed on the node"));
+            }
             Self::OutOfReach(_) => (binding::NAME, "node(s) didn't match PersistentVolume's node affinity"),
             Self::VolumeMissing(_) => {
                 (binding::NAME, "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)")
@@ -99,6 +106,7 @@ impl Obstacle<'_> {
             Self::PodAffinity(_) => (pod_affinity::NAME, "node(s) didn't match pod affinity rules"),
             Self::PodAntiAffinity { .. } => (pod_affinity::NAME, "node(s) didn't match pod anti-affinity rules"),
             Self::Repelled { .. } => (pod_affinity::NAME, "node(s) didn't satisfy existing pods anti-affinity rules"),
+            Self::FeatureMissing(_) => (features::NAME, "node(s) didn't match Pod's required features"),
         };
         (plugin, reason.into())
     }

@@ -1,10 +1,10 @@
 //! Says what the real scheduler would also weigh for a pod, so that nobody takes silence for a promise.
 
 use berth_cluster::{Cluster, Kind, Object, Typed};
-use berth_model::{CsiDriver, CsiNode, Namespace, Pod, StorageCapacity, VolumeAttachment};
+use berth_model::{CsiDriver, CsiNode, DeviceClass, Namespace, Pod, StorageCapacity, VolumeAttachment};
 
 use crate::Cycle;
-use crate::stock::{NodeInfo, pod_affinity, resources, spread};
+use crate::stock::{NodeInfo, pod_affinity, resources, spread, volume_limits};
 
 pub(crate) fn list(cluster: &Cluster, object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) -> Vec<String> {
     let spec = &pod.spec;
@@ -19,6 +19,7 @@ pub(crate) fn list(cluster: &Cluster, object: &Object, pod: &Pod, cycle: &Cycle,
         (has_choice && prefers, "the scores of inter-pod affinity"),
         (has_choice && prefers_spread, "the scores of topology spread constraints"),
         (!spec.resource_claims.is_empty(), "resource claims"),
+        (!resources::Requests::in_cluster(cluster, pod).from_devices.is_empty(), "the devices of a DeviceClass"),
         (spec.scheduling_group.is_some(), "the other pods of its schedulingGroup"),
         (could_preempt(object, pod, cycle, nodes), "preemption of pods with a lower priority"),
     ];
@@ -35,9 +36,15 @@ fn unread(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = String> {
         own.chain(of_others).any(pod_affinity::needs_namespaces)
     };
     let namespaces = || unreadable(&[Namespace::KIND]).unwrap_or_else(|| "the input has no Namespace".into());
+    let lacks_drivers = cluster.all::<CsiNode>().next().is_none()
+        && !volume_limits::drivers_that_must_be_installed(cluster, pod).is_empty();
+    let drivers = || unreadable(&[CsiNode::KIND]).unwrap_or_else(|| "the input has no CSINode".into());
+    let of_devices = resources::Requests::of(pod).extended().next().and_then(|_| unreadable(&[DeviceClass::KIND]));
     let unread = [
         ("storage capacity", of_storage(&[CsiDriver::KIND, StorageCapacity::KIND])),
         ("volume limits", of_storage(&[CsiNode::KIND, VolumeAttachment::KIND])),
+        ("where its CSI driver is installed", lacks_drivers.then(drivers)),
+        ("what DeviceClasses supply", of_devices),
         ("namespaces' labels", lacks_namespaces.then(namespaces)),
         ("what other pods use", unreadable(&[Pod::KIND])),
     ];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use berth_cluster::Kind;
-use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core, storage::v1 as storage};
+use k8s_openapi::api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core, resource, storage::v1 as storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::shape::Shape::{self, Boolean, Int64, Quantity, Text};
@@ -30,6 +30,7 @@ pub(crate) fn shape_of(kind: &Kind) -> &'static Shape {
         "csistoragecapacities.storage.k8s.io" => once!(Shape::of::<storage::CSIStorageCapacity>),
         "csinodes.storage.k8s.io" => once!(Shape::of::<storage::CSINode>),
         "volumeattachments.storage.k8s.io" => once!(Shape::of::<storage::VolumeAttachment>),
+        "deviceclasses.resource.k8s.io" => once!(Shape::of::<resource::v1::DeviceClass>),
         "namespaces" => once!(Shape::of::<core::Namespace>),
         "replicationcontrollers" => once!(Shape::of::<core::ReplicationController>),
         "deployments.apps" => once!(Shape::of::<apps::Deployment>),

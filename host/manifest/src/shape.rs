@@ -77,7 +77,7 @@ const NEWER_FIELDS: [(&str, &[&str]); 24] = [
     ("NodeSystemInfo", &["runningInUserNamespace"]),
     ("PersistentVolumeClaimStatus", &["healthStatus"]),
     ("PodCertificateProjection", &["user", "userAnnotations"]),
-    ("PodSpec", &["evictionResponders", "schedulingGroup"]),
+    ("PodSpec", &["evictionResponders", "schedulingGroup", "workloadRef"]),
     ("PodStatus", &["allocatedResources", "nodeAllocatableResourceClaimStatuses", "resources", "volumeHealth"]),
     ("ProjectedVolumeSource", &["defaultUser"]),
     ("ResourceHealth", &["message"]),

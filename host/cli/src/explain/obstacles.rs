@@ -27,6 +27,7 @@ pub fn cost(obstacle: &Obstacle) -> usize {
         Obstacle::Taint(taint) if reports_state(taint) => 8,
         Obstacle::Shortage { asked, allocatable, .. } if asked > allocatable => 8,
         Obstacle::Label { .. } | Obstacle::NodeAffinity(_) => 4,
+        Obstacle::DriverMissing(_) | Obstacle::FeatureMissing(_) => 4,
         Obstacle::Taint(_) => 2,
         _ => 1,
     }
@@ -80,6 +81,14 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
         Obstacle::VolumeLimit { driver, limit, attached, more } => format!(
             "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Stop a pod there that \
              has such a volume; {see_pods}."
+        ),
+        Obstacle::DriverMissing(driver) => format!(
+            "Node {name} does not run the CSI driver {driver}, which takes pods only where it does. Start the driver's \
+             node plugin there; see `kubectl get csinode {name} -o yaml`."
+        ),
+        Obstacle::FeatureMissing(feature) => format!(
+            "The kubelet of node {name} does not declare the feature {feature}. Upgrade it, or recreate the pod without \
+             the restartPolicyRules that need it."
         ),
         Obstacle::SelectedElsewhere(claim) if let Some(advice) = advice_on_populated(cluster, claim) => advice,
         Obstacle::SelectedElsewhere(claim) => format!(

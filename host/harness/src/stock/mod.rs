@@ -3,6 +3,7 @@
 pub(crate) mod affinity;
 pub(crate) mod binding;
 pub(crate) mod exclusive;
+pub(crate) mod features;
 pub(crate) mod placed;
 pub(crate) mod pod_affinity;
 pub(crate) mod ports;
@@ -69,7 +70,7 @@ impl<'a> Stock<'a> {
             pod,
             has_room: assumptions.has_room,
             node_names: affinity::named_nodes(pod).map_err(held_by(affinity::NAME))?,
-            requests: resources::Requests::of(pod),
+            requests: resources::Requests::in_cluster(cluster, pod),
             claims: binding::Claims::of(cluster, offers, pod, assumptions.released).map_err(held_by(binding::NAME))?,
             zones: zone::Zones::of(cluster, pod).map_err(held_by(zone::NAME))?,
             others: (!assumptions.skips_pod_filters).then(|| PodFilters {
@@ -95,12 +96,13 @@ impl<'a> Stock<'a> {
                 (3, Some(others)) => others.ports.conflicts(node),
                 (4, _) if !self.has_room => self.requests.shortages(node, info.load()),
                 (5, Some(others)) => Vec::from_iter(others.exclusive.clone()),
-                (6, Some(others)) => others.volumes.over_limit(info),
+                (6, Some(others)) => others.volumes.obstacles(info),
                 (7, _) => self.claims.place(node).err().unwrap_or_default(),
                 (8, _) => Vec::from_iter(self.zones.conflict(node)),
                 (9, Some(others)) => others.spread.violations(node),
                 (10, Some(others)) => others.affinity.violations(node),
-                (..=10, _) => Vec::new(),
+                (11, _) => Vec::from_iter(features::missing(pod, node)),
+                (..=11, _) => Vec::new(),
                 _ => return None,
             })
         });

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use berth_model::{Container, Node, Pod, PodSpec, Quantity};
+use berth_cluster::Cluster;
+use berth_model::{Container, DeviceClass, Node, Pod, PodSpec, Quantity};
 
 use super::MAX_SCORE;
 use super::usage::{Load, NO_LOAD, NodeInfo};
@@ -29,6 +30,8 @@ pub(crate) struct Requests<'a> {
     pub(super) amounts: BTreeMap<&'a str, i64>,
     /// In the order of [`SCORED`].
     pub(super) scored: [i64; 2],
+    /// What a DeviceClass supplies on the nodes that have none of their own.
+    pub(crate) from_devices: Vec<&'a str>,
 }
 
 impl<'a> Requests<'a> {
@@ -40,7 +43,18 @@ impl<'a> Requests<'a> {
         for (name, _) in lists.chain([&spec.overhead]).flat_map(|list| list.entries()) {
             amounts.entry(name).or_insert_with(|| pod_request(spec, name, None));
         }
-        Self { amounts, scored: SCORED.map(|(name, unstated)| pod_request(spec, name, unstated)) }
+        let scored = SCORED.map(|(name, unstated)| pod_request(spec, name, unstated));
+        Self { amounts, scored, from_devices: Vec::new() }
+    }
+
+    pub(crate) fn in_cluster(cluster: &Cluster, pod: &'a Pod) -> Self {
+        let requests = Self::of(pod);
+        let is_supplied = |name: &&str| cluster.all::<DeviceClass>().any(|class| class.supplies(name));
+        Self { from_devices: requests.extended().filter(is_supplied).collect(), ..requests }
+    }
+
+    pub(crate) fn extended(&self) -> impl Iterator<Item = &'a str> {
+        self.names().filter(|name| name.contains('/'))
     }
 
     pub(crate) fn amount(&self, name: &str) -> i64 {
@@ -60,7 +74,7 @@ impl<'a> Requests<'a> {
         let shortage = |resource: &'a str| {
             let (asked, total) = (i128::from(self.amount(resource)), i128::from(allocatable(node, resource)));
             let free = total - used.amount(resource);
-            (asked > free).then(|| {
+            (asked > free && (total > 0 || !self.from_devices.contains(&resource))).then(|| {
                 let [asked, free, allocatable] = [asked, free.max(0), total].map(|amount| unscaled(resource, amount));
                 Obstacle::Shortage { resource, asked, free, allocatable }
             })

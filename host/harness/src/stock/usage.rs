@@ -64,7 +64,7 @@ pub(super) static NO_LOAD: Load =
 
 impl Load {
     fn of(pod: &Pod) -> Self {
-        let Requests { amounts, scored } = Requests::of(pod);
+        let Requests { amounts, scored, .. } = Requests::of(pod);
         Self {
             pods: 1,
             amounts: amounts.into_iter().map(|(name, amount)| (name.into(), amount.into())).collect(),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_cluster::Cluster;
-use berth_model::{Claim, CsiNode, CsiNodeDriver, Pod, Volume, qualified_name};
+use berth_model::{Claim, CsiDriver, CsiNode, CsiNodeDriver, Pod, Volume, qualified_name};
 
 use super::NodeInfo;
 use super::placed::Placed;
@@ -17,14 +17,20 @@ pub(super) type Handles = BTreeMap<String, BTreeSet<String>>;
 pub(super) struct Volumes<'a> {
     placed: Placed<'a>,
     wanted: Handles,
+    /// The drivers that a node must have.
+    required: Vec<&'a str>,
 }
 
 impl<'a> Volumes<'a> {
     pub(super) fn of(placed: Placed<'a>, pod: &Pod) -> Self {
-        Self { placed, wanted: by_driver(volumes_of(placed.cluster, pod)) }
+        let wanted = by_driver(volumes_of(placed.cluster, pod));
+        let mut required = drivers_that_must_be_installed(placed.cluster, pod);
+        // An input without any CSINode tells nothing of where a driver runs.
+        required.retain(|_| placed.cluster.all::<CsiNode>().next().is_some());
+        Self { placed, wanted, required }
     }
 
-    pub(super) fn over_limit(&self, info: &NodeInfo<'a>) -> Vec<Obstacle<'a>> {
+    pub(super) fn obstacles(&self, info: &NodeInfo<'a>) -> Vec<Obstacle<'a>> {
         let node = &info.node.metadata.name;
         let registered = (!self.wanted.is_empty()).then(|| self.placed.cluster.get::<CsiNode>("", node)).flatten();
         let over = |CsiNodeDriver { name: driver, allocatable }: &'a CsiNodeDriver| {
@@ -35,7 +41,9 @@ impl<'a> Volumes<'a> {
             let is_over = more > 0 && attached + more > usize::try_from(limit).unwrap_or(0);
             is_over.then_some(Obstacle::VolumeLimit { driver, limit, attached, more })
         };
-        registered.iter().flat_map(|registered| &registered.spec.drivers).filter_map(over).collect()
+        let installed = registered.map_or(&[][..], |registered| &registered.spec.drivers);
+        let missing = self.required.iter().filter(|required| installed.iter().all(|driver| driver.name != **required));
+        missing.map(|driver| Obstacle::DriverMissing(driver)).chain(installed.iter().filter_map(over)).collect()
     }
 
     /// A volume stays attached for a while after its pod has gone.
@@ -47,6 +55,15 @@ impl<'a> Volumes<'a> {
         });
         by_driver(self.placed.on(node).flat_map(|pod| volumes_of(cluster, pod)).chain(attachments))
     }
+}
+
+pub(crate) fn drivers_that_must_be_installed<'a>(cluster: &'a Cluster, pod: &Pod) -> Vec<&'a str> {
+    let names: BTreeSet<_> = volumes_of(cluster, pod).map(|(driver, _)| driver).collect();
+    let drivers = names.into_iter().filter_map(|name| cluster.get::<CsiDriver>("", name));
+    drivers
+        .filter(|driver| driver.spec.prevent_pod_scheduling_if_missing)
+        .map(|driver| &*driver.metadata.name)
+        .collect()
 }
 
 fn volumes_of<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = (&'a str, String)> {

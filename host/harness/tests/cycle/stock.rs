@@ -292,6 +292,35 @@ fn stock_hints_wake_a_pod_for_their_own_events_only() {
 }
 
 #[test]
+fn a_driver_can_ask_to_be_installed_first() {
+    let driver = |prevents| json!({"kind": "CSIDriver", "metadata": {"name": "csi.example.com"}, "spec": {"preventPodSchedulingIfMissing": prevents}});
+    let on_n2 =
+        json!({"kind": "CSINode", "metadata": {"name": "n2"}, "spec": {"drivers": [{"name": "csi.example.com"}]}});
+    let with =
+        |more: &[_]| judge(mounting(&["data"]), &[&[class(json!({})), claim("data", "1Gi", json!({}))], more].concat());
+    assert_eq!(feasible(&with(&[driver(true), on_n2.clone()])), "n2");
+    assert_eq!(feasible(&with(&[driver(false), on_n2])), "n1 n2");
+    let unknown = with(&[driver(true)]);
+    assert_eq!(feasible(&unknown), "n1 n2");
+    assert_eq!(unknown.unmodelled, ["where its CSI driver is installed (the input has no CSINode)"]);
+}
+
+#[test]
+fn a_device_class_supplies_a_resource_only_where_the_node_has_none() {
+    let class =
+        json!({"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": "a.io/gpu"}});
+    let too_few = node("n1", json!({"status": {"allocatable": {"a.io/gpu": "1"}}}));
+    for (resource, expected) in
+        [("a.io/gpu", "n2"), ("deviceclass.resource.kubernetes.io/gpu", "n1 n2"), ("a.io/other", "")]
+    {
+        let spec = json!({"containers": [{"resources": {"limits": {resource: "2"}}}]});
+        let cycle = judge(spec, &[class.clone(), too_few.clone()]);
+        assert_eq!(feasible(&cycle), expected, "{resource}");
+        assert_eq!(cycle.unmodelled.is_empty(), expected.is_empty(), "{resource}");
+    }
+}
+
+#[test]
 fn the_index_of_volumes_finds_what_trying_each_one_would() {
     for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
