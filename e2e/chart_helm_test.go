@@ -32,11 +32,13 @@ func chartArgs(t testing.TB, values testenv.Fields) []string {
 	return args
 }
 
-func helm(f *testenv.Fixture, args ...string) {
+func helm(f *testenv.Fixture, args ...string) string {
 	f.T.Helper()
-	if result := f.Exec(testenv.Command{Program: "helm", Args: args}); result.ExitCode != 0 {
+	result := f.Exec(testenv.Command{Program: "helm", Args: args})
+	if result.ExitCode != 0 {
 		f.T.Fatalf("helm %v: %s", args, result.Stderr)
 	}
+	return result.Stdout
 }
 
 func installChart(f *testenv.Fixture, values testenv.Fields) {
@@ -67,6 +69,10 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		{"guest.config.drivers.x.clone=ignored", false, `guestConfig: "drivers:\n  x:\n    clone: ignored"`},
 		{"guest.config=drivers: null", false, `guest.yaml: "drivers: null"`},
 		{"guest.extraReads[0].apiGroups={a.io},guest.extraReads[0].resources={disks}", false, `["disks"], verbs: [list, watch]`},
+		{"scheduler.percentageOfNodesToScore=100", false, "\n    percentageOfNodesToScore: 100\n"},
+		{"scheduler.percentageOfNodesToScore=101", true, "percentageOfNodesToScore"},
+		{"monitoring.alerts=true,monitoring.labels.release=a", false, "release: a"},
+		{"monitoring.alerts=true,monitoring.runbookURL=https://a.example/b", false, `"https://a.example/b#berthpodsgated"`},
 		{"cacheVolume.hostPath.path=/cache", false, "path: /cache"},
 		{"nodeSelector.role=system", false, `nodeSelector: {"role":"system"}`},
 	} {
@@ -74,18 +80,6 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		output, err := exec.CommandContext(t.Context(), "helm", args...).CombinedOutput()
 		if (err != nil) != c.refused || !strings.Contains(string(output), c.says) {
 			t.Errorf("with %s, want %q and refused=%t, got %v:\n%s", c.set, c.says, c.refused, err, output)
-		}
-	}
-}
-
-func TestOnlyTheGateInstallsBeforeTheSchedulersVersion(t *testing.T) {
-	for set, says := range map[string]string{
-		"gate.enabled=true,scheduler.enabled=false": "kind: MutatingWebhookConfiguration",
-		"gate.enabled=true":                         "must not be newer than the API server",
-	} {
-		args := append([]string{"template", "--kube-version=1.30.0", "--set", set}, chartArgs(t, nil)...)
-		if output, _ := exec.CommandContext(t.Context(), "helm", args...).CombinedOutput(); !strings.Contains(string(output), says) {
-			t.Errorf("with %s, want %q, got:\n%s", set, says, output)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
@@ -49,6 +50,16 @@ func TestChartRunsBothPrograms(t *testing.T) {
 	t.Run("annotations", func(t *testing.T) { checkAnnotations(t, f) })
 	t.Run("wake-ups", func(t *testing.T) { checkWakeUps(t, f, scheduler.scraped(f)) })
 	t.Run("stock plugins", func(t *testing.T) { checkStockWrites(f.For(t)) })
+	t.Run("stock roles", func(t *testing.T) { checkStockResources(f.For(t)) })
+	t.Run("Berth's sentence comes before the other plugins'", func(t *testing.T) {
+		f := f.For(t)
+		furnish(f, 2)
+		namespace := f.NewNamespace()
+		pod := testenv.Pod(namespace, "large", "copy")
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1000")}
+		f.Create(testenv.Clone(namespace, "copy", f.Source(namespace, "source", "n1").Name), pod)
+		f.WaitPending(pod, "Insufficient cpu", "]. Berth: claim copy")
+	})
 	t.Run("metrics need a token", func(t *testing.T) {
 		err := scheduler.probe(t.Context(), "/metrics")
 		f.For(t).Must(testenv.ContainsAll(fmt.Sprint(err), "403"))

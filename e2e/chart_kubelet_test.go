@@ -22,11 +22,11 @@ import (
 	"berth.sched/e2e/testenv"
 )
 
-// chartPod is a replica of one of the chart's Deployments, run as a kubelet would but without a container. Only
-// paths, the port and the way to the API server differ from the Deployment.
+// chartPod is a replica of one of the chart's Deployments, run as a kubelet would, but on loopback ports.
 type chartPod struct {
 	*testenv.Process
-	url string
+	command testenv.Command
+	url     string
 	// webhook is its address, if it serves one.
 	webhook string
 }
@@ -41,52 +41,68 @@ func chartDeployment(f *testenv.Fixture, name string) *appsv1.Deployment {
 	return deployment
 }
 
-// startChartPod returns once every probe passes. The test fails if the program is ever forbidden anything.
-func startChartPod(f *testenv.Fixture, deployment string) *chartPod {
-	f.T.Helper()
-	spec := chartDeployment(f, deployment).Spec.Template.Spec
-	container := spec.Containers[0]
-	kubeconfig := f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, spec.ServiceAccountName))
-	ports, err := testenv.FreePorts(2)
-	f.Must(err)
+// A containerRuntime makes the command that runs these words as the pod's container.
+type containerRuntime func(f *testenv.Fixture, spec corev1.PodSpec, words []string) testenv.Command
 
-	root := f.T.TempDir()
+// asProcess runs the program in dist, with other paths for the volumes, and a kubeconfig for the service account.
+func asProcess(f *testenv.Fixture, spec corev1.PodSpec, words []string) testenv.Command {
+	container, root := spec.Containers[0], f.T.TempDir()
+	kubeconfig := f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, spec.ServiceAccountName))
 	var changes []string
-	for i, declared := range container.Ports {
-		port := strconv.Itoa(int(declared.ContainerPort))
-		changes = append(changes, "=:"+port, "="+testenv.Address(ports[i]), "="+port, "="+strconv.Itoa(ports[i]))
-	}
 	for _, mount := range container.VolumeMounts {
 		changes = append(changes, mount.MountPath, root+mount.MountPath)
 	}
 	localise := strings.NewReplacer(changes...).Replace
 	for _, mount := range container.VolumeMounts {
-		f.Must(os.MkdirAll(root+mount.MountPath, 0o700))
-		volume := slices.IndexFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name })
-		for name, content := range volumeFiles(f, spec.Volumes[volume]) {
-			if name == "scheduler.yaml" {
-				content = localise(content) + "clientConnection: {kubeconfig: " + kubeconfig + "}\n"
-			}
-			f.Must(os.WriteFile(filepath.Join(root, mount.MountPath, name), []byte(content), 0o600))
+		files := volumeFiles(f, spec, mount)
+		if config, ok := files["scheduler.yaml"]; ok {
+			files["scheduler.yaml"] = localise(config) + "clientConnection: {kubeconfig: " + kubeconfig + "}\n"
 		}
+		writeFiles(f, root+mount.MountPath, files)
 	}
 
 	command := testenv.Command{
-		Program: f.Path(testenv.Dist(container.Command[0])),
+		Program: f.Path(testenv.Dist(words[0])),
 		Env:     []string{"KUBECONFIG=" + kubeconfig, "HOME=" + root, "DOCKER_CONFIG="},
 	}
 	for _, variable := range container.Env {
 		command.Env = append(command.Env, variable.Name+"="+localise(variable.Value))
 	}
-	for _, arg := range slices.Concat(container.Command[1:], container.Args) {
+	for _, arg := range words[1:] {
 		command.Args = append(command.Args, localise(arg))
 	}
 	if container.Name == "scheduler" {
-		command.Args = append(command.Args, "--bind-address=127.0.0.1",
-			"--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+		command.Args = append(command.Args, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+	}
+	return command
+}
+
+func startChartPod(f *testenv.Fixture, deployment string) *chartPod {
+	f.T.Helper()
+	return startReplica(f, deployment, asProcess)
+}
+
+// startReplica returns once every probe passes. The test fails if the program is ever forbidden anything.
+func startReplica(f *testenv.Fixture, deployment string, runtime containerRuntime) *chartPod {
+	f.T.Helper()
+	spec := chartDeployment(f, deployment).Spec.Template.Spec
+	container := spec.Containers[0]
+	ports, err := testenv.FreePorts(2)
+	f.Must(err)
+	words := slices.Concat(container.Command, container.Args)
+	for i, declared := range container.Ports {
+		port := strconv.Itoa(int(declared.ContainerPort))
+		toLoopback := strings.NewReplacer("=:"+port, "="+testenv.Address(ports[i]), "="+port, "="+strconv.Itoa(ports[i]))
+		for j, word := range words {
+			words[j] = toLoopback.Replace(word)
+		}
+	}
+	if container.Name == "scheduler" {
+		words = append(words, "--bind-address=127.0.0.1")
 	}
 
-	pod := &chartPod{Process: f.Run(command), webhook: testenv.Address(ports[1])}
+	command := runtime(f, spec, words)
+	pod := &chartPod{Process: f.Run(command), command: command, webhook: testenv.Address(ports[1])}
 	f.T.Cleanup(func() { failOnForbidden(f, pod.Process) })
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
 		if probe.HTTPGet.Port.String() != container.Ports[0].Name {
@@ -100,7 +116,16 @@ func startChartPod(f *testenv.Fixture, deployment string) *chartPod {
 	return pod
 }
 
-func volumeFiles(f *testenv.Fixture, volume corev1.Volume) map[string]string {
+func writeFiles(f *testenv.Fixture, dir string, files map[string]string) string {
+	f.Must(os.MkdirAll(dir, 0o700))
+	for name, content := range files {
+		f.Must(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	return dir
+}
+
+func volumeFiles(f *testenv.Fixture, spec corev1.PodSpec, mount corev1.VolumeMount) map[string]string {
+	volume := spec.Volumes[slices.IndexFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name })]
 	files := map[string]string{}
 	switch {
 	case volume.ConfigMap != nil:

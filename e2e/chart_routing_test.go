@@ -12,10 +12,11 @@ import (
 )
 
 func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
-	f := testenv.New(t, testenv.Options{APIServerFlags: []string{
-		"--feature-gates=MutatingAdmissionPolicy=true",
-		"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-	}})
+	f := testenv.New(t, testenv.Options{})
+	if !f.AtLeast("1.36") {
+		f.Must(f.RestartAPIServer(t.Context(),
+			"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"))
+	}
 	labelled := testenv.Namespace("labelled")
 	labelled.Labels = map[string]string{"scheduler": "berth"}
 	f.Create(testenv.Namespace("chosen"), testenv.Namespace("other"), labelled)

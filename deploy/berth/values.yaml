@@ -8,6 +8,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# The API server's version, such as "1.36". Helm asks the cluster; set it where the chart is only rendered.
+kubernetesVersion: ""
+
 # What a pod puts in spec.schedulerName. The controller looks after the same pods.
 schedulerName: berth
 
@@ -35,6 +38,8 @@ scheduler:
   replicas: 2
   # The weight of the plugin's score.
   weight: 5
+  # The share of nodes that must fit before the search stops and they are scored. 0 leaves it to Kubernetes.
+  percentageOfNodesToScore: 0
   # When the guest fails, Fail retries the pod and Ignore places it without the guest.
   failurePolicy: Fail
   # How often to look for a new plugin behind guest.url. 0s means never.
@@ -72,12 +77,27 @@ gate:
   certManager: false
 
 # Sends pods that have claims, and name no scheduler, to Berth.
-# In Kubernetes 1.34 the API server must have MutatingAdmissionPolicy switched on.
+# Before Kubernetes 1.36 the API server must have MutatingAdmissionPolicy switched on.
 routing:
   enabled: false
   # Choose namespaces by name, by label or both. With both, a namespace must match both.
   namespaces: []
   namespaceSelector: {}
+
+# See docs/monitoring.md.
+monitoring:
+  # A Service for each program's metrics.
+  services: false
+  # Those Services, with a ServiceMonitor each. This and `alerts` need the Prometheus Operator's CRDs.
+  serviceMonitors: false
+  # A PrometheusRule.
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For all of these, as in {release: prometheus}.
+  labels: {}
+  # Where you keep docs/monitoring.md. Each alert links to its section; by default, to that path.
+  runbookURL: ""
 
 # The rest applies to the pods of both programs.
 

@@ -16,6 +16,9 @@ data:
     kind: KubeSchedulerConfiguration
     enableProfiling: false
     enableContentionProfiling: false
+    {{- with .Values.scheduler.percentageOfNodesToScore }}
+    percentageOfNodesToScore: {{ int . }}
+    {{- end }}
     leaderElection:
       leaderElect: true
       resourceNamespace: {{ quote .Release.Namespace }}
@@ -25,6 +28,9 @@ data:
         plugins:
           multiPoint:
             enabled: [{name: Berth, weight: {{ int .Values.scheduler.weight }}}]
+          # Puts Berth's sentence before the other plugins' in a waiting pod's message.
+          postFilter:
+            enabled: [{name: Berth}]
         pluginConfig:
           - name: Berth
             args:

@@ -1,5 +1,6 @@
 {{- if .Values.routing.enabled }}
 {{- $this := list . "routing" }}
+{{- $version := ge (include "berth.clusterMinor" . | int) 36 | ternary "v1" "v1beta1" }}
 {{- $labels := .Values.routing.namespaceSelector.matchLabels }}
 {{- $expressions := .Values.routing.namespaceSelector.matchExpressions | default list }}
 {{- with .Values.routing.namespaces }}
@@ -8,7 +9,7 @@
 {{- if not (or $labels $expressions) }}
 {{- fail "routing needs routing.namespaces or routing.namespaceSelector" }}
 {{- end -}}
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicy
 metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
 spec:
@@ -39,7 +40,7 @@ spec:
         expression: >-
           [JSONPatch{op: 'add', path: '/spec/schedulerName', value: {{ quote .Values.schedulerName }}}]
 ---
-apiVersion: admissionregistration.k8s.io/v1beta1
+apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
 metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
 spec:

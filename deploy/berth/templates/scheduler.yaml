@@ -1,5 +1,5 @@
 {{- define "berth.schedulerContainer" -}}
-command: [berth-scheduler]
+command: [{{ (include "berth.schedulerBuild" . | fromYaml).command }}]
 args:
   - --config=/etc/berth/scheduler.yaml
   - --secure-port=10259
@@ -15,13 +15,10 @@ ports: [{name: metrics, containerPort: 10259}]
 {{- if eq .Values.schedulerName "default-scheduler" }}
 {{- fail "two schedulers must not share the name default-scheduler; to replace it, set scheduler.enabled=false and see docs/install.md" }}
 {{- end }}
-{{- if semverCompare "<1.34.0-0" .Capabilities.KubeVersion.Version }}
-{{- fail "berth-scheduler is kube-scheduler 1.34, which must not be newer than the API server; set scheduler.enabled=false and gate.enabled=true" }}
-{{- end }}
 {{- $probe := dict "scheme" "HTTPS" "liveness" "/livez" }}
 {{- include "berth.workload" (dict "root" . "component" "scheduler" "container" (include "berth.schedulerContainer" .) "probe" $probe) }}
 ---
-# What kube-scheduler 1.34 itself uses with its default feature gates. The plugin's rights are in guest-rbac.yaml.
+# What kube-scheduler itself uses with its default feature gates. The plugin's rights are in guest-rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" (list . "scheduler") | nindent 2 }}
@@ -49,4 +46,7 @@ rules:
   # Checking who asks for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- range (include "berth.schedulerBuild" . | fromYaml).rights }}
+  - {{ toJson . }}
+  {{- end }}
 {{- end }}

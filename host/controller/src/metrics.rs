@@ -72,6 +72,9 @@ impl Metrics {
         for repair in Repair::ALL {
             ["done", "conflict", "error"].into_iter().for_each(|result| drop(metrics.writes_of(repair, result)));
         }
+        for reason in ["GateFailed", "BerthIgnored"] {
+            drop(metrics.warnings.get_or_create(&[("reason", reason.into())]));
+        }
         metrics
     }
 
