@@ -1,4 +1,5 @@
-# One image holds both programs. The two stages share a Debian release, and so a C library.
+# One image holds the command and every scheduler; scripts/image makes one without a container engine.
+# The two stages share a Debian release, and so a C library.
 FROM golang:1.26-bookworm AS go
 
 FROM rust:1.95-bookworm AS build
@@ -12,12 +13,12 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target,sharing=locked \
     --mount=type=cache,target=/root/go/pkg/mod \
     --mount=type=cache,target=/root/.cache/go-build \
-    scripts/build
+    scripts/build --all && mkdir /programs && cp -a dist/berth dist/berth-scheduler* /programs
 
 # glibc, libgcc and CA certificates; no shell.
 FROM gcr.io/distroless/cc-debian12:nonroot
 LABEL org.opencontainers.image.title="Berth" org.opencontainers.image.licenses="Apache-2.0"
-COPY --from=build /src/dist/berth /src/dist/berth-scheduler /usr/local/bin/
+COPY --from=build /programs/ /usr/local/bin/
 COPY LICENSE /usr/share/doc/berth/
 # Numeric, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
