@@ -9,7 +9,7 @@ updates:
       kube: {patterns: ["kube", "k8s-openapi"]}
       others: {patterns: ["*"], update-types: [minor, patch]}
   - package-ecosystem: gomod
-    directories: [/scheduler, /e2e]
+    directories: [/scheduler, /e2e, /image]
     schedule: {interval: weekly}
     groups:
       modules: {patterns: ["*"]}

@@ -1,4 +1,4 @@
-# Pushing a tag such as v0.1.0 drafts a release, and publishes the image and the plugin under the repository's name.
+# Pushing a tag such as v0.1.0 drafts a release, and publishes the image, the chart and the guest under the repository's name.
 name: Release
 
 on:
@@ -8,14 +8,27 @@ on:
 permissions:
   contents: read
 
+defaults:
+  run:
+    shell: bash
+
 jobs:
   test:
     uses: ./.github/workflows/ci.yml
 
-  package:
-    # The oldest runner, so that the programs ask for an old C library.
-    runs-on: ubuntu-22.04
-    timeout-minutes: 60
+  linux:
+    needs: test
+    strategy:
+      matrix:
+        # The oldest runners, so that the programs ask for an old C library.
+        include:
+          - {arch: amd64, runner: ubuntu-22.04}
+          - {arch: arm64, runner: ubuntu-22.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 90
+    permissions:
+      contents: read
+      packages: write
     steps:
       - uses: actions/checkout@v4
         with:
@@ -26,45 +39,111 @@ jobs:
         run: |
           test "$(dist/berth --version)" = "berth ${GITHUB_REF_NAME#v}"
           BERTH_DIST=$PWD/dist scripts/test-package archive
-      - name: Add the plugin and the chart
+      - name: Push this architecture's image, and run it
+        env:
+          GH_TOKEN: ${{ github.token }}
         run: |
-          cp dist/berth.wasm release
-          helm package deploy/berth --destination release
-          cd release
-          sha256sum ./*.tar.gz ./*.tgz berth.wasm >SHA256SUMS
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          image=$(BERTH_DIST=$PWD/dist scripts/image "ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-${{ matrix.arch }}")
+          docker run --rm --read-only "$image" inspect
+          for program in dist/berth-scheduler*; do
+            docker run --rm --read-only --entrypoint "${program#dist/}" "$image" --version
+          done
+          echo "$image" >"release/${{ matrix.arch }}.image"
       - uses: actions/upload-artifact@v4
         with:
-          name: release
-          path: release
+          name: linux-${{ matrix.arch }}
+          path: |
+            release/*.tar.gz
+            release/*.image
 
-  publish:
-    needs: [test, package]
-    runs-on: ubuntu-24.04
+  macos:
+    needs: test
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: macos-15-intel}
+          - {arch: arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
-    permissions:
-      contents: write
-      packages: write
-    env:
-      GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - name: Build the command
+        run: |
+          rustup toolchain install 1.95 --profile minimal --target wasm32-unknown-unknown
+          cargo +1.95 build --locked --release --package berth
+          target/release/berth explain -f testdata/examples/restore.yaml | grep 'goes to n2'
+          name=berth-${GITHUB_REF_NAME#v}-darwin-${{ matrix.arch }}
+          mkdir "$name"
+          cp target/release/berth LICENSE "$name"
+          ln "$name/berth" "$name/kubectl-berth"
+          tar -czf "$name.tar.gz" "$name"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: darwin-${{ matrix.arch }}
+          path: "*.tar.gz"
+
+  dockerfile:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: |
+          docker build --tag berth .
+          docker run --rm berth inspect
+          docker run --rm --entrypoint berth-scheduler berth --version
+
+  publish:
+    needs: [linux, macos, dockerfile]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write
+      packages: write
+      # For signing with the workflow's identity.
+      id-token: write
+    env:
+      GH_TOKEN: ${{ github.token }}
+    steps:
       - uses: actions/download-artifact@v4
         with:
-          name: release
-          path: ${{ runner.temp }}/release
-      - name: Publish
+          merge-multiple: true
+      - uses: sigstore/cosign-installer@v3
+      - uses: oras-project/setup-oras@v1
+        with:
+          version: 1.3.0
+      - name: Publish and sign
         run: |
           version=${GITHUB_REF_NAME#v}
           repository=ghcr.io/${GITHUB_REPOSITORY,,}
-          docker build --tag "$repository:$version" .
-          docker run --rm "$repository:$version" inspect
-          docker run --rm --entrypoint berth-scheduler "$repository:$version" --version
-
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$repository:$version"
-          tar -xzf "$RUNNER_TEMP"/release/*.tar.gz -C "$RUNNER_TEMP" --strip-components=1
-          plugin=$("$RUNNER_TEMP/berth" push "$RUNNER_TEMP/berth.wasm" "$repository/plugin:$version")
-          gh release create "$GITHUB_REF_NAME" "$RUNNER_TEMP"/release/* --draft --verify-tag --generate-notes \
-            --notes "Image: \`$repository:$version\`. Plugin: \`$plugin\`."
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          mkdir unpacked
+          tar -xzf "berth-$version-linux-amd64.tar.gz" -C unpacked --strip-components=1
+
+          mapfile -t digests < <(cut -d@ -f2 ./*.image)
+          oras manifest index create "$repository:$version" "${digests[@]}"
+          image=$(oras resolve --full-reference "$repository:$version")
+
+          # The published chart knows its image, and where its alerts' manual is.
+          manual=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/monitoring.md
+          sed -i -e "s|^  repository: \"\"|  repository: $repository|" -e '/# Required: /d' \
+            -e "s|^  runbookURL: \"\"|  runbookURL: $manual|" unpacked/deploy/berth/values.yaml
+          helm package unpacked/deploy/berth
+          helm push "berth-$version.tgz" "oci://$repository/charts"
+          chart=$(oras resolve --full-reference "$repository/charts/berth:$version")
+
+          cp unpacked/berth.wasm .
+          unpacked/berth push berth.wasm "$repository/plugin:$version"
+          guest=$(oras resolve --full-reference "$repository/plugin:$version")
+
+          cosign sign --yes --recursive "$image" "$chart" "$guest"
+          sha256sum ./*.tar.gz ./*.tgz berth.wasm >SHA256SUMS
+          cosign sign-blob --yes --bundle SHA256SUMS.bundle SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" ./*.tar.gz ./*.tgz berth.wasm SHA256SUMS SHA256SUMS.bundle \
+            --repo "$GITHUB_REPOSITORY" --draft --verify-tag --generate-notes \
+            --notes "Image: \`$image\`. Chart: \`$chart\`. Guest: \`$guest\`."

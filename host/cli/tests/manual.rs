@@ -78,6 +78,18 @@ fn assert_current(page: &str, text: &str) {
     assert!(fs::read_to_string(page).unwrap() == text, "run this test with UPDATE_DOCS=1");
 }
 
+#[test]
+fn the_table_of_versions_has_each_release_that_a_scheduler_is_built_on() {
+    let page = fs::read_to_string(in_repository("docs/install.md")).unwrap();
+    let later = fs::read_dir(in_repository("scheduler/kubernetes")).unwrap().map(|entry| entry.unwrap().path());
+    let modules = later.filter(|path| path.extension().unwrap() == "mod");
+    for module in modules.chain([in_repository("scheduler/go.mod")]) {
+        let text = fs::read_to_string(module).unwrap();
+        let release = text.lines().find_map(|line| line.strip_prefix("\tk8s.io/kubernetes ")).unwrap();
+        assert!(page.contains(&format!("| {release} |")), "{release}");
+    }
+}
+
 /// As GitHub makes it of a heading.
 fn anchor(heading: &str) -> String {
     let kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
