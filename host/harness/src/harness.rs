@@ -22,16 +22,6 @@ pub fn evaluate(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -
     evaluate_assuming(cluster, plugin, pod, Assumptions::default())
 }
 
-/// As [`evaluate`], but as though the pod had no gates, and its claims of these names were waiting for a node.
-pub fn evaluate_released(
-    cluster: &Arc<Cluster>,
-    plugin: Option<&Plugin>,
-    pod: &Object,
-    released: &[&str],
-) -> Result<Cycle, CallError> {
-    evaluate_assuming(cluster, plugin, pod, Assumptions { released, ..Assumptions::default() })
-}
-
 /// As [`evaluate`], but as though each node were empty and uncordoned, like one that an autoscaler adds beside it.
 pub fn evaluate_with_room(cluster: &Arc<Cluster>, plugin: Option<&Plugin>, pod: &Object) -> Result<Cycle, CallError> {
     evaluate_assuming(cluster, plugin, pod, Assumptions { has_room: true, ..Assumptions::default() })
@@ -105,7 +95,7 @@ impl<'a> Harness<'a> {
     }
 
     fn run(&self, object: &Object, pod: &Pod) -> Result<Cycle, CallError> {
-        if !pod.spec.scheduling_gates.is_empty() && self.assumptions.released.is_empty() {
+        if !pod.spec.scheduling_gates.is_empty() {
             let gates: Vec<&str> = pod.spec.scheduling_gates.iter().map(|gate| gate.name.as_str()).collect();
             let reason = format!("waiting for scheduling gates: [{}]", gates.join(" "));
             return Ok(Cycle { message: reason.clone(), ..self.hold(Hold { plugin: SCHEDULING_GATES, reason }) });

@@ -4,6 +4,7 @@
 
 mod competing;
 mod cycle;
+mod feasible;
 mod harness;
 mod hints;
 mod matching;
@@ -14,7 +15,8 @@ mod unmodelled;
 
 pub use competing::CompetingPods;
 pub use cycle::{Binding, Cycle, Hold, NodeResult};
-pub use harness::{Harness, evaluate, evaluate_released, evaluate_with_room};
+pub use feasible::feasible_if_released;
+pub use harness::{Harness, evaluate, evaluate_with_room};
 pub use hints::stock_hint;
 pub use matching::matching_volume;
 pub use obstacle::{NO_VOLUME, Obstacle};

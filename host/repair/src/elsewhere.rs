@@ -35,8 +35,8 @@ pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> 
         why = "no other node is feasible".into();
         let pinned = &pod.spec.node_name;
         if pinned.is_empty() {
-            if let Some(node) = feasible_without(case, pod, current)?.into_iter().next() {
-                return Ok(node);
+            if let Some(node) = feasible_without(case, pod, current, 1)?.first() {
+                return Ok((*node).into());
             }
         } else if rejected.iter().all(|entry| entry.node != *pinned) && pin::could_use(case, pinned) {
             return Ok(pinned.clone());
@@ -45,7 +45,13 @@ pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> 
     Err(why)
 }
 
-pub(crate) fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<Vec<String>, Refusal> {
+/// At least the first `wanted` by name.
+pub(crate) fn feasible_without<'a>(
+    case: &Case<'a>,
+    pod: &'a Pod,
+    current: &str,
+    wanted: usize,
+) -> Result<Vec<&'a str>, Refusal> {
     // Claims that fail on the node together would otherwise hold each other there.
     let is_stuck_too = |sibling: &Case| {
         // An Immediate claim holds its pod on every node.
@@ -57,7 +63,13 @@ pub(crate) fn feasible_without(case: &Case, pod: &Pod, current: &str) -> Result<
     let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
     let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
     let Some(object) = case.object_of(pod) else { return Ok(Vec::new()) };
-    let cycle = berth_harness::evaluate_released(case.cluster, Some(case.plugin), object, &released)
-        .map_err(|error| format!("whether another node is feasible is unknown: {error}"))?;
-    Ok(cycle.feasible().filter(|name| *name != current).map(Into::into).collect())
+    let feasible = berth_harness::feasible_if_released(
+        case.cluster,
+        Some(case.plugin),
+        object,
+        &released,
+        wanted.saturating_add(1),
+    )
+    .map_err(|error| format!("whether another node is feasible is unknown: {error}"))?;
+    Ok(feasible.into_iter().filter(|name| *name != current).collect())
 }

@@ -82,10 +82,10 @@ pub(crate) fn target(case: &Case, current: &str, decision: &mut Decision) -> Res
     }
     for pod in case.pods() {
         let fitting = match pod.spec.node_name.as_str() {
-            "" => elsewhere::feasible_without(case, pod, current)?,
-            pinned => vec![pinned.to_owned()],
+            "" => elsewhere::feasible_without(case, pod, current, usize::MAX)?,
+            pinned => vec![pinned],
         };
-        nodes.retain(|node| fitting.contains(&node.metadata.name));
+        nodes.retain(|node| fitting.binary_search(&node.metadata.name.as_str()).is_ok());
         if nodes.is_empty() {
             let pod = &pod.metadata.name;
             return Err(format!(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_harness::{Cycle, Harness, Usage, evaluate, evaluate_released, matching_volume, pod_requests, stock_hint};
+use berth_harness::{Cycle, Harness, Usage, evaluate, feasible_if_released, matching_volume, pod_requests, stock_hint};
 use berth_model::{Claim, Node, Volume};
 use serde_json::{Value, json};
 
@@ -210,8 +210,8 @@ fn claims_share_the_search_for_a_volume_only_if_they_ask_for_the_same() {
 fn a_released_claim_is_free_of_its_selected_node() {
     let cluster = cluster(&[node("n1", json!({})), class(json!({})), selected("gone")]);
     let pod = object(&pod(mounting(&["data"])));
-    assert_eq!(feasible(&evaluate_released(&cluster, None, &pod, &["other"]).unwrap()), "");
-    assert_eq!(feasible(&evaluate_released(&cluster, None, &pod, &["data"]).unwrap()), "n1");
+    assert_eq!(feasible_if_released(&cluster, None, &pod, &["other"], 9).unwrap().join(" "), "");
+    assert_eq!(feasible_if_released(&cluster, None, &pod, &["data"], 9).unwrap(), ["n1"]);
 }
 
 #[test]
@@ -317,6 +317,29 @@ fn a_device_class_supplies_a_resource_only_where_the_node_has_none() {
         let cycle = judge(spec, &[class.clone(), too_few.clone()]);
         assert_eq!(feasible(&cycle), expected, "{resource}");
         assert_eq!(cycle.unmodelled.is_empty(), expected.is_empty(), "{resource}");
+    }
+}
+
+#[test]
+fn passing_over_nodes_finds_what_a_whole_cycle_does() {
+    let in_zone = |name, zone| node(name, json!({"metadata": {"labels": {"zone": zone}}}));
+    let cordoned = node("n4", json!({"metadata": {"labels": {"zone": "a"}}, "spec": {"unschedulable": true}}));
+    let cluster = cluster(&[in_zone("n1", "b"), in_zone("n2", "a"), in_zone("n3", "a"), cordoned]);
+    let term =
+        |key, operator, value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
+    for (spec, expected) in [
+        (json!({}), "n1 n2 n3"),
+        (json!({"nodeSelector": {"zone": "a"}}), "n2 n3"),
+        (json!({"nodeSelector": {"zone": "a", "host": "n1"}}), ""),
+        (requiring(json!([term("host", "In", "n3"), term("zone", "In", "b")])), "n1 n3"),
+        (requiring(json!([term("host", "In", "n3"), term("zone", "NotIn", "b")])), "n2 n3"),
+        (requiring(json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n2"]}]}])), "n2"),
+        (mounting(&["missing"]), ""),
+    ] {
+        let pod = object(&pod(spec));
+        let first = |most| feasible_if_released(&cluster, None, &pod, &[], most).unwrap().join(" ");
+        assert_eq!(feasible(&evaluate(&cluster, None, &pod).unwrap()), expected);
+        assert_eq!((first(9).as_str(), first(1).as_str()), (expected, expected.split(' ').next().unwrap()));
     }
 }
 
