@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"berth.sched/e2e/testenv"
@@ -41,6 +42,25 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		claim := s.claim(s.a)
 		controller.awaitLog(s.Fixture, s.name+"/data: not released")
 		s.expectKept(claim)
+	})
+	t.Run("a pin does not wait for a release's reads", func(t *testing.T) {
+		s := newRepairFixture(f.For(t))
+		answer := proxy.hold(t, "list persistentvolumes")
+		lost := s.add(testenv.Claim(s.name, "lost"), testenv.Node("gone"))
+		s.Eventually("the release to list volumes", func(context.Context) error {
+			if proxy.waiting.Load() == 0 {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+		claim := s.claim(nil)
+		s.Create(s.pod("app", s.a))
+		s.awaitPinned(claim, s.a)
+		if s.Get(lost); lost.Annotations[testenv.SelectedNode] != "gone" || strings.Contains(controller.Log(), s.name+"/lost") {
+			t.Error("the release ended before the pin")
+		}
+		answer()
+		controller.awaitLog(s.Fixture, s.name+"/lost: Released")
 	})
 	t.Run("no volume is reserved for a claim that is gone", func(t *testing.T) {
 		s := newRepairFixture(f.For(t))

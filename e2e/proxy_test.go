@@ -30,6 +30,8 @@ type laggingProxy struct {
 	throttle  atomic.Bool
 	lastAsked sync.Map
 	refusals  atomic.Int32
+	// waiting counts the lists that are held back.
+	waiting atomic.Int32
 }
 
 func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
@@ -57,6 +59,13 @@ func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
 			http.Error(w, "too many requests", http.StatusTooManyRequests)
 			return
 		}
+		if !r.URL.Query().Has("watch") && r.Method == http.MethodGet {
+			p.waiting.Add(1)
+			gate := p.gate("list " + path.Base(r.URL.Path))
+			gate.RLock()
+			p.waiting.Add(-1)
+			gate.RUnlock()
+		}
 		forward.ServeHTTP(w, r)
 	}))
 	f.T.Cleanup(server.Close)
@@ -81,7 +90,7 @@ func (p *laggingProxy) gate(resource string) *sync.RWMutex {
 	return gate.(*sync.RWMutex)
 }
 
-// hold stops the resource's changes until catchUp is called or the test ends.
+// hold stops a resource's changes, or with "list " before its name its lists, until catchUp is called or the test ends.
 func (p *laggingProxy) hold(t *testing.T, resource string) (catchUp func()) {
 	p.gate(resource).Lock()
 	catchUp = sync.OnceFunc(p.gate(resource).Unlock)

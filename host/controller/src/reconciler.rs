@@ -1,12 +1,14 @@
-//! The main loop: takes in changes, decides, and has one repair's request under way at a time.
+//! The main loop: takes in changes, decides, and has one request under way for each worker.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_repair::{Decision, Settings, Subject, Timestamp, Write, decide};
-use futures::future::{BoxFuture, FutureExt, OptionFuture};
+use berth_repair::{Decision, Settings, Subject, Timestamp, Worker, Write, decide};
+use futures::StreamExt;
+use futures::future::{BoxFuture, FutureExt};
+use futures::stream::FuturesUnordered;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
@@ -37,7 +39,8 @@ pub(crate) struct Reconciler {
     metrics: Arc<Metrics>,
     on_synced: Option<oneshot::Sender<()>>,
     is_leader: bool,
-    job: Option<BoxFuture<'static, Outcome>>,
+    jobs: FuturesUnordered<BoxFuture<'static, (Worker, Outcome)>>,
+    is_busy: [bool; Worker::ALL.len()],
     outbox: VecDeque<PendingEvent>,
     write_interval: Duration,
     next_write: Instant,
@@ -66,7 +69,8 @@ impl Reconciler {
             metrics,
             on_synced: Some(on_synced),
             is_leader: false,
-            job: None,
+            jobs: FuturesUnordered::new(),
+            is_busy: Default::default(),
             outbox: VecDeque::new(),
             write_interval: options.write_interval,
             next_write: Instant::now(),
@@ -94,7 +98,7 @@ impl Reconciler {
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                Some(outcome) = OptionFuture::from(self.job.as_mut()) => self.conclude(outcome),
+                Some((worker, outcome)) = self.jobs.next() => self.conclude(worker, outcome),
                 Some(missed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, missed),
                 Some(question) = questions.recv() => question.answer(&self.state),
                 _ = counts.tick() => self.gate_writer.count(&self.state),
@@ -107,14 +111,13 @@ impl Reconciler {
         timeout(SHUTDOWN, self.finish()).await.ok();
     }
 
-    /// Sees the write in hand through to its Event, and starts no other.
+    /// Sees the writes in hand through to their Events, and starts no other.
     async fn finish(&mut self) {
-        if let Some(outcome @ (Outcome::Written(..) | Outcome::Unrecorded(_))) =
-            OptionFuture::from(self.job.take()).await
-        {
-            self.conclude(outcome);
+        while let Some((worker, outcome)) = self.jobs.next().await {
+            if let Outcome::Written(..) | Outcome::Unrecorded(_) = outcome {
+                self.conclude(worker, outcome);
+            }
         }
-        OptionFuture::from(self.job.take()).await;
         while self.gate_writer.finished().await.is_some() {}
         for event in self.outbox.drain(..).filter(|event| event.write.is_some()) {
             self.writer.clone().perform(Job::Record(event)).await;
@@ -141,28 +144,40 @@ impl Reconciler {
         self.metrics.pending.set(work_queue.pending().try_into().unwrap_or(i64::MAX));
         // The wait for the rate limit comes before the decision, so that the decision is fresh.
         let held_back = self.next_write.saturating_duration_since(Instant::now());
-        if self.job.is_some() || !held_back.is_zero() {
-            return if self.job.is_some() { TICK } else { held_back.min(TICK) };
+        if !held_back.is_zero() {
+            return held_back.min(TICK);
         }
-        if let Some(event) = self.outbox.pop_front() {
-            self.start(Job::Record(event));
-            return TICK;
+        let mut pause = TICK;
+        for worker in Worker::ALL {
+            if !pause.is_zero() && !self.is_busy[worker as usize] {
+                pause = pause.min(self.advance_worker(worker));
+            }
         }
-        let now = Timestamp::now();
+        pause
+    }
+
+    fn advance_worker(&mut self, worker: Worker) -> Duration {
+        if worker == Worker::Others
+            && let Some(event) = self.outbox.pop_front()
+        {
+            self.start(worker, Job::Record(event));
+            return Duration::ZERO;
+        }
+        let State { work_queue: Some(work_queue), cache, plugin, .. } = &mut self.state else { return TICK };
         let Some((subject, decision)) =
-            work_queue.next(&self.state.cache.cluster, &self.state.plugin, &self.settings, now)
+            work_queue.next_for(worker, &cache.cluster, plugin, &self.settings, Timestamp::now())
         else {
-            return work_queue.next_due().map_or(TICK, until);
+            return work_queue.next_due_for(worker).map_or(TICK, until);
         };
         self.metrics.decisions.inc();
         // A standby decides too, and drops the result: that keeps its work queue from growing.
         if self.is_leader {
-            self.act(subject, decision);
+            self.act(worker, subject, decision);
         }
         Duration::ZERO
     }
 
-    fn act(&mut self, subject: Subject, Decision { write, warnings, summary, .. }: Decision) {
+    fn act(&mut self, worker: Worker, subject: Subject, Decision { write, warnings, summary, .. }: Decision) {
         if !summary.is_empty() {
             tracing::debug!("{subject}: {summary}");
         }
@@ -191,28 +206,29 @@ impl Reconciler {
             Some(_) if self.unseen.iter().any(|(other, _)| *other == subject) => self.postpone(subject, RETRY_FIRST),
             Some(Write { repair, node: Some(node), .. }) => {
                 if let Some(preconditions) = Preconditions::of(&self.state.cache.cluster, &subject, repair, &node) {
-                    self.start(Job::Recheck(subject, preconditions));
+                    self.start(worker, Job::Recheck(subject, preconditions));
                 }
             }
-            Some(write) => self.start(Job::Patch(subject, write)),
+            Some(write) => self.start(worker, Job::Patch(subject, write)),
         }
     }
 
-    fn start(&mut self, job: Job) {
+    fn start(&mut self, worker: Worker, job: Job) {
         self.next_write = Instant::now() + self.write_interval;
-        self.job = Some(self.writer.clone().perform(job).boxed());
+        self.is_busy[worker as usize] = true;
+        self.jobs.push(self.writer.clone().perform(job).map(move |outcome| (worker, outcome)).boxed());
     }
 
-    fn conclude(&mut self, outcome: Outcome) {
-        self.job = None;
+    fn conclude(&mut self, worker: Worker, outcome: Outcome) {
+        self.is_busy[worker as usize] = false;
         match outcome {
             Outcome::Confirmed(subject, preconditions) => match self.write_if_unchanged(&subject, &preconditions) {
-                Some(write) => self.start(Job::Patch(subject, write)),
+                Some(write) => self.start(worker, Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),
             },
             Outcome::Written(subject, write) => {
                 let (notice, version) = (write.event.clone(), write.resource_version.clone());
-                self.start(Job::Record(PendingEvent { notice, write: Some(version), failures: 0 }));
+                self.start(worker, Job::Record(PendingEvent { notice, write: Some(version), failures: 0 }));
                 self.failures.remove(&subject);
                 self.unseen.push((subject, write));
             }
@@ -241,7 +257,11 @@ impl Reconciler {
 
     fn postpone(&mut self, subject: Subject, wait: Duration) {
         if let Some(work_queue) = &mut self.state.work_queue {
-            work_queue.schedule(subject, Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX));
+            work_queue.schedule(
+                &self.state.cache.cluster,
+                subject,
+                Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX),
+            );
         }
     }
 }

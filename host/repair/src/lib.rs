@@ -44,7 +44,7 @@ pub use memory::Memory;
 pub use reach::pod_with;
 pub use settings::{Repair, Settings};
 pub use view::Overlay;
-pub use work_queue::WorkQueue;
+pub use work_queue::{WorkQueue, Worker};
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(

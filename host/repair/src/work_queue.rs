@@ -1,6 +1,7 @@
 //! Which objects need a decision, and when. A change costs only the decisions that it can alter.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +17,37 @@ use crate::{Decision, Memory, Notice, Settings, Subject, decide, is_provisioning
 /// Events expire after an hour, so a warning that still holds is given again.
 const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
 
+/// The controller has a request under way for each of these at once, since a release's reads can take seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Worker {
+    /// Takes the claims whose pod has its node already.
+    Pins,
+    Others,
+}
+
+impl Worker {
+    /// The more urgent first.
+    pub const ALL: [Self; 2] = [Self::Pins, Self::Others];
+
+    fn queues(self) -> Range<usize> {
+        match self {
+            Self::Pins => PINS..CLAIMS,
+            Self::Others => CLAIMS..CONTENTS + 1,
+        }
+    }
+}
+
+/// The queues, in order: a backlog of snapshots must not keep a pod waiting.
+const PINS: usize = 0;
+const CLAIMS: usize = 1;
+const CONTENTS: usize = 2;
+
 #[derive(Debug)]
 pub struct WorkQueue {
     memory: Memory,
-    /// Claims, then contents: a backlog of snapshots must not keep a pod waiting.
-    queues: [BTreeSet<(Timestamp, Subject)>; 2],
-    due: HashMap<Subject, Timestamp>,
+    queues: [BTreeSet<(Timestamp, Subject)>; 3],
+    /// When, and in which queue.
+    due: HashMap<Subject, (Timestamp, usize)>,
     probes: Dependents<Subject>,
     warned: HashMap<Subject, HashMap<Notice, Timestamp>>,
 }
@@ -45,10 +71,10 @@ impl WorkQueue {
     pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
         self.warned.clear();
         for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
-            self.schedule(Subject::of_claim(&claim.metadata), now);
+            self.schedule(cluster, Subject::of_claim(&claim.metadata), now);
         }
         for subject in cluster.all().filter_map(unrecorded) {
-            self.schedule(subject, now);
+            self.schedule(cluster, subject, now);
         }
     }
 
@@ -73,25 +99,28 @@ impl WorkQueue {
             subjects.extend(self.probes.of(&change).cloned());
         }
         for subject in subjects {
-            self.schedule(subject, now);
+            self.schedule(cluster, subject, now);
         }
     }
 
     /// Asks for a decision no later than `time`, as after a write that failed.
-    pub fn schedule(&mut self, subject: Subject, time: Timestamp) {
-        let queue = &mut self.queues[usize::from(matches!(subject, Subject::Content { .. }))];
-        match self.due.get(&subject) {
-            Some(&earlier) if earlier <= time => return,
-            Some(&later) => drop(queue.remove(&(later, subject.clone()))),
-            None => {}
+    pub fn schedule(&mut self, cluster: &Cluster, subject: Subject, mut time: Timestamp) {
+        if let Some(&(planned, queue)) = self.due.get(&subject) {
+            self.queues[queue].remove(&(planned, subject.clone()));
+            time = time.min(planned);
         }
-        self.due.insert(subject.clone(), time);
-        queue.insert((time, subject));
+        let queue = queue_of(cluster, &subject);
+        self.due.insert(subject.clone(), (time, queue));
+        self.queues[queue].insert((time, subject));
     }
 
     /// When [`Self::next`] will next have something.
     pub fn next_due(&self) -> Option<Timestamp> {
-        self.queues.iter().filter_map(BTreeSet::first).map(|(time, _)| *time).min()
+        Worker::ALL.into_iter().filter_map(|worker| self.next_due_for(worker)).min()
+    }
+
+    pub fn next_due_for(&self, worker: Worker) -> Option<Timestamp> {
+        self.queues[worker.queues()].iter().filter_map(BTreeSet::first).map(|(time, _)| *time).min()
     }
 
     /// How many objects wait for a decision, now or later.
@@ -99,7 +128,7 @@ impl WorkQueue {
         self.due.len()
     }
 
-    /// Decides on the object that has been due longest. Warnings that were given lately are left out.
+    /// [`Self::next_for`] the first worker that has something due.
     pub fn next(
         &mut self,
         cluster: &Arc<Cluster>,
@@ -107,12 +136,25 @@ impl WorkQueue {
         settings: &Settings,
         now: Timestamp,
     ) -> Option<(Subject, Decision)> {
-        let queue = self.queues.iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
+        Worker::ALL.into_iter().find_map(|worker| self.next_for(worker, cluster, plugin, settings, now))
+    }
+
+    /// Decides on the object that has been due longest. Warnings that were given lately are left out.
+    pub fn next_for(
+        &mut self,
+        worker: Worker,
+        cluster: &Arc<Cluster>,
+        plugin: &Plugin,
+        settings: &Settings,
+        now: Timestamp,
+    ) -> Option<(Subject, Decision)> {
+        let queue =
+            self.queues[worker.queues()].iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
         let (_, subject) = queue.pop_first()?;
         self.due.remove(&subject);
         let mut decision = decide(cluster, plugin, settings, &self.memory, now, &subject);
         if let Some(time) = decision.look_again {
-            self.schedule(subject.clone(), time);
+            self.schedule(cluster, subject.clone(), time);
         }
         self.probes.set(&subject, &std::mem::take(&mut decision.probes));
 
@@ -132,6 +174,16 @@ impl WorkQueue {
     pub fn memory(&self) -> &Memory {
         &self.memory
     }
+}
+
+fn queue_of(cluster: &Cluster, subject: &Subject) -> usize {
+    let Subject::Claim { namespace, name } = subject else { return CONTENTS };
+    let awaits_pin = |claim: &Claim| {
+        claim.selected_node().is_none()
+            && cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class))
+            && cluster.pods_using(claim).any(Pod::is_on_a_node)
+    };
+    if cluster.get(namespace, name).is_some_and(awaits_pin) { PINS } else { CLAIMS }
 }
 
 fn is_open(claim: &Claim) -> bool {

@@ -1,4 +1,4 @@
-use berth_model::annotations::SOURCE_AFFINITY;
+use berth_model::annotations::{SELECTED_NODE, SOURCE_AFFINITY};
 use berth_model::{Claim, Node, SnapshotContent, StorageClass};
 use serde_json::json;
 
@@ -38,6 +38,20 @@ fn claims_go_before_a_backlog_of_snapshots() {
     world.pod("app", "n1", &["data"]);
     world.run(0);
     assert_eq!(world.reasons(), ["NodeSelected", "SourceAffinityRecorded"]);
+}
+
+#[test]
+fn a_pin_goes_before_a_backlog_of_releases_even_if_its_claim_was_queued_without_a_pod() {
+    let mut world = World::new();
+    for name in ["a", "b"] {
+        world.claim(name, json!({"metadata": {"annotations": {SELECTED_NODE: "gone"}}}));
+    }
+    world.run(0);
+    world.now += std::time::Duration::from_secs(60);
+    world.claim("data", json!({}));
+    world.pod("app", "n1", &["data"]);
+    world.run(0);
+    assert_eq!(world.reasons(), ["NodeSelected", "NodeReleased", "NodeReleased"]);
 }
 
 #[test]
