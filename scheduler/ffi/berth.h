@@ -74,7 +74,9 @@ berth_result berth_score(const void *attempt, berth_bytes node);
 /* value: 1 to queue the pod. An empty node stands for none. */
 berth_result berth_node_hint(const void *attempt, berth_bytes action, berth_bytes before, berth_bytes after);
 
-/* handle: a change. `change` is JSON; see hooks.rs. */
+/* data: the look-ups so far, each hashed to a little-endian uint64. */
+berth_result berth_look_ups(const void *attempt);
+/* handle: a change. data: the look-ups that it may alter, in that form. `change` is JSON; see hooks.rs. */
 berth_result berth_change_new(berth_bytes change);
 void berth_change_free(void *change);
 /* Whether berth_object_hint could say anything but skip. */

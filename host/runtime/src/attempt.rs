@@ -55,6 +55,11 @@ impl Attempt {
         change.change.resource == PODS || change.touches.iter().any(|read| reads.contains(read))
     }
 
+    /// The look-ups so far, for a host's own index. It depends on a change that [touches](ObjectChange::touches) one.
+    pub fn look_ups(&self) -> Vec<u64> {
+        self.reads().iter().map(|read| read.0).collect()
+    }
+
     pub(crate) fn state(&self) -> &Vec<u8> {
         &self.decision.state
     }
@@ -84,6 +89,11 @@ impl ObjectChange {
         let touches = vec![Read::of_object(resource, namespace, name)];
         let change = Change { resource: resource.into(), action, namespace: namespace.into(), name: name.into() };
         Self { change, touches }
+    }
+
+    /// The look-ups whose answer it may alter.
+    pub fn touches(&self) -> Vec<u64> {
+        self.touches.iter().map(|read| read.0).collect()
     }
 
     /// Notes a key under which the object is found. Give every key from before and after the change.

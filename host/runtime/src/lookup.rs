@@ -23,7 +23,7 @@ pub trait Lookup: Send + Sync {
 
 /// A look-up, hashed. A collision only costs a needless hint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Read(u64);
+pub(crate) struct Read(pub(crate) u64);
 
 impl Read {
     pub(crate) fn of_object(resource: &str, namespace: &str, name: &str) -> Self {

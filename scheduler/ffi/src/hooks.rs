@@ -135,13 +135,18 @@ unsafe extern "C" fn berth_change_new(change: Bytes) -> Answer {
         for IndexKey { index, key } in keys {
             change.add_index_key(&index, &key);
         }
-        Ok(Answer::data([]).with_handle(change))
+        Ok(numbers(&change.touches()).with_handle(change))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn berth_change_free(change: Option<Box<ObjectChange>>) {
     free(change);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn berth_look_ups(attempt: &Attempt) -> Answer {
+    numbers(&attempt.inner.look_ups())
 }
 
 #[unsafe(no_mangle)]
@@ -166,4 +171,8 @@ unsafe extern "C" fn berth_object_hint(
 
 fn action_named(name: &str) -> Result<Action, Failure> {
     Action::from_name(name).ok_or_else(|| Failure::refused(format!("no action is named {name:?}")))
+}
+
+fn numbers(values: &[u64]) -> Answer {
+    Answer::data(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())
 }

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"runtime"
 	"sync"
@@ -105,6 +106,9 @@ type IndexKey struct {
 
 // Prepared is a change that the runtime has read, to be put to any number of attempts.
 type Prepared struct {
+	// Touches are the look-ups whose answer it may alter.
+	Touches []Read
+
 	handle unsafe.Pointer
 }
 
@@ -115,12 +119,35 @@ func (c Change) Prepare() (*Prepared, error) {
 		return nil, err
 	}
 	result := C.berth_change_new(lend(encoded))
-	if _, err := open(result); err != nil {
+	touches, err := open(result)
+	if err != nil {
 		return nil, err
 	}
-	prepared := &Prepared{result.handle}
+	prepared := &Prepared{decodeReads(touches), result.handle}
 	runtime.AddCleanup(prepared, func(handle unsafe.Pointer) { C.berth_change_free(handle) }, prepared.handle)
 	return prepared, nil
+}
+
+// Read is a look-up, hashed.
+type Read uint64
+
+// LookUps are those of pre-filter, and of the hints that have ended.
+func (a *Attempt) LookUps() []Read {
+	if a.Skipped() {
+		return nil
+	}
+	defer runtime.KeepAlive(a)
+	// It cannot fail.
+	data, _ := open(C.berth_look_ups(a.handle))
+	return decodeReads(data)
+}
+
+func decodeReads(data []byte) []Read {
+	reads := make([]Read, len(data)/8)
+	for i := range reads {
+		reads[i] = Read(binary.LittleEndian.Uint64(data[8*i:]))
+	}
+	return reads
 }
 
 // DependsOn cheaply tells whether the change is to something that was read for the pod.

@@ -77,8 +77,16 @@ func (p *Plugin) podChanged(pod *v1.Pod) bool {
 		if err != nil {
 			return false, err
 		}
-		return entry.attempt.ObjectHint(pod, change, entry.by.cluster)
+		return p.objectHint(entry, pod, change)
 	})
+}
+
+func (p *Plugin) objectHint(entry *waiter, pod *v1.Pod, change *guest.Prepared) (queue bool, err error) {
+	p.waiting.readers.during(entry, func() []guest.Read {
+		queue, err = entry.attempt.ObjectHint(pod, change, entry.by.cluster)
+		return entry.attempt.LookUps()
+	})
+	return queue, err
 }
 
 // Changed wakes the pods that a change to an object can help.
@@ -86,39 +94,37 @@ func (l *loaded) Changed(event guest.Event, describe func() guest.Change) {
 	if !l.Registers(event) {
 		return
 	}
-	waiters := l.waiters()
-	if len(waiters) == 0 {
+	p := l.plugin
+	// A pre-filter that is running may have missed the change, so its pod must be among those found.
+	p.deciding.Lock()
+	isEmpty := p.waiting.isEmpty()
+	p.deciding.Unlock()
+	if isEmpty {
 		return
 	}
-	p := l.plugin
 	prepared, err := describe().Prepare()
 	if err != nil {
 		p.logger.Error(err, "Cannot describe a change to the guest; waking its pods", "event", event)
-		p.wake(waiters)
+		l.Reset()
 		return
 	}
-	p.wake(slices.DeleteFunc(waiters, func(entry *waiter) bool {
-		if !entry.attempt.DependsOn(prepared) {
+	p.wake(slices.DeleteFunc(p.waiting.readers.of(prepared.Touches), func(entry *waiter) bool {
+		if entry.by != l || !entry.attempt.DependsOn(prepared) {
 			return true
 		}
 		pod := p.waiting.pod(entry)
 		return pod == nil || !l.hint(p.metrics.objectHint, pod, func() (bool, error) {
-			return entry.attempt.ObjectHint(pod, prepared, l.cluster)
+			return p.objectHint(entry, pod, prepared)
 		})
 	}))
 }
 
-// Reset wakes all of the guest's pods.
+// Reset wakes all of the guest's pods, with any whose pre-filter was running when it was called.
 func (l *loaded) Reset() {
-	l.plugin.wake(l.waiters())
-}
-
-// waiters are the guest's pods, with any whose pre-filter was running when it was called.
-func (l *loaded) waiters() []*waiter {
 	l.plugin.deciding.Lock()
 	all := l.plugin.waiting.all()
 	l.plugin.deciding.Unlock()
-	return slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l })
+	l.plugin.wake(slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l }))
 }
 
 // hint asks the guest. Without an answer it queues the pod, as a needless attempt is the lesser harm.

@@ -33,10 +33,12 @@ type waiting struct {
 
 	mutex sync.RWMutex
 	byUID map[types.UID]*waiter
+	// readers has the waiters of byUID that have an attempt.
+	readers *readers
 }
 
 func newWaiting(pods coreinformers.PodInformer, gauge metrics.GaugeMetric) (*waiting, error) {
-	w := &waiting{pods: pods.Lister(), gauge: gauge, byUID: map[types.UID]*waiter{}}
+	w := &waiting{pods: pods.Lister(), gauge: gauge, byUID: map[types.UID]*waiter{}, readers: newReaders()}
 	_, err := pods.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(before, after any) {
 			old, pod := before.(*v1.Pod), after.(*v1.Pod)
@@ -59,7 +61,10 @@ func newWaiting(pods coreinformers.PodInformer, gauge metrics.GaugeMetric) (*wai
 func (w *waiting) remember(pod *v1.Pod, entry *waiter) {
 	entry.name, entry.uid = cache.MetaObjectToName(pod), pod.UID
 	w.mutex.Lock()
-	w.byUID[pod.UID] = entry
+	w.readers.remove(w.byUID[pod.UID])
+	if w.byUID[pod.UID] = entry; entry.attempt != nil {
+		w.readers.add(entry, entry.attempt.LookUps())
+	}
 	w.gauge.Set(float64(len(w.byUID)))
 	w.mutex.Unlock()
 	// If the pod went during its cycle, the event has passed and no other will come.
@@ -75,6 +80,7 @@ func (w *waiting) forget(uid types.UID) *waiter {
 	entry := w.byUID[uid]
 	if entry != nil {
 		delete(w.byUID, uid)
+		w.readers.remove(entry)
 		w.gauge.Set(float64(len(w.byUID)))
 	}
 	return entry
@@ -84,6 +90,9 @@ func (w *waiting) forgetAll() []*waiter {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	all := slices.Collect(maps.Values(w.byUID))
+	for _, entry := range all {
+		w.readers.remove(entry)
+	}
 	clear(w.byUID)
 	w.gauge.Set(0)
 	return all
@@ -93,6 +102,12 @@ func (w *waiting) get(uid types.UID) *waiter {
 	w.mutex.RLock()
 	defer w.mutex.RUnlock()
 	return w.byUID[uid]
+}
+
+func (w *waiting) isEmpty() bool {
+	w.mutex.RLock()
+	defer w.mutex.RUnlock()
+	return len(w.byUID) == 0
 }
 
 func (w *waiting) all() []*waiter {
