@@ -16,6 +16,21 @@ type Usage struct {
 	PeakResident, Anonymous int64
 }
 
+// CPU is what all the processes that are running have consumed.
+func (e *Env) CPU() (total time.Duration, err error) {
+	for _, process := range e.started() {
+		if !process.Running() {
+			continue
+		}
+		usage, err := process.Usage()
+		if err != nil {
+			return 0, err
+		}
+		total += usage.CPU
+	}
+	return total, nil
+}
+
 // Usage reads /proc, so it costs the process nothing, and works only on Linux.
 func (p *Process) Usage() (Usage, error) {
 	var usage Usage

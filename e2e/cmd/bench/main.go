@@ -20,13 +20,13 @@ import (
 
 var (
 	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "lists", "sources", "gate", "size"}
-	allRows     = append(slices.Clone(defaultRows), "distinct", "by-name", "by-name-bound", "reloads")
+	allRows     = append(slices.Clone(defaultRows), "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready")
 )
 
 type settings struct {
-	rows, baselines                                                      []string
-	nodes, snapshots, plain, pods, copies, parked, volumes, rounds, turn int
-	profileDir                                                           string
+	rows, baselines                                                             []string
+	nodes, snapshots, plain, pods, copies, parked, stuck, volumes, rounds, turn int
+	profileDir                                                                  string
 }
 
 func main() {
@@ -45,16 +45,17 @@ func main() {
 
 func parseFlags() (settings, error) {
 	var s settings
-	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; distinct, by-name, by-name-bound and reloads can be added")
+	rows := flag.String("rows", strings.Join(defaultRows, ","), "what to measure; these can be added: "+strings.Join(allRows[len(defaultRows):], ", "))
 	baselines := flag.String("baselines", stock,
 		"what to compare with: stock is kube-scheduler, off is berth-scheduler without the plugin; or both")
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
 	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
 	// Its target leaves the least room, so it needs the most garbage collections to average over.
 	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain, and of each kind for the row gate")
-	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations and distinct")
+	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations, distinct and unique")
 	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
+	flag.IntVar(&s.stuck, "stuck", 2000, "claims for the rows releases, failing and ready; releases has five volumes for each")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
 	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row")
 	flag.IntVar(&s.turn, "turn", 100, "pods that a scheduler places before the next has its turn")
@@ -63,7 +64,7 @@ func parseFlags() (settings, error) {
 	if flag.NArg() > 0 {
 		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
+	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.stuck, s.volumes, s.rounds, s.turn) < 1 || s.nodes < 2 {
 		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
 	}
 	var rowsErr, baselinesErr error
@@ -117,6 +118,9 @@ func run(ctx context.Context, s settings) error {
 		{"lists", listNodes, (*cluster).measureLists},
 		{"reloads", reloadNodes, (*cluster).measureReloads},
 		{"gate", s.nodes, (*cluster).measureGate},
+		{"releases", sourceCount, (*cluster).measureReleases},
+		{"failing", s.nodes, (*cluster).measureFailing},
+		{"ready", s.nodes, (*cluster).measureReady},
 	} {
 		if !s.wants(row.name) {
 			continue

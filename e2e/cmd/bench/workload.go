@@ -32,11 +32,11 @@ func (s settings) workloads() []workload {
 	for i := range s.nodes {
 		fast[nodeName(i)] = tier(i) == "fast"
 	}
-	selecting := func(name, selector string, onLabels *corev1.NodeSelector) workload {
+	selecting := func(name string, rule func(i int) (string, *corev1.NodeSelector)) workload {
 		return workload{
 			name: name, count: s.pods, target: 1.15,
-			shape: func(pod *corev1.Pod, _ int, plugin bool) *corev1.PersistentVolumeClaim {
-				if plugin {
+			shape: func(pod *corev1.Pod, i int, plugin bool) *corev1.PersistentVolumeClaim {
+				if selector, onLabels := rule(i); plugin {
 					testenv.Annotated(pod, testenv.AnnotationSelector, selector)
 				} else {
 					require(pod, onLabels)
@@ -46,9 +46,13 @@ func (s settings) workloads() []workload {
 			fits: func(_ int, node string) bool { return fast[node] },
 		}
 	}
-	bound := strconv.Itoa(fastFrom)
-	above := testenv.LabelIn(numberKey, bound)
-	above.NodeSelectorTerms[0].MatchExpressions[0].Operator = corev1.NodeSelectorOpGt
+	// No node's number is just below fastFrom, so each of these rules selects the same nodes.
+	above := func(i int) (string, *corev1.NodeSelector) {
+		bound := strconv.Itoa(fastFrom - i)
+		onLabels := testenv.LabelIn(numberKey, bound)
+		onLabels.NodeSelectorTerms[0].MatchExpressions[0].Operator = corev1.NodeSelectorOpGt
+		return numberKey + ">" + bound, onLabels
+	}
 	byLabel := func(node string) *corev1.NodeSelector { return testenv.LabelIn(testenv.TopologyKey, node) }
 	// A baseline narrows these pods to one node in pre-filter, so no plugin can do better.
 	byName := func(node string) *corev1.NodeSelector {
@@ -58,10 +62,13 @@ func (s settings) workloads() []workload {
 	// Unprovisioned pods go last: the scheduler is still giving up on them after they are deleted.
 	return []workload{
 		plain,
-		selecting("annotations", tierKey+" in (fast)", testenv.LabelIn(tierKey, "fast")),
-		selecting("distinct", numberKey+">"+bound, above),
+		selecting("annotations", func(int) (string, *corev1.NodeSelector) {
+			return tierKey + " in (fast)", testenv.LabelIn(tierKey, "fast")
+		}),
+		selecting("distinct", func(int) (string, *corev1.NodeSelector) { return above(0) }),
+		selecting("unique", above),
 		s.copying("copies-bound", 0.2, byLabel, true), s.copying("by-name-bound", 0, byName, true),
-		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 0, byName, false),
+		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 1.10, byName, false),
 	}
 }
 
