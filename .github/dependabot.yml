@@ -8,6 +8,7 @@ updates:
       wasm: {patterns: ["wasm*", "wit-*", "wat"]}
       kube: {patterns: ["kube", "k8s-openapi"]}
       others: {patterns: ["*"], update-types: [minor, patch]}
+  # It does not read scheduler/kubernetes/*.mod. Repeat each update there, with go get -modfile.
   - package-ecosystem: gomod
     directories: [/scheduler, /e2e, /image]
     schedule: {interval: weekly}

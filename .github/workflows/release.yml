@@ -124,6 +124,7 @@ jobs:
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           mkdir unpacked
           tar -xzf "berth-$version-linux-amd64.tar.gz" -C unpacked --strip-components=1
+          tar -xzOf "berth-$version-linux-arm64.tar.gz" "berth-$version-linux-arm64/berth.wasm" | cmp - unpacked/berth.wasm
 
           mapfile -t digests < <(cut -d@ -f2 ./*.image)
           oras manifest index create "$repository:$version" "${digests[@]}"
@@ -133,7 +134,7 @@ jobs:
           manual=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/monitoring.md
           sed -i -e "s|^  repository: \"\"|  repository: $repository|" -e '/# Required: /d' \
             -e "s|^  runbookURL: \"\"|  runbookURL: $manual|" unpacked/deploy/berth/values.yaml
-          helm package unpacked/deploy/berth
+          helm package --version "$version" unpacked/deploy/berth
           helm push "berth-$version.tgz" "oci://$repository/charts"
           chart=$(oras resolve --full-reference "$repository/charts/berth:$version")
 

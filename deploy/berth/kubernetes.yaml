@@ -1,4 +1,4 @@
-# The minor versions that berth-scheduler is built for, oldest first, each with the rights that it needs beyond the one
+# The minor versions that berth-scheduler is built for, oldest first, each with the permissions that it needs beyond the one
 # before. The scripts and the workflows take their list from here.
 "1.34": []
 "1.35": []

@@ -14,26 +14,26 @@ kubernetesVersion: ""
 # What a pod puts in spec.schedulerName. The controller looks after the same pods.
 schedulerName: berth
 
-# The plugin that both programs run.
+# The guest that both programs run.
 guest:
   # An oci://, https:// or file:// URL. Empty means the guest that is built into the image.
   url: ""
   # If set, the component's bytes must have this digest.
   sha256: ""
-  # The plugin's configuration, as a map or as text.
+  # The guest's configuration, as a map or as text.
   config:
   plainHTTP: false
   # A Secret of type kubernetes.io/dockerconfigjson in the release's namespace.
   credentialsSecret: ""
   # PEM certificates to trust when fetching the guest.
   ca: ""
-  # What a plugin of your own reads beyond Berth's, as in {apiGroups: [example.com], resources: [disks]}.
+  # What a guest of your own reads beyond Berth's, as in {apiGroups: [example.com], resources: [disks]}.
   extraReads: []
 
 scheduler:
   # Turn it off if berth-scheduler replaces the control plane's own scheduler.
   enabled: true
-  # With `enabled: false`, the user who is given the guest's rights.
+  # With `enabled: false`, the user who is given the guest's permissions.
   externalUser: system:kube-scheduler
   replicas: 2
   # The weight of the plugin's score.
@@ -42,7 +42,7 @@ scheduler:
   percentageOfNodesToScore: 0
   # When the guest fails, Fail retries the pod and Ignore places it without the guest.
   failurePolicy: Fail
-  # How often to look for a new plugin behind guest.url. 0s means never.
+  # How often to look for a new guest behind guest.url. 0s means never.
   reloadInterval: 1m
   extraArgs: []
   resources:
@@ -71,7 +71,7 @@ gate:
   port: 10250
   # Limits the webhook to some namespaces. It never sees kube-system.
   namespaceSelector: {}
-  # The pod annotations that a plugin of your own reads, besides those that start with berth.sched/.
+  # The pod annotations that a guest of your own reads, besides those that start with berth.sched/.
   extraAnnotationPrefixes: []
   # Take the webhook's certificate from cert-manager. Otherwise the controller makes and renews one.
   certManager: false

@@ -16,6 +16,7 @@ check_minor() {
 # Has the end-to-end tests and the benchmark run this minor version.
 use_kubernetes() {
     check_minor "$1"
+    # Empty for the oldest, whose programs have no suffix.
     export BERTH_KUBERNETES=${1#"$default_minor"}
 }
 
@@ -23,7 +24,7 @@ module_file() {
     if [[ $1 == "$default_minor" ]]; then echo go.mod; else echo "kubernetes/$1.mod"; fi
 }
 
-# Takes a minor version, and a command of go's with its arguments. Like Go's own, a tag means that version or later.
+# Runs go with a minor version's module file. The build tag kubernetes1.35 means 1.35 or later.
 go_for() {
     local minor tags=
     check_minor "$1"

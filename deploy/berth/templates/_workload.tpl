@@ -1,5 +1,5 @@
 {{/*
-A program's Deployment, account, Lease rights and disruption budget.
+A program's Deployment, account, Lease permissions and disruption budget.
 Takes root, component, container (the fields that differ, as YAML), probe (scheme and liveness path) and
 certificate (whether to mount cert-manager's).
 */}}
@@ -48,7 +48,7 @@ kind: Deployment
 metadata: {{- include "berth.metadata" $this | nindent 2 }}
 spec:
   replicas: {{ $own.replicas }}
-  # A bad plugin or configuration stops the rollout with the old replicas still serving.
+  # A bad guest or configuration stops the rollout with the old replicas still serving.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:

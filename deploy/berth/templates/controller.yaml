@@ -54,7 +54,7 @@ lifecycle: {preStop: {sleep: {seconds: 5}}}
 {{- $certificate := and (.Values.gate).enabled (.Values.gate).certManager }}
 {{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe "certificate" $certificate) }}
 ---
-# The plugin's rights are in guest-rbac.yaml.
+# The guest's permissions are in guest-rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" (list . "controller") | nindent 2 }}

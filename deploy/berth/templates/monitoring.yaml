@@ -15,7 +15,7 @@ kind: Service
 metadata: {{- include "berth.monitoringMetadata" $this | nindent 2 }}
 spec:
   clusterIP: None
-  # A replica that is not ready has the most to tell.
+  # Unready replicas are scraped too: their metrics say why.
   publishNotReadyAddresses: true
   selector: {{- include "berth.selector" (list $ $component) | nindent 4 }}
   ports: [{name: metrics, port: {{ $isScheduler | ternary 10259 8080 }}, targetPort: metrics}]

@@ -18,7 +18,7 @@ ports: [{name: metrics, containerPort: 10259}]
 {{- $probe := dict "scheme" "HTTPS" "liveness" "/livez" }}
 {{- include "berth.workload" (dict "root" . "component" "scheduler" "container" (include "berth.schedulerContainer" .) "probe" $probe) }}
 ---
-# What kube-scheduler itself uses with its default feature gates. The plugin's rights are in guest-rbac.yaml.
+# What kube-scheduler itself uses with its default feature gates. The guest's permissions are in guest-rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" (list . "scheduler") | nindent 2 }}
@@ -46,7 +46,7 @@ rules:
   # Checking who asks for metrics.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  {{- range (include "berth.schedulerBuild" . | fromYaml).rights }}
+  {{- range (include "berth.schedulerBuild" . | fromYaml).permissions }}
   - {{ toJson . }}
   {{- end }}
 {{- end }}

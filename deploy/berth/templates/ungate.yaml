@@ -1,4 +1,4 @@
-{{- /* Before the gate goes, this removes the webhook and then lifts the gates, while the controller's rights last. */}}
+{{- /* Before the gate goes, this removes the webhook and then lifts the gates, while the controller's permissions last. */}}
 {{- $this := list . "ungate" }}
 {{- $webhook := include "berth.name" (list . "webhook") }}
 {{- $hook := "" }}
