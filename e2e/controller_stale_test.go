@@ -3,8 +3,11 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"berth.sched/e2e/testenv"
 )
@@ -47,12 +50,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		s := newRepairFixture(f.For(t))
 		answer := proxy.hold(t, "list persistentvolumes")
 		lost := s.add(testenv.Claim(s.name, "lost"), testenv.Node("gone"))
-		s.Eventually("the release to list volumes", func(context.Context) error {
-			if proxy.waiting.Load() == 0 {
-				return errors.New("it has not")
-			}
-			return nil
-		})
+		proxy.awaitHeldList(s.Fixture)
 		claim := s.claim(nil)
 		s.Create(s.pod("app", s.a))
 		s.awaitPinned(claim, s.a)
@@ -109,4 +107,45 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 		catchUp()
 		s.expectKept(claim)
 	})
+}
+
+func TestReleasesShareTheirReadsAndAreJudgedApart(t *testing.T) {
+	f := testenv.New(t, testenv.Options{})
+	proxy := startLaggingProxy(f)
+	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)
+	s := newRepairFixture(f)
+
+	// While the first release reads, the others gather.
+	answer := proxy.hold(t, "list persistentvolumes")
+	s.add(testenv.Claim(s.name, "first"), testenv.Node("gone"))
+	proxy.awaitHeldList(f)
+	claims := make([]*corev1.PersistentVolumeClaim, 30)
+	for i := range claims {
+		claims[i] = s.add(testenv.Claim(s.name, fmt.Sprint("data", i)), testenv.Node(fmt.Sprint("gone", i)))
+	}
+	// A pin shows that the controller has seen the claims.
+	pinned := s.claim(nil)
+	s.Create(s.pod("app", s.a))
+	s.awaitPinned(pinned, s.a)
+
+	for _, resource := range []string{"persistentvolumes", "persistentvolumeclaims", "pods", "events"} {
+		proxy.hold(t, resource)
+	}
+	user := testenv.Pod(s.name, "user", claims[2].Name)
+	user.Spec.NodeName = "gone2"
+	s.Create(volumeGuard(s, claims[0]), helperGuard("prime-")(s, claims[1]), user)
+	s.report(claims[3], attemptStarted, 0)
+	guarded, free, before := claims[:4], claims[4:], len(proxy.seen())
+	answer()
+
+	for _, claim := range free {
+		controller.awaitLog(f, s.name+"/"+claim.Name+": Released")
+	}
+	for i, claim := range guarded {
+		controller.awaitLog(f, s.name+"/"+claim.Name+": not released, since the API server knows more")
+		s.expectAnnotation(claim, testenv.SelectedNode, fmt.Sprint("gone", i))
+	}
+	if lists := strings.Count(strings.Join(proxy.seen()[before:], " "), "/persistentvolumes?"); lists >= len(free) {
+		t.Errorf("%d releases listed the volumes %d times", len(free), lists)
+	}
 }

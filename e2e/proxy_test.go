@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -96,6 +98,15 @@ func (p *laggingProxy) hold(t *testing.T, resource string) (catchUp func()) {
 	catchUp = sync.OnceFunc(p.gate(resource).Unlock)
 	t.Cleanup(catchUp)
 	return catchUp
+}
+
+func (p *laggingProxy) awaitHeldList(f *testenv.Fixture) {
+	f.Eventually("a list to be held back", func(context.Context) error {
+		if p.waiting.Load() == 0 {
+			return errors.New("none is")
+		}
+		return nil
+	})
 }
 
 type gatedBody struct {

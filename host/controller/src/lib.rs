@@ -3,11 +3,13 @@
 mod collector;
 mod endpoints;
 mod events;
+mod fresh;
 mod gate_writer;
 mod lease;
 mod metrics;
 mod recheck;
 mod reconciler;
+mod releases;
 mod state;
 mod ungate;
 mod watch;
@@ -81,7 +83,7 @@ pub enum Error {
 /// Runs until SIGTERM or SIGINT. `load` may be slow: signals and health checks are answered meanwhile.
 pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "with an arena for each thread, what compiling the plugin took is never used again")]
+    #[expect(unsafe_code, reason = "with an arena for each thread, what compiling the guest took is never used again")]
     // SAFETY: it takes two integers, and no thread of the controller's has started yet.
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);

@@ -1,11 +1,12 @@
 //! Asks the API server, just before a pin or a release, whether the cache is right about what makes it safe.
 //! A write's precondition covers only the object that is written.
 
-use berth_cache::trim;
-use berth_cluster::{Cluster, Kind, Typed};
-use berth_live::{Api, Error, Scope};
+use berth_cluster::{Cluster, Typed};
+use berth_live::{Api, Error};
 use berth_model::{Claim, Event, Labels, Node, Pod, Volume};
 use berth_repair::{MAX_NAME, Repair, Subject, helper_claim_names, is_provisioning_event};
+
+use crate::fresh::{Field, lists, read};
 
 /// What the safety of a pin or a release rests on.
 #[derive(Clone, Debug, PartialEq)]
@@ -37,8 +38,8 @@ impl Preconditions {
     pub(crate) fn of(cluster: &Cluster, subject: &Subject, repair: Repair, node_name: &str) -> Option<Self> {
         let Subject::Claim { namespace, name } = subject else { return None };
         let claim: &Claim = cluster.get(namespace, name)?;
-        let is_on_node = |pod: &&Pod| !node_name.is_empty() && pod.spec.node_name == node_name && !pod.is_finished();
-        let pods = cluster.pods_using(claim).filter(is_on_node).map(|pod| &pod.metadata);
+        let pods =
+            cluster.placed_pods_using(claim).filter(|pod| pod.spec.node_name == node_name).map(|pod| &pod.metadata);
         Some(Self {
             repair,
             namespace: namespace.clone(),
@@ -51,33 +52,35 @@ impl Preconditions {
         })
     }
 
-    /// Whether consistent reads show the same, and for a release no helper claim.
-    pub(crate) async fn hold(&self, api: &Api) -> Result<bool, Error> {
-        let Self { repair, namespace, name, uid, node_name, .. } = self;
-        let is_release = self.provisioning.is_some();
-        let mut fresh = Fresh { api, cluster: Cluster::new(&[]) };
-        if is_release {
-            // No field selector finds a volume by its claim, so this is the slow read and goes first.
-            fresh.read(Volume::KIND, "", String::new(), name).await?;
-            for helper in helper_claim_names(uid) {
-                fresh.read(Claim::KIND, "", selector("metadata.name", &helper), "").await?;
-            }
-            if fresh.cluster.all::<Claim>().next().is_some() {
-                return Ok(false);
-            }
-        }
-        if could_be_a_name(node_name) {
-            fresh.read(Pod::KIND, namespace, selector("spec.nodeName", node_name), "").await?;
-            if is_release {
-                fresh.read(Node::KIND, "", selector("metadata.name", node_name), "").await?;
-            }
-        }
-        fresh.read(Claim::KIND, namespace, selector("metadata.name", name), "").await?;
-        if is_release {
-            fresh.read(Event::KIND, namespace, selector("involvedObject.name", name), "").await?;
-        }
-        Ok(Self::of(&fresh.cluster, &Subject::claim(namespace, name), *repair, node_name).as_ref() == Some(self))
+    /// Whether what [`read_fresh`] found is the same, and for a release has no helper claim.
+    pub(crate) fn hold_in(&self, fresh: &Cluster) -> bool {
+        let has_helper = helper_claim_names(&self.uid).iter().any(|name| fresh.claims_named(name).next().is_some());
+        let found = Self::of(fresh, &Subject::claim(&self.namespace, &self.name), self.repair, &self.node_name);
+        found.as_ref() == Some(self) && !(self.provisioning.is_some() && has_helper)
     }
+}
+
+/// Reads all that these rest on, with consistent lists. The slowest go first, and Events, which change soonest, last.
+pub(crate) async fn read_fresh(api: &Api, all: Vec<&Preconditions>) -> Result<Cluster, Error> {
+    let releases = || all.iter().filter(|each| each.provisioning.is_some());
+    let helpers = releases().flat_map(|each| helper_claim_names(&each.uid));
+    let mut slowest = lists(Volume::KIND, Field::ClaimRef, releases().map(|each| ("", each.name.clone())));
+    slowest.extend(lists(Claim::KIND, Field::Name, helpers.map(|name| ("", name))));
+
+    let on_nodes = || all.iter().filter(|each| could_be_a_name(&each.node_name));
+    let nodes = on_nodes().filter(|each| each.provisioning.is_some()).map(|each| ("", each.node_name.clone()));
+    let mut others =
+        lists(Pod::KIND, Field::NodeName, on_nodes().map(|each| (&*each.namespace, each.node_name.clone())));
+    others.extend(lists(Node::KIND, Field::Name, nodes));
+    others.extend(lists(Claim::KIND, Field::Name, all.iter().map(|each| (&*each.namespace, each.name.clone()))));
+
+    let events =
+        lists(Event::KIND, Field::InvolvedObject, releases().map(|each| (&*each.namespace, each.name.clone())));
+    let mut fresh = Cluster::new(&[]);
+    for stage in [slowest, others, events] {
+        read(api, stage, &mut fresh).await?;
+    }
+    Ok(fresh)
 }
 
 impl Provisioning {
@@ -93,31 +96,7 @@ impl Provisioning {
     }
 }
 
-struct Fresh<'a> {
-    api: &'a Api,
-    cluster: Cluster,
-}
-
-impl Fresh<'_> {
-    /// Decodes only the objects whose JSON holds `text`.
-    async fn read(&mut self, kind: &Kind, namespace: &str, fields: String, text: &str) -> Result<(), Error> {
-        let scope = Scope { namespace: namespace.into(), fields, ..Scope::all(kind) };
-        let Some(mut listing) = self.api.list(&scope).await? else { return Ok(()) };
-        let mut found = Vec::new();
-        while listing.next_page(|json| found.extend(json.contains(text).then(|| trim(kind, false, json)))).await? {
-            for trimmed in found.drain(..) {
-                trimmed?.object.map(|object| self.cluster.insert(object));
-            }
-        }
-        Ok(())
-    }
-}
-
 /// A request for anything else may be refused, and no node has such a name.
 fn could_be_a_name(text: &str) -> bool {
     text.len() <= MAX_NAME && !text.contains(['/', '%']) && !matches!(text, "" | "." | "..")
-}
-
-fn selector(field: &str, value: &str) -> String {
-    format!("{field}={}", value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\="))
 }

@@ -1,11 +1,11 @@
-//! The main loop: takes in changes, decides, and has one request under way for each worker.
+//! The main loop: takes in changes, decides, and has one request under way for each worker, and one batch of releases.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_repair::{Decision, Settings, Subject, Timestamp, Worker, Write, decide};
+use berth_repair::{Decision, Repair, Settings, Subject, Timestamp, Worker, Write, after, decide};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::FuturesUnordered;
@@ -18,6 +18,7 @@ use crate::gate_writer::GateWriter;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
 use crate::recheck::Preconditions;
+use crate::releases::Releases;
 use crate::state::State;
 use crate::watch::Update;
 use crate::webhook::Question;
@@ -39,8 +40,11 @@ pub(crate) struct Reconciler {
     metrics: Arc<Metrics>,
     on_synced: Option<oneshot::Sender<()>>,
     is_leader: bool,
-    jobs: FuturesUnordered<BoxFuture<'static, (Worker, Outcome)>>,
+    /// Those of a batch of releases have no worker.
+    jobs: FuturesUnordered<BoxFuture<'static, (Option<Worker>, Outcome)>>,
     is_busy: [bool; Worker::ALL.len()],
+    turns: [Worker; Worker::ALL.len()],
+    releases: Releases,
     outbox: VecDeque<PendingEvent>,
     write_interval: Duration,
     next_write: Instant,
@@ -71,6 +75,8 @@ impl Reconciler {
             is_leader: false,
             jobs: FuturesUnordered::new(),
             is_busy: Default::default(),
+            turns: Worker::ALL,
+            releases: Releases::new(),
             outbox: VecDeque::new(),
             write_interval: options.write_interval,
             next_write: Instant::now(),
@@ -92,14 +98,14 @@ impl Reconciler {
         loop {
             self.set_leader(leadership.is_held());
             let gate_due = self.gate_writer.advance(&mut self.state, self.is_leader);
-            let pause =
-                self.advance().min(gate_due.map_or(TICK, until)).min(collector.advance(&self.state, &self.metrics));
+            let pause = self.advance().min(self.advance_releases());
+            let pause = pause.min(gate_due.map_or(TICK, until)).min(collector.advance(&self.state, &self.metrics));
             let rest = async { if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await } };
             tokio::select! {
                 biased;
                 () = &mut stop => break,
                 Some((worker, outcome)) = self.jobs.next() => self.conclude(worker, outcome),
-                Some(missed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, missed),
+                Some(failed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, failed),
                 Some(question) = questions.recv() => question.answer(&self.state),
                 _ = counts.tick() => self.gate_writer.count(&self.state),
                 1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {
@@ -129,6 +135,7 @@ impl Reconciler {
             self.is_leader = is_leader;
             self.metrics.leader.set(is_leader.into());
             self.outbox.retain(|event| event.write.is_some());
+            self.releases.drop_waiting();
             // A leader that could not renew was frozen or cut off. A standby has been watching all along.
             if !is_leader {
                 self.state.restart_grace();
@@ -148,7 +155,9 @@ impl Reconciler {
             return held_back.min(TICK);
         }
         let mut pause = TICK;
-        for worker in Worker::ALL {
+        // They share the rate limit, and pins that keep failing must not use it all.
+        self.turns.rotate_left(1);
+        for worker in self.turns {
             if !pause.is_zero() && !self.is_busy[worker as usize] {
                 pause = pause.min(self.advance_worker(worker));
             }
@@ -160,8 +169,11 @@ impl Reconciler {
         if worker == Worker::Others
             && let Some(event) = self.outbox.pop_front()
         {
-            self.start(worker, Job::Record(event));
+            self.start(Some(worker), Job::Record(event));
             return Duration::ZERO;
+        }
+        if worker == Worker::Others && self.releases.is_full() {
+            return TICK;
         }
         let State { work_queue: Some(work_queue), cache, plugin, .. } = &mut self.state else { return TICK };
         let Some((subject, decision)) =
@@ -175,6 +187,20 @@ impl Reconciler {
             self.act(worker, subject, decision);
         }
         Duration::ZERO
+    }
+
+    /// One write at a time, so that each is decided on the latest news and the webhook is answered in between.
+    fn advance_releases(&mut self) -> Duration {
+        if let Some(outcome) = self.releases.rechecked.pop_front() {
+            self.follow_up(None, outcome);
+            return Duration::ZERO;
+        }
+        let wait = self.releases.wait().map_or(TICK, |wait| wait.min(TICK));
+        if wait.is_zero() {
+            let batch = self.releases.start_batch(&self.state.cache.cluster);
+            self.start(None, Job::Recheck(batch));
+        }
+        wait
     }
 
     fn act(&mut self, worker: Worker, subject: Subject, Decision { write, warnings, summary, .. }: Decision) {
@@ -203,25 +229,44 @@ impl Reconciler {
                     self.metrics.count_write(write.repair, "dry-run");
                 }
             }
-            Some(_) if self.unseen.iter().any(|(other, _)| *other == subject) => self.postpone(subject, RETRY_FIRST),
-            Some(Write { repair, node: Some(node), .. }) => {
-                if let Some(preconditions) = Preconditions::of(&self.state.cache.cluster, &subject, repair, &node) {
-                    self.start(worker, Job::Recheck(subject, preconditions));
+            Some(_) if self.releases.has(&subject) || self.unseen.iter().any(|(other, _)| *other == subject) => {
+                self.postpone(subject, RETRY_FIRST);
+            }
+            Some(Write { repair: Repair::Pin, node: Some(node), .. }) => {
+                if let Some(preconditions) = Preconditions::of(cluster, &subject, Repair::Pin, &node) {
+                    self.start(Some(worker), Job::Recheck(vec![(subject, preconditions)]));
                 }
             }
-            Some(write) => self.start(worker, Job::Patch(subject, write)),
+            Some(Write { repair, node: Some(node), .. }) => {
+                self.next_write = Instant::now() + self.write_interval;
+                self.releases.add(subject, repair, node);
+            }
+            Some(write) => self.start(Some(worker), Job::Patch(subject, write)),
         }
     }
 
-    fn start(&mut self, worker: Worker, job: Job) {
-        self.next_write = Instant::now() + self.write_interval;
-        self.is_busy[worker as usize] = true;
+    fn start(&mut self, worker: Option<Worker>, job: Job) {
+        if let Some(worker) = worker {
+            self.next_write = Instant::now() + self.write_interval;
+            self.is_busy[worker as usize] = true;
+        } else {
+            self.releases.requests += 1;
+        }
         self.jobs.push(self.writer.clone().perform(job).map(move |outcome| (worker, outcome)).boxed());
     }
 
-    fn conclude(&mut self, worker: Worker, outcome: Outcome) {
-        self.is_busy[worker as usize] = false;
+    fn conclude(&mut self, worker: Option<Worker>, outcome: Outcome) {
+        match worker {
+            Some(worker) => self.is_busy[worker as usize] = false,
+            None => self.releases.requests -= 1,
+        }
+        self.follow_up(worker, outcome);
+    }
+
+    fn follow_up(&mut self, worker: Option<Worker>, outcome: Outcome) {
         match outcome {
+            Outcome::Rechecked(outcomes) if worker.is_none() => self.releases.end_reads(outcomes),
+            Outcome::Rechecked(outcomes) => outcomes.into_iter().for_each(|outcome| self.follow_up(worker, outcome)),
             Outcome::Confirmed(subject, preconditions) => match self.write_if_unchanged(&subject, &preconditions) {
                 Some(write) => self.start(worker, Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),
@@ -257,11 +302,7 @@ impl Reconciler {
 
     fn postpone(&mut self, subject: Subject, wait: Duration) {
         if let Some(work_queue) = &mut self.state.work_queue {
-            work_queue.schedule(
-                &self.state.cache.cluster,
-                subject,
-                Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX),
-            );
+            work_queue.schedule(&self.state.cache.cluster, subject, after(Timestamp::now(), wait));
         }
     }
 }

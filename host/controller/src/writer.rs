@@ -3,25 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_live::Api;
+use berth_cluster::Cluster;
+use berth_live::{Api, Error};
 use berth_repair::{Repair, Subject, Write};
 
 use crate::events::PendingEvent;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
-use crate::recheck::Preconditions;
+use crate::recheck::{Preconditions, read_fresh};
 
 /// A write that is held up for longer is better decided afresh.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_EVENT_FAILURES: u32 = 20;
 
 pub(crate) enum Job {
-    Recheck(Subject, Preconditions),
+    Recheck(Vec<(Subject, Preconditions)>),
     Patch(Subject, Write),
     Record(PendingEvent),
 }
 
 pub(crate) enum Outcome {
+    /// For each subject, `Confirmed` or `Failed`.
+    Rechecked(Vec<Outcome>),
     Confirmed(Subject, Preconditions),
     Written(Subject, Write),
     /// The cache was behind, or the Lease has run out.
@@ -47,7 +50,10 @@ impl Writer {
 
     pub(crate) async fn perform(self, job: Job) -> Outcome {
         match job {
-            Job::Recheck(subject, preconditions) => self.recheck(subject, preconditions).await,
+            Job::Recheck(batch) => {
+                let fresh = read_fresh(&self.reads, batch.iter().map(|(_, each)| each).collect()).await;
+                Outcome::Rechecked(batch.into_iter().map(|(subject, each)| self.judge(subject, each, &fresh)).collect())
+            }
             Job::Patch(subject, write) => self.patch(subject, write).await,
             Job::Record(event) => self.record(event).await,
         }
@@ -61,12 +67,12 @@ impl Writer {
         }
     }
 
-    async fn recheck(&self, subject: Subject, preconditions: Preconditions) -> Outcome {
+    fn judge(&self, subject: Subject, preconditions: Preconditions, fresh: &Result<Cluster, Error>) -> Outcome {
         let (done, withheld) = match preconditions.repair {
             Repair::Pin => ("pinned", &self.metrics.pins_withheld),
             _ => ("released", &self.metrics.releases_withheld),
         };
-        match preconditions.hold(&self.reads).await {
+        match fresh.as_ref().map(|fresh| preconditions.hold_in(fresh)) {
             Ok(true) => return Outcome::Confirmed(subject, preconditions),
             Ok(false) => tracing::info!("{subject}: not {done}, since the API server knows more than the cache"),
             Err(error) => tracing::warn!("{subject}: not {done}, since it cannot be checked: {error}"),
