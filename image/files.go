@@ -23,7 +23,7 @@ type files map[string]string
 
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 
-// systemFiles are all that the programs need of this machine: their libraries, and whom to trust.
+// systemFiles are all that the programs need of this machine: their libraries, and the CA certificates.
 func systemFiles(programs []string) (files, error) {
 	listed, err := exec.Command("ldd", programs...).CombinedOutput()
 	if err != nil || strings.Contains(string(listed), "not found") {

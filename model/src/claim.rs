@@ -94,6 +94,11 @@ impl Claim {
         !self.spec.volume_name.is_empty() && self.metadata.annotations.get(BIND_COMPLETED).is_some()
     }
 
+    /// By the annotation or the phase. One is written just before the other, and a manifest often has only one.
+    pub fn is_reported_bound(&self) -> bool {
+        self.is_bound() || self.status.phase == "Bound" && !self.spec.volume_name.is_empty()
+    }
+
     /// Whether it has no volume yet, and gets one only once a node is chosen. `class` is its own.
     pub fn is_delayed(&self, class: &StorageClass) -> bool {
         self.spec.volume_name.is_empty() && class.waits_for_first_consumer()

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 
 /// Each current topology label with the one that it replaced.
-const RENAMED_LABELS: [(&str, &str); 2] = [
+pub const RENAMED_LABELS: [(&str, &str); 2] = [
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
     ("topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"),
 ];

@@ -5,6 +5,8 @@ use crate::{LabelSelector, Labels, Metadata, NodeSelector, NodeSelectorTerm, Qua
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// The scheduling gate that the controller lifts.
 pub const GATE: &str = "berth.sched/placement";
+/// The name of the pod that a host makes up to ask about a claim. See `pre-filter` in the WIT.
+pub const PROBE_POD: &str = "berth-probe";
 
 fields! {
     pub struct Pod {

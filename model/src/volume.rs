@@ -71,7 +71,7 @@ impl Volume {
     }
 
     /// The stock rules of static matching, apart from node affinity. `None` means that it fits.
-    pub fn misfit(&self, claim: &Claim) -> Option<VolumeMismatch> {
+    pub fn mismatch(&self, claim: &Claim) -> Option<VolumeMismatch> {
         let (offered, wanted) = (&self.spec, &claim.spec);
         // A volume that names the claim is spared the checks that pick among free ones.
         let free = !self.is_reserved_for(claim);
@@ -91,7 +91,7 @@ impl Volume {
             (offered.volume_mode != wanted.volume_mode, VolumeMismatch::OtherVolumeMode),
         ]
         .into_iter()
-        .find_map(|(applies, misfit)| applies.then_some(misfit))
+        .find_map(|(applies, mismatch)| applies.then_some(mismatch))
     }
 }
 

@@ -158,8 +158,8 @@ fn rejected_nodes(claim: &Claim, cluster: &mut Cluster) -> Option<Finding> {
         .with_place(format!("any node but {listed}"))
         .with_summary(format!("claim {name} could not be provisioned on {listed}"))
         .with_advice(format!(
-            "See claim {name}'s Events for why provisioning failed. The controller lets those nodes be tried \
-             again after a while; to retry now, remove the claim's {REJECTED_NODES} annotation."
+            "See claim {name}'s Events for why provisioning failed. The controller removes an entry at its \
+             `until` time, if it has one; to retry now, remove the claim's {REJECTED_NODES} annotation."
         ));
     Some(finding)
 }

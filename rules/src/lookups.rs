@@ -30,7 +30,7 @@ impl Lookups for Cluster<'_> {
     }
 
     fn warn_of(&mut self, object: &str, key: &str, fault: &str) {
-        self.warn(format!("{object}: passing over {key}: {}", excerpt(fault, 200)));
+        self.warn(format!("{object}: ignoring {key}: {}", excerpt(fault, 200)));
     }
 }
 

@@ -51,7 +51,7 @@ impl<'a> Supply<'a> {
         let Some(claim) = position.filter(|claim| pool.0.iter().any(|group| group.fits(*claim))) else {
             return Ok(Offer::Nowhere);
         };
-        // More volumes never leave a claim without one, so those that every node reaches are the least.
+        // If the volumes without node affinity are enough for this claim, it gets one on every node.
         Ok(match pool.served(|group| group.affinity.is_none()).contains(&claim) {
             true => Offer::Everywhere("an Available volume fits it, and binding that ignores the source".into()),
             false => Offer::Somewhere(FreeVolumes { pool: pool.clone(), claim }),
@@ -72,10 +72,10 @@ impl<'a> Supply<'a> {
     }
 }
 
-/// One that does not fit is passed over, and the claim is provisioned.
+/// One that does not fit is ignored, and the claim is provisioned.
 fn reserved_volume(claim: &Claim, cluster: &Cluster) -> Result<Option<Volume>> {
     let naming = cluster.find::<Volume>(BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
-    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim) && volume.misfit(claim).is_none()))
+    Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim) && volume.mismatch(claim).is_none()))
 }
 
 /// The free volumes of a class that fit a pod's claims, which it knows by their position from the smallest up.
@@ -111,7 +111,8 @@ impl Pool {
         let mut free = Vec::new();
         for volume in cluster.find_in::<Volume>(Volume::RESOURCE, BY_CLASS, &[class, AVAILABLE, ""])? {
             let volume = volume?;
-            let fits: Vec<usize> = (0..claims.len()).filter(|&claim| volume.misfit(claims[claim]).is_none()).collect();
+            let fits: Vec<usize> =
+                (0..claims.len()).filter(|&claim| volume.mismatch(claims[claim]).is_none()).collect();
             let (size, affinity) = (volume.size(), volume.spec.node_affinity.required);
             if fits.is_empty() {
                 continue;

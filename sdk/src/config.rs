@@ -12,7 +12,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// A top-level field, or the default if it is absent. As in [`crate::from_yaml`], every scalar is a string.
+    /// A top-level field, or the default if it is absent. As in [`crate::from_yaml`], numbers and booleans are strings.
     pub fn take<T: DeserializeOwned + Default>(&mut self, field: &'static str) -> Result<T> {
         if self.taken.contains(&field) {
             return Err(format!("two rules take the field `{field}`"));

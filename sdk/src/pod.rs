@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use berth_model::PodVolume;
+use berth_model::{PROBE_POD, PodVolume};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::{Metadata, MountedClaim, Result};
-
-/// The name of the pod that a host makes up to ask about a claim. See `pre-filter` in the WIT.
-const PROBE: &str = "berth-probe";
 
 /// A pod that waits for a node.
 pub struct Pod<'a> {
@@ -40,7 +37,7 @@ impl<'a> Pod<'a> {
         let mut seen = BTreeSet::new();
         let claims = volumes.iter().flatten().filter_map(|volume| volume.claim(&metadata.name));
         let claims = claims.filter(|claim| seen.insert(claim.clone())).collect();
-        Ok(Self { is_probe: metadata.name == PROBE && containers.is_none(), metadata, claims, json })
+        Ok(Self { is_probe: metadata.name == PROBE_POD && containers.is_none(), metadata, claims, json })
     }
 
     /// Reads the whole pod as a type that has the fields which the rule needs. An absent field may be `null`.

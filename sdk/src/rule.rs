@@ -18,7 +18,7 @@ pub trait Rule: Default + 'static {
     /// What applies to a pod. It is called once for each attempt, and again when something that it read changes.
     fn findings(&self, pod: &Pod, cluster: &mut Cluster) -> Result<Vec<Finding<Self::Limit>>>;
 
-    /// The parts of a node that [`Self::filter`] reads. It is shown no others for certain.
+    /// The parts of a node that [`Self::filter`] reads. Any other may be missing from the node that it is given.
     fn node_keys(limit: &Self::Limit) -> NodeKeys;
 
     /// Why the node does not satisfy the limit, if it does not. The scheduler counts the nodes with each reason.

@@ -14,7 +14,7 @@ const MAX_SIZE: usize = 256 << 10;
 
 /// Reads a small YAML or JSON document, such as an annotation's value. An empty one gives the default.
 ///
-/// Every scalar stays the string that was written, so that `1.10` and `yes` match those very annotations.
+/// Every scalar but a null stays the string that was written, so that `1.10` and `yes` match those very annotations.
 pub fn from_yaml<T: DeserializeOwned + Default>(text: &str) -> Result<T, String> {
     match document(text)? {
         Value::Null => Ok(T::default()),

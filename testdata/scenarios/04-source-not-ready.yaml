@@ -20,7 +20,7 @@ expect:
 - {claim: data, annotations: {volume.kubernetes.io/selected-node: null}, until: 39s}
 - {pod: app, node: n2, attempts: 2, by: 42s}
 ---
-# The source has no place until another pod uses it. The stock plugins watch only a pod's own claims.
+# The source is unbound until another pod uses it. The stock plugins watch only a pod's own claims.
 name: a clone's source gets bound
 files: [manifests/three-nodes.yaml, manifests/app.yaml]
 objects:

@@ -1,5 +1,5 @@
 # Only an Available volume is matched. The change of its phase wakes the pod.
-name: a volume is passed over until it is Available
+name: a volume is ignored until it is Available
 files: [manifests/three-nodes.yaml, manifests/disks.yaml, manifests/app.yaml]
 objects:
 - apiVersion: v1

@@ -82,30 +82,34 @@ impl Audit {
             return Ok(SnapshotState::nowhere(Verdict::NotReady, excerpt(&snapshot.status.error.message, 300)));
         }
         let probe = |is_strict| probe::restore(cluster, snapshot, is_strict);
-        let (standing, attempt) = self.judge(cluster, plugin, probe(false))?;
+        let (state, attempt) = self.judge(cluster, plugin, probe(false))?;
         let prefers_node = attempt.plan().is_some_and(|plan| {
             plan.scores && (plan.reads.name || plan.reads.labels.iter().any(|key| is_node_label(key)))
         });
-        if standing.verdict != Verdict::Restorable || !prefers_node {
-            return Ok(standing);
+        if state.verdict != Verdict::Restorable || !prefers_node {
+            return Ok(state);
         }
         // That a copy can be made away from its source's node does not say that it can be made without it.
         Ok(match self.judge(cluster, plugin, probe(true))?.0 {
             SnapshotState { verdict: Verdict::Unrestorable, message, .. } => {
                 SnapshotState::nowhere(Verdict::Unknown, format!("{message}, though that place is only preferred"))
             }
-            _ => standing,
+            _ => state,
         })
     }
 
     /// Where the claim's volume is, if it is bound to one that no remaining node reaches.
-    pub fn lost_place(&mut self, cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim) -> Option<String> {
+    pub fn lost_place(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        plugin: &Plugin,
+        claim: &Claim,
+    ) -> Result<Option<String>, CallError> {
         if claim.status.phase == "Lost" {
-            return Some("no volume".into());
+            return Ok(Some("no volume".into()));
         }
-        let volume = cluster
-            .get::<Volume>("", &claim.spec.volume_name)
-            .filter(|_| claim.is_bound() || claim.status.phase == "Bound")?;
+        let volume = cluster.get::<Volume>("", &claim.spec.volume_name);
+        let Some(volume) = volume.filter(|_| claim.is_reported_bound()) else { return Ok(None) };
         if let Some(selector) = &volume.spec.node_affinity.required {
             let mut removed = HashSet::new();
             let terms = selector.node_selector_terms.iter();
@@ -115,19 +119,20 @@ impl Audit {
                 removed.extend(self.without.get(&metadata.name));
                 !self.without.contains(&metadata.name)
             });
-            return (!is_kept).then(|| match Vec::from_iter(removed)[..] {
+            return Ok((!is_kept).then(|| match Vec::from_iter(removed)[..] {
                 [only] => format!("node {only}"),
                 _ => selector.to_string(),
-            });
+            }));
         }
         if let Some(zone) = place_of_volume(volume) {
             let mut left = cluster.all::<Node>().filter(|node| !self.without.contains(&node.metadata.name));
             let has_node =
                 self.zones.entry(zone.clone()).or_insert_with(|| left.any(|node| reaches_volume(node, volume)));
-            return (!*has_node).then_some(zone);
+            return Ok((!*has_node).then_some(zone));
         }
-        let (standing, _) = self.judge(cluster, plugin, probe::clone(cluster, claim)?).ok()?;
-        (standing.verdict == Verdict::Unrestorable && !standing.place.is_empty()).then_some(standing.place)
+        let Some(probe) = probe::clone(cluster, claim) else { return Ok(None) };
+        let (state, _) = self.judge(cluster, plugin, probe)?;
+        Ok((state.verdict == Verdict::Unrestorable && !state.place.is_empty()).then_some(state.place))
     }
 
     fn judge(
@@ -142,7 +147,7 @@ impl Audit {
         let find =
             |is_it: fn(&Chain) -> bool| Ok(plugin.explain(pod.as_bytes(), view.clone())?.into_iter().find(is_it));
         let place = || Ok(find(|chain| chain.effect == Effect::Required)?.map(|chain| chain.place).unwrap_or_default());
-        let standing = match attempt.verdict() {
+        let state = match attempt.verdict() {
             berth_runtime::Verdict::Hold(reason) => {
                 SnapshotState::nowhere(Verdict::Unrestorable, probe::without_claim(reason))
             }
@@ -153,9 +158,9 @@ impl Audit {
                 }
                 None if let Some(known) = self.shared.get(&attempt.plan_id()) => known.clone(),
                 None => {
-                    let standing = self.among(accepted(plugin, &attempt, cluster.all())?, place)?;
-                    self.shared.insert(attempt.plan_id(), standing.clone());
-                    standing
+                    let state = self.among(accepted(plugin, &attempt, cluster.all())?, place)?;
+                    self.shared.insert(attempt.plan_id(), state.clone());
+                    state
                 }
             },
             _ => match find(|chain| chain.effect == Effect::Ignored && !chain.advice.is_empty())? {
@@ -166,7 +171,7 @@ impl Audit {
                 }
             },
         };
-        Ok((standing, attempt))
+        Ok((state, attempt))
     }
 
     fn among(

@@ -65,7 +65,7 @@ fn copy(
     Probe { pod: pod_with(namespace, [NAME.into()]), view }
 }
 
-/// The guest's reason for a hold, without the claim that it made up.
+/// The guest's reason for a hold, without the name of the probe's claim.
 pub(crate) fn without_claim(reason: &str) -> &str {
     reason.split_once(": ").filter(|(start, _)| start.contains(NAME)).map_or(reason, |(_, rest)| rest)
 }

@@ -19,7 +19,7 @@ pub(crate) struct PodRequests {
 
 impl PodRequests {
     pub(crate) fn of(pod: &Pod) -> Option<Self> {
-        if pod.spec.node_name.is_empty() || pod.is_finished() {
+        if !pod.is_on_a_node() {
             return None;
         }
         // A pod with claims is in the cache as well, and is counted there.

@@ -59,16 +59,16 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let all: Vec<&Snapshot> = cluster.all().filter(|snapshot: &&Snapshot| input.covers(&snapshot.metadata)).collect();
     let (mut snapshots, mut failure, progress) = (Vec::new(), None, Progress::new("Judging snapshots"));
     for &snapshot in &all {
-        let standing = audit.snapshot(cluster, &input.plugin, snapshot).unwrap_or_else(|error| {
+        let state = audit.snapshot(cluster, &input.plugin, snapshot).unwrap_or_else(|error| {
             let name = qualified_name(&snapshot.metadata.namespace, &snapshot.metadata.name);
             failure.get_or_insert(format!("VolumeSnapshot {name}: {error}"));
             SnapshotState::nowhere(Verdict::Unknown, error.to_string())
         });
-        snapshots.push((snapshot, standing));
+        snapshots.push((snapshot, state));
         progress.set(snapshots.len() as u64, all.len() as u64);
     }
     drop(progress);
-    let claims = lost_claims(&input, &mut audit, &snapshots);
+    let claims = lost_claims(&input, &mut audit, &snapshots, &mut failure);
     let mut report = Report { without: without.into_iter().collect(), snapshots, claims };
     report.without.sort();
 
@@ -93,7 +93,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
 impl Report<'_> {
     fn count(&self, verdict: Verdict) -> usize {
-        self.snapshots.iter().filter(|(_, standing)| standing.verdict == verdict).count()
+        self.snapshots.iter().filter(|(_, state)| state.verdict == verdict).count()
     }
 }
 
@@ -115,14 +115,19 @@ fn lost_claims<'a>(
     input: &'a Input,
     audit: &mut Audit,
     snapshots: &[(&'a Snapshot, SnapshotState)],
+    failure: &mut Option<String>,
 ) -> Vec<LostClaim<'a>> {
     let (cluster, mut by_claim) = (&input.cluster, HashMap::<_, Vec<&Snapshot>>::new());
-    for &(snapshot, _) in snapshots.iter().filter(|(_, standing)| standing.verdict == Verdict::Restorable) {
+    for &(snapshot, _) in snapshots.iter().filter(|(_, state)| state.verdict == Verdict::Restorable) {
         let claim = (&snapshot.metadata.namespace, &snapshot.spec.source.persistent_volume_claim_name);
         by_claim.entry(claim).or_default().push(snapshot);
     }
     let lost = |claim: &'a Claim| {
-        let place = audit.lost_place(cluster, &input.plugin, claim)?;
+        let place = audit.lost_place(cluster, &input.plugin, claim).unwrap_or_else(|error| {
+            let name = qualified_name(&claim.metadata.namespace, &claim.metadata.name);
+            failure.get_or_insert(format!("PersistentVolumeClaim {name}: {error}"));
+            None
+        })?;
         let named = by_claim.remove(&(&claim.metadata.namespace, &claim.metadata.name)).unwrap_or_default();
         let own = named.into_iter().filter(|snapshot| !is_of_another_volume(cluster, snapshot, claim));
         Some(LostClaim { claim, place, restorable_from: own.map(|snapshot| &*snapshot.metadata.name).collect() })

@@ -31,7 +31,7 @@ pub struct Args {
     /// Switch a repair off; may be repeated
     #[arg(long, value_name = "REPAIR", value_delimiter = ',', value_parser = repair_parser())]
     disable: Vec<Repair>,
-    /// The most repairs and warnings in a second
+    /// The most repairs and warnings to start in a second
     #[arg(long, value_name = "RATE", default_value = "5", value_parser = parse_rate)]
     writes_per_second: f64,
     /// Where to serve /healthz, /readyz and /metrics; `:PORT` means every interface

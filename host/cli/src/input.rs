@@ -100,7 +100,7 @@ impl Input {
             berth_live::restore(&mut cluster)?
         };
         let namespace = args.scope(origin.as_ref());
-        // What the filters on other pods lack is said with each pod that they concern.
+        // These kinds are reported under "Not modelled", only for the pods that need them.
         let is_needed =
             |resource: &str| cluster.kinds().iter().all(|kind| kind.resource != resource || !kind.is_for_pod_filters());
         let unreadable =
@@ -121,12 +121,10 @@ impl Input {
         let (installed, used) = (self.controller()?, self.plugin.digest());
         if installed.plugin != used {
             let theirs = &installed.plugin;
-            return Some(format!(
-                "the controller runs the plugin {theirs}, but this answer is by {used}; see --plugin"
-            ));
+            return Some(format!("the controller runs the guest {theirs}, but this answer is by {used}; see --plugin"));
         }
         (installed.plugin_config.as_deref() != Some(self.plugin.config()))
-            .then(|| "the controller's plugin has another configuration than this answer's; see --plugin-config".into())
+            .then(|| "the controller's guest has another configuration than this answer's; see --plugin-config".into())
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::example::{node, object, patched};
-use crate::support::{Run, berth, run_with_input};
+use crate::support::{Run, berth, run_with_input, test_guest};
 
 const LOCAL: (&str, &str) = ("hostpath.csi.k8s.io", "topology.hostpath.csi/node");
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -148,4 +148,17 @@ fn a_claim_is_offered_only_snapshots_that_would_bring_its_data_back() {
         summary(&audit(&["--without", "n3", "-o", "json"], &objects).exits(1).json()),
         "db unknown []; lost restorable [n1]; reused restorable [n1]; db []; lost [lost]; reused []"
     );
+}
+
+#[test]
+fn a_guest_that_fails_on_a_claim_is_an_error() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut objects = backed_up("db", LOCAL, "n1");
+    objects[0]["spec"]["nodeAffinity"] = json!({});
+    audit(
+        &["--plugin", test_guest("trap-in-pre-filter", dir.path()).to_str().unwrap()],
+        &[&objects[..2], &[zoned("n1", "a")]].concat(),
+    )
+    .exits(2)
+    .complains("PersistentVolumeClaim default/db: the guest failed");
 }

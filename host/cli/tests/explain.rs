@@ -142,7 +142,7 @@ fn the_plugins_configuration_is_read_from_a_file() {
     let args = ["--plugin-config", config.to_str().unwrap()];
     explain(&args, &[]).exits(2).complains("config.yaml");
     std::fs::write(&config, "\u{feff}drivers:\r\n  hostpath.csi.k8s.io: {restore: preferred}\r\n").unwrap();
-    explain(&args, &[]).exits(0).says("the best of 3 nodes").says("preferred: the plugin's configuration");
+    explain(&args, &[]).exits(0).says("the best of 3 nodes").says("preferred: the guest's configuration");
     std::fs::write(&config, "drivers: {hostpath.csi.k8s.io: {restore: maybe}}").unwrap();
     explain(&args, &[]).exits(2).complains("config.yaml").complains("maybe");
 }
@@ -152,7 +152,7 @@ fn a_bad_guest_exits_2_with_the_cause() {
     let dir = tempfile::tempdir().unwrap();
     let with = |name| explain(&["--plugin", test_guest(name, dir.path()).to_str().unwrap()], &[]);
     with("idle").exits(0).says("goes to n1");
-    with("trap-in-filter").exits(2).says("cannot be judged").complains("the plugin failed in filter: it trapped");
+    with("trap-in-filter").exits(2).says("cannot be judged").complains("the guest failed in filter: it trapped");
     with("other-version").exits(2).complains("other-version.wasm: built for version 9.0.0");
     explain(&["--plugin", EXAMPLE], &[]).exits(2).complains("not a WebAssembly file");
 }
@@ -162,7 +162,7 @@ fn a_bad_value_on_a_claim_is_a_warning() {
     let mut claim = plain_claim("scratch");
     claim["metadata"]["annotations"] = json!({"berth.sched/rejected-nodes": "n1"});
     let objects = [claim, pod("plain", "scratch", json!({}))];
-    explain(&[], &objects).exits(0).complains("warning: PersistentVolumeClaim default/scratch: passing over");
+    explain(&[], &objects).exits(0).complains("warning: PersistentVolumeClaim default/scratch: ignoring");
 }
 
 #[test]

@@ -79,9 +79,9 @@ fn without_the_annotation_event_the_pod_waits_for_the_flush() {
 
 #[test]
 fn a_failing_guest_costs_a_backoff_and_a_failing_hint_wakes_the_pod() {
-    with_guest("trap-in-pre-filter", CLONE).exits(1).says("attempt 1: the plugin failed in pre-filter");
+    with_guest("trap-in-pre-filter", CLONE).exits(1).says("attempt 1: the guest failed in pre-filter");
     with_guest("trap-in-node-hint", "testdata/scenarios/03-autoscaled-node.yaml")
-        .says("woken by Berth: node/n4 was created, and the plugin failed in node-hint");
+        .says("woken by Berth: node/n4 was created, and the guest failed in node-hint");
 }
 
 #[test]

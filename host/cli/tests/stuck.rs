@@ -194,4 +194,9 @@ fn of_two_replicas_that_avoid_each_other_and_have_one_node_the_second_is_stuck()
         .says("n2 is the only node for pod default/db too")
         .says("1 of 2 pods");
     explain(&[], &replicas("empty")).exits(0);
+    for plain in 0..2 {
+        let mut pods = replicas("db-restored");
+        pods[plain]["spec"]["affinity"] = json!({});
+        explain(&[], &pods).exits(1).says("n2 is the only node for pod default/db too");
+    }
 }

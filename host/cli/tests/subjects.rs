@@ -24,6 +24,7 @@ fn kinds_names_and_labels_choose_as_with_kubectl() {
         (&["statefulset/pg"][..], "pg-0"),
         (&["sts/pg", "deployments.apps/web", "po/db"], "db pg-0 web-x"),
         (&["pvc/scratch"], "scratch"),
+        (&["db", "pvc/db-restored"], "db db-restored"),
         (&["-l", "app in (pg, other)"], "pg-0"),
         (&["-l", "app,app!=pg"], "web-x"),
     ] {

@@ -42,7 +42,7 @@ impl Cluster {
         Self { kinds, declared: declared.to_vec(), objects, indexes, by_label, unreadable, read_in }
     }
 
-    /// Leaves out the kinds that only serve the filters on other pods, unless the guest declares them.
+    /// Leaves out the kinds that only serve the filters on other pods or devices, unless the guest declares them.
     #[must_use]
     pub fn without_pod_filters(mut self) -> Self {
         let is_declared = |kind: &Kind| self.declared.iter().any(|resource| resource.name == kind.resource);
@@ -158,8 +158,8 @@ impl Cluster {
     }
 
     /// The pods on nodes that have required anti-affinity.
-    pub fn averse_pods(&self) -> impl Iterator<Item = &Pod> {
-        self.query(&Query::AversePods)
+    pub fn pods_with_anti_affinity(&self) -> impl Iterator<Item = &Pod> {
+        self.query(&Query::PodsWithAntiAffinity)
     }
 
     pub fn attachments_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a VolumeAttachment> + use<'a> {
@@ -182,6 +182,11 @@ impl Cluster {
     pub fn volumes_reserved_for<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
         let query = Query::VolumesNamingClaim { namespace: &claim.metadata.namespace, name: &claim.metadata.name };
         self.query(&query).filter(|volume: &&Volume| volume.is_reserved_for(claim))
+    }
+
+    /// Those of them that it can be bound to.
+    pub fn fitting_reserved_volumes<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
+        self.volumes_reserved_for(claim).filter(|volume| volume.mismatch(claim).is_none())
     }
 
     /// The volumes of a class that have no `claimRef`, in any phase.

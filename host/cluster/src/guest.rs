@@ -44,11 +44,13 @@ impl Cluster {
 
 /// Whether the guest wants to be asked about the pod.
 pub fn is_concerned(concerns: Option<&Concerns>, pod: &Pod) -> bool {
-    concerns.is_none_or(|concerns| {
-        let is_wanted = |key: &str| concerns.annotation_prefixes.iter().any(|prefix| key.starts_with(prefix));
-        concerns.claims && pod.claims().next().is_some()
-            || pod.metadata.annotations.iter().any(|(key, _)| is_wanted(key))
-    })
+    concerns
+        .is_none_or(|concerns| concerns.claims && pod.claims().next().is_some() || has_annotation_for(concerns, pod))
+}
+
+pub fn has_annotation_for(concerns: &Concerns, pod: &Pod) -> bool {
+    let is_wanted = |key: &str| concerns.annotation_prefixes.iter().any(|prefix| key.starts_with(prefix));
+    pod.metadata.annotations.iter().any(|(key, _)| is_wanted(key))
 }
 
 /// Cuts a node down to what the guest reads.

@@ -14,7 +14,7 @@ use crate::Object;
 #[derive(Hash)]
 pub(crate) enum Query<'a> {
     PodsOnNode(&'a str),
-    AversePods,
+    PodsWithAntiAffinity,
     PodsUsingClaim { namespace: &'a str, name: &'a str },
     PlacedPodsUsingClaim { namespace: &'a str, name: &'a str },
     VolumesNamingClaim { namespace: &'a str, name: &'a str },
@@ -75,7 +75,7 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
             visit(Query::PodsOnNode(&pod.spec.node_name));
         }
         if pod.is_on_a_node() && !pod.required_anti_affinity().is_empty() {
-            visit(Query::AversePods);
+            visit(Query::PodsWithAntiAffinity);
         }
         for claim in pod.claims() {
             visit(Query::PodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });

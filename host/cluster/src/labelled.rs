@@ -13,7 +13,7 @@ const MAX_KEYS: usize = 32;
 /// In order.
 type Names = Arc<[Box<str>]>;
 
-/// A key is indexed when it is first asked for. The cluster starts another when a node's labels change.
+/// A key is indexed when it is first asked for. It is cleared when a node is added, removed or relabelled.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ByLabel(Arc<Mutex<HashMap<String, ByValue>>>);
 

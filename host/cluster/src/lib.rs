@@ -12,7 +12,7 @@ mod object;
 mod source;
 
 pub use cluster::Cluster;
-pub use guest::{is_concerned, node_actions, project};
+pub use guest::{has_annotation_for, is_concerned, node_actions, project};
 pub use kind::{Kind, Typed};
 pub use object::{Object, ObjectError};
 pub use source::Mismatch;

@@ -42,7 +42,7 @@ impl Cluster {
                 ))
             }
             SourceKind::Claim => {
-                // The controller keeps only the JSON of a bound claim whole.
+                // The controller trims a bound claim's decoded fields, so read its JSON.
                 let json = self.object(&Claim::KIND.resource, source.namespace, source.name)?.json();
                 let origin: Claim = serde_json::from_str(json).ok()?;
                 Some((origin.requested_size(), Some(format!("{:?}", origin.spec.volume_mode))))

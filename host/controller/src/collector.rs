@@ -81,7 +81,8 @@ impl Count {
         } else if let Some(claim) = cluster.after::<Claim>(&self.claim.0, &self.claim.1) {
             let diagnoser = Diagnoser { cluster, plugin, follows_sources: true, now: Timestamp::now() };
             self.counts.stuck_claims += i64::from(matches!(diagnoser.diagnose(claim), Ok(Some(_))));
-            self.counts.unreachable_claims += i64::from(self.audit.lost_place(cluster, plugin, claim).is_some());
+            self.counts.unreachable_claims +=
+                i64::from(matches!(self.audit.lost_place(cluster, plugin, claim), Ok(Some(_))));
             self.claim = key(&claim.metadata);
         } else {
             return false;

@@ -25,11 +25,11 @@ const MAX_WAITING_EVENTS: usize = 10_000;
 const MAX_DECISIONS_IN_A_ROW: usize = 8;
 
 /// The pod whose gate was not lifted, and why.
-type Missed = Option<(Notice, LiftFailure)>;
+type FailedLift = Option<(Notice, LiftFailure)>;
 
 enum Done {
     Lifted(PendingEvent),
-    Missed(Notice, LiftFailure),
+    Failed(Notice, LiftFailure),
     Recorded,
 }
 
@@ -69,7 +69,7 @@ impl GateWriter {
     }
 
     /// Absent if nothing is under way.
-    pub(crate) async fn finished(&mut self) -> Option<Missed> {
+    pub(crate) async fn finished(&mut self) -> Option<FailedLift> {
         while (self.in_flight.len() < BUSY || self.unrecorded.len() > MAX_WAITING_EVENTS)
             && let Some(event) = self.unrecorded.pop_front()
         {
@@ -77,15 +77,15 @@ impl GateWriter {
         }
         match self.in_flight.next().await? {
             Done::Lifted(event) => self.unrecorded.push_back(event),
-            Done::Missed(pod, miss) => return Some(Some((pod, miss))),
+            Done::Failed(pod, failure) => return Some(Some((pod, failure))),
             Done::Recorded => {}
         }
         Some(None)
     }
 
-    pub(crate) fn conclude(&mut self, state: &mut State, missed: Missed) {
-        let retried = state.gate.as_mut().zip(missed);
-        if let Some(warning) = retried.and_then(|(gate, (pod, miss))| gate.retry(pod, miss, Timestamp::now())) {
+    pub(crate) fn conclude(&mut self, state: &mut State, failed: FailedLift) {
+        let retried = state.gate.as_mut().zip(failed);
+        if let Some(warning) = retried.and_then(|(gate, (pod, failure))| gate.retry(pod, failure, Timestamp::now())) {
             self.warn(warning);
         }
     }
@@ -113,7 +113,7 @@ impl GateWriter {
 
 async fn perform(api: Api, metrics: Arc<Metrics>, lift: Lift) -> Done {
     let Lift { event, is_fallback, .. } = &lift;
-    let (result, miss) = match patch_if_current(&api, &lift).await {
+    let (result, failure) = match patch_if_current(&api, &lift).await {
         Ok(true) => {
             tracing::info!("{}", describe(event));
             metrics.count_gate_update("done");
@@ -130,7 +130,7 @@ async fn perform(api: Api, metrics: Arc<Metrics>, lift: Lift) -> Done {
         }
     };
     metrics.count_gate_update(result);
-    Done::Missed(lift.event, miss)
+    Done::Failed(lift.event, failure)
 }
 
 /// A restore reuses names, so a claim in the cache may be an earlier one.

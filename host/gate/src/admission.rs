@@ -108,8 +108,7 @@ impl NewPod {
 
 /// Whether the guest may limit the pod for more than its claims. One that declares no concerns may limit any pod.
 fn has_rules(plugin: &Plugin, pod: &Pod) -> bool {
-    let is_used = |prefix: &String| pod.metadata.annotations.iter().any(|(key, _)| key.starts_with(prefix));
-    plugin.concerns().is_none_or(|concerns| concerns.annotation_prefixes.iter().any(is_used))
+    plugin.concerns().is_none_or(|concerns| berth_cluster::has_annotation_for(concerns, pod))
 }
 
 /// Whether [`claim_patch`] could have anything for it.

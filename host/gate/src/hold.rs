@@ -1,4 +1,4 @@
-//! The guest passes over a claim or class that is missing, as the scheduler holds such a pod anyway. A gate must not.
+//! The guest ignores a claim or class that is missing, as the scheduler holds such a pod anyway. A gate must not.
 
 use berth_cluster::{Cluster, Typed};
 use berth_model::{Claim, Node, Pod, StorageClass};

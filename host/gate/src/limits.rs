@@ -60,7 +60,7 @@ fn place(context: &Context, given: Vec<Vec<gate::Requirement>>) -> Result<Vec<Te
         for requirement in term.into_iter().map(convert) {
             if !requirement.is_valid() {
                 return Err(Obstacle::Failure(format!(
-                    "the plugin's limit `{requirement}` lacks a key or has wrong values"
+                    "the guest's limit `{requirement}` lacks a key or has wrong values"
                 )));
             }
             forms = product(&forms, &as_nodes_carry(context, requirement));
@@ -83,7 +83,7 @@ fn convert(gate::Requirement { key, operator, values }: gate::Requirement) -> Re
     terms::requirement(&key, operator, values)
 }
 
-/// NodeAffinity takes no legacy zone or region key for the current one.
+/// NodeAffinity does not treat the legacy zone and region labels as aliases, so use the keys that nodes have.
 fn as_nodes_carry(context: &Context, requirement: Requirement) -> Vec<Term> {
     let Some(alias) = label_alias(&requirement.key) else { return vec![terms::of_labels([requirement])] };
     let other = Requirement { key: alias.into(), ..requirement.clone() };
@@ -228,7 +228,7 @@ fn require(
 fn no_node(context: &Context) -> Obstacle {
     let summary = context.attempt.plan().map(|plan| plan.summary.trim_end_matches('.')).filter(|text| !text.is_empty());
     Obstacle::Node(format!(
-        "no node that the pod allows meets the plugin's limits{}",
+        "no node that the pod allows meets the guest's limits{}",
         summary.map(|text| format!(": {text}")).unwrap_or_default()
     ))
 }

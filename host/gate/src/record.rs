@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::items;
 use crate::terms::{self, Term};
 
-/// Guests hold a pod with an unknown `berth.sched/` key, so this is none.
+/// Outside `berth.sched/`, since the guest holds a pod that has an unknown key with that prefix.
 pub const ADDED: &str = "gate.berth.sched/added";
 
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use berth_cluster::{Cluster, Object, Typed, project};
 use berth_model::{Claim, Metadata, Node, Pod, StorageClass};
-use berth_repair::{Notice, Timestamp};
+use berth_repair::{Notice, REPEAT_WARNINGS, Timestamp, after};
 use berth_runtime::{Attempt, Dependents, Plugin};
 use serde_json::Value;
 
@@ -15,13 +15,11 @@ use crate::{Decision, Lifting, Obstacle, decide};
 
 /// Most holds are over sooner, as when an ephemeral claim follows its pod, and get no Event.
 const QUIET: Duration = Duration::from_secs(1);
-/// Events expire after an hour.
-const REPEAT: Duration = Duration::from_secs(1800);
 /// The longest wait after a failure, and between two looks at a pod that is held.
 const POLL: Duration = Duration::from_secs(60);
 /// Resources cannot be read while the API server restarts, and a gate that is lifted meanwhile cannot be put back.
 const OUTAGE: Duration = Duration::from_secs(60);
-/// After this many, which take some seconds, updates that do not go in get an Event.
+/// How many updates of a pod may fail before it gets a Warning.
 const FAILURES_TO_REPORT: u32 = 5;
 
 /// What to do when the guest fails, or the API server refuses the limits.
@@ -52,7 +50,7 @@ pub enum Step {
     Wait,
 }
 
-/// Its pod gets no other until the pod changes, or [`WorkQueue::retry`] is called.
+/// The update that lifts a gate. The pod gets no second one until it changes, or [`WorkQueue::retry`] is called.
 pub struct Lift {
     pub patch: Value,
     /// To be left once the patch is in. It also names the pod.
@@ -149,10 +147,10 @@ impl WorkQueue {
     }
 
     /// Asks for another decision after a [`Lift`]. Gives a Warning if the failure policy will not explain the wait.
-    pub fn retry(&mut self, pod: Notice, miss: LiftFailure, now: Timestamp) -> Option<Notice> {
+    pub fn retry(&mut self, pod: Notice, failure: LiftFailure, now: Timestamp) -> Option<Notice> {
         let key = (pod.namespace.clone(), pod.name.clone());
         let gated = self.pods.get_mut(&key)?;
-        let (refusal, unreported) = match miss {
+        let (refusal, unreported) = match failure {
             LiftFailure::Conflict => (None, None),
             LiftFailure::Refusal(why) => {
                 (Some(why.clone()), Some(why).filter(|_| self.policy == FailurePolicy::Ignore))
@@ -263,7 +261,7 @@ impl WorkQueue {
 
 impl Gated {
     fn has_said(&self, warning: &Notice, now: Timestamp) -> bool {
-        self.warned.as_ref().is_some_and(|(last, at)| last == warning && now < after(*at, REPEAT))
+        self.warned.as_ref().is_some_and(|(last, at)| last == warning && now < after(*at, REPEAT_WARNINGS))
     }
 
     fn backoff(&mut self) -> Duration {
@@ -274,8 +272,4 @@ impl Gated {
 
 fn key_of(pod: &Metadata) -> Key {
     (pod.namespace.clone(), pod.name.clone())
-}
-
-fn after(start: Timestamp, wait: Duration) -> Timestamp {
-    start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }

@@ -10,26 +10,33 @@ use crate::stock::ports::{host_ports, share_a_port};
 
 /// The pods that came first, by node.
 #[derive(Default)]
-pub struct CompetingPods(HashMap<String, Vec<Pod>>);
+pub struct CompetingPods(HashMap<String, Earlier>);
+
+/// Two plain pods never compete, so they are not compared.
+#[derive(Default)]
+struct Earlier {
+    /// With anti-affinity or a host port.
+    constrained: Vec<Pod>,
+    plain: Vec<Pod>,
+}
 
 impl CompetingPods {
     /// Gives the pod its only node, or else names the earlier pod that takes it, and what keeps the two apart.
     pub fn enter(&mut self, cluster: &Cluster, node: &Node, pod: &Pod) -> Option<(String, &'static str)> {
-        if pod.required_anti_affinity().is_empty() && host_ports(pod).next().is_none() {
-            return None;
-        }
+        let is_plain = pod.required_anti_affinity().is_empty() && host_ports(pod).next().is_none();
         let avoids = |owner: &Pod, other: &Pod| {
             let mut terms = owner.required_anti_affinity().iter();
             terms.any(|term| {
                 node.metadata.labels.get(&term.topology_key).is_some() && selects(cluster, owner, term, other)
             })
         };
-        let earlier = self.0.entry(node.metadata.name.clone()).or_default();
-        let competitor = earlier.iter().find_map(|other| {
+        let Earlier { constrained, plain } = self.0.entry(node.metadata.name.clone()).or_default();
+        let competitor = constrained.iter().chain(if is_plain { &[] } else { &plain[..] }).find_map(|other| {
             let is_avoided = avoids(pod, other) || avoids(other, pod);
             let cause = is_avoided.then_some("anti-affinity").or(share_a_port(pod, other).then_some("host port"))?;
             Some((berth_model::qualified_name(&other.metadata.namespace, &other.metadata.name), cause))
         });
+        let earlier = if is_plain { plain } else { constrained };
         earlier.extend(competitor.is_none().then(|| pod.clone()));
         competitor
     }

@@ -1,4 +1,4 @@
-//! Only which nodes are feasible. With no reasons or scores to give, it can pass over most nodes unseen.
+//! Only which nodes are feasible. With no reasons or scores to give, it can skip most nodes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use crate::topology::ByTopology;
 /// Bounds the memory, for when every claim asks for something else.
 const OFFERS_KEPT: usize = 32;
 
-/// The existing volume that the scheduler would give a delayed claim on this node, passing over
+/// The existing volume that the scheduler would give a delayed claim on this node, ignoring
 /// those named in `taken`. For several claims of a pod, ask for the smallest first.
 pub fn matching_volume<'a>(cluster: &'a Cluster, claim: &'a Claim, node: &Node, taken: &[&str]) -> Option<&'a Volume> {
     Matcher::new(cluster, claim, Rc::new(Offer::new(cluster, claim))).on(node, taken)
@@ -31,7 +31,7 @@ impl<'a> Offer<'a> {
     fn new(cluster: &'a Cluster, claim: &Claim) -> Self {
         let (mut fitting, mut of_other_mode) = (Vec::new(), Vec::new());
         for volume in cluster.free_volumes(claim.class_name()) {
-            match volume.misfit(claim) {
+            match volume.mismatch(claim) {
                 None => fitting.push(volume),
                 Some(VolumeMismatch::OtherVolumeMode) => of_other_mode.push(volume.metadata.name.as_str()),
                 Some(_) => {}
@@ -77,8 +77,7 @@ pub(crate) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub(crate) fn new(cluster: &'a Cluster, claim: &'a Claim, free: Rc<Offer<'a>>) -> Self {
-        let reserved = cluster.volumes_reserved_for(claim).filter(|volume| volume.misfit(claim).is_none());
-        Self { reserved: reserved.collect(), free }
+        Self { reserved: cluster.fitting_reserved_volumes(claim).collect(), free }
     }
 
     pub(crate) fn on(&self, node: &Node, taken: &[&str]) -> Option<&'a Volume> {

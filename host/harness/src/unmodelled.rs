@@ -21,7 +21,7 @@ pub(crate) fn list(cluster: &Cluster, object: &Object, pod: &Pod, cycle: &Cycle,
         (!spec.resource_claims.is_empty(), "resource claims"),
         (!resources::Requests::in_cluster(cluster, pod).from_devices.is_empty(), "the devices of a DeviceClass"),
         (spec.scheduling_group.is_some(), "the other pods of its schedulingGroup"),
-        (could_preempt(object, pod, cycle, nodes), "preemption of pods with a lower priority"),
+        (could_preempt(cluster, object, pod, cycle, nodes), "preemption of pods with a lower priority"),
     ];
     let own = own.into_iter().filter(|(applies, _)| *applies).map(|(_, what)| what.to_owned());
     own.chain(unread(cluster, pod)).collect()
@@ -31,7 +31,7 @@ fn unread(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = String> {
     let unreadable = |kinds: &[&Kind]| kinds.iter().find_map(|kind| cluster.check_readable(&kind.resource).err());
     let of_storage = |kinds: &[&Kind]| pod.claims().next().and_then(|_| unreadable(kinds));
     let lacks_namespaces = cluster.all::<Namespace>().next().is_none() && {
-        let of_others = cluster.averse_pods().flat_map(Pod::required_anti_affinity);
+        let of_others = cluster.pods_with_anti_affinity().flat_map(Pod::required_anti_affinity);
         let own = pod_affinity::required_affinity(pod).iter().chain(pod.required_anti_affinity());
         own.chain(of_others).any(pod_affinity::needs_namespaces)
     };
@@ -52,14 +52,14 @@ fn unread(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = String> {
 }
 
 /// Whether the pod fits nowhere, yet evicting lesser pods might make room.
-fn could_preempt(object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) -> bool {
+fn could_preempt(cluster: &Cluster, object: &Object, pod: &Pod, cycle: &Cycle, nodes: &[NodeInfo]) -> bool {
     if cycle.selected.is_some() || !cycle.rejectors.contains(resources::NAME) {
         return false;
     }
     let spec = &object.to_value()["spec"];
     // In a manifest, the class has not been turned into a number yet.
     let unknown = spec["priority"].is_null() && spec["priorityClassName"].is_string();
-    let requests = resources::Requests::of(pod);
+    let requests = resources::Requests::in_cluster(cluster, pod);
     let mut full = nodes.iter().zip(&cycle.nodes).filter(|(_, result)| result.rejected_by == Some(resources::NAME));
     spec["preemptionPolicy"] != "Never"
         && full.any(|(info, _)| {

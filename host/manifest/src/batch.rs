@@ -118,15 +118,15 @@ impl<'a> Batch<'a> {
             identity.name = self.generate_name(&identity).into();
         }
         let label = || if identity.name.is_empty() { String::new() } else { identity.to_string() };
-        let mut doubt = |topic: String, problem: &dyn Fn() -> Problem| {
+        let mut warn = |topic: String, problem: &dyn Fn() -> Problem| {
             let group = format!("{} {topic}", identity.kind.name);
             self.warnings.add_about(identity.from_server, group, || problem().describe(file, &label()));
         };
-        if let Some(problem) = &identity.doubt {
-            doubt(problem.cause.clone(), &|| problem.clone());
+        if let Some(problem) = &identity.warning {
+            warn(problem.cause.clone(), &|| problem.clone());
         }
         self.buffer.clear();
-        let written = check::write_object(root, &identity, &mut self.buffer, &mut doubt);
+        let written = check::write_object(root, &identity, &mut self.buffer, &mut warn);
         written.map_err(|problem| problem.into_error(file, &label()))?;
 
         let locate =

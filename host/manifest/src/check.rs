@@ -10,11 +10,16 @@ use crate::shape::Shape;
 use crate::tree::{Entry, Node, Step, Type, field_name};
 
 /// Told of each thing that deserves a warning: a key that is the same for others like it, and its description.
-pub(crate) type Doubt<'a> = &'a mut dyn FnMut(String, &dyn Fn() -> Problem);
+pub(crate) type OnWarning<'a> = &'a mut dyn FnMut(String, &dyn Fn() -> Problem);
 
 /// Appends the object to `json`, under the given identity and without its `managedFields`.
-pub(crate) fn write_object(root: Node, identity: &Identity, json: &mut Vec<u8>, doubt: Doubt) -> Result<(), Problem> {
-    let mut writer = Writer { json, path: Vec::with_capacity(16), doubt };
+pub(crate) fn write_object(
+    root: Node,
+    identity: &Identity,
+    json: &mut Vec<u8>,
+    on_warning: OnWarning,
+) -> Result<(), Problem> {
+    let mut writer = Writer { json, path: Vec::with_capacity(16), on_warning };
     writer.json.push(b'{');
     writer.text_entry("apiVersion", &identity.kind.api_version());
     writer.text_entry("kind", &identity.kind.name);
@@ -28,7 +33,7 @@ pub(crate) fn write_object(root: Node, identity: &Identity, json: &mut Vec<u8>, 
 struct Writer<'a, 'tree> {
     json: &'a mut Vec<u8>,
     path: Vec<Step<'tree>>,
-    doubt: Doubt<'a>,
+    on_warning: OnWarning<'a>,
 }
 
 impl<'tree> Writer<'_, 'tree> {
@@ -188,7 +193,7 @@ impl<'tree> Writer<'_, 'tree> {
     fn warn(&mut self, topic: &str, line: u32, cause: impl Fn() -> String) {
         let keys = self.path.iter().copied().filter(|step| matches!(step, Step::Key(_)));
         let describe = || Problem::new(line, field_name(self.path.iter().copied()), cause());
-        (self.doubt)(format!("{topic} {}", field_name(keys)), &describe);
+        (self.on_warning)(format!("{topic} {}", field_name(keys)), &describe);
     }
 
     fn problem(&self, line: u32, cause: String) -> Problem {

@@ -14,7 +14,7 @@ use crate::template::{from_template, list, owner_reference};
 const DEFAULT_CLASS: [&str; 2] =
     ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 /// Admission lets every pod tolerate these for a while.
-const TOLERATED_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+const TOLERATED_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", berth_model::UNREACHABLE_TAINT];
 
 pub(crate) fn complete(batch: &mut Batch) -> Result<(), Error> {
     let default_class = default_class(batch);
@@ -23,7 +23,7 @@ pub(crate) fn complete(batch: &mut Batch) -> Result<(), Error> {
     while let Some((object, origin)) = batch.objects.get(position) {
         if !object.metadata().is_from_server() {
             let (origin, claims) = (origin.clone(), object.as_typed().map(|pod| ephemeral_claims(pod, object)));
-            if let Some(cause) = object.as_typed().and_then(doubt_about_source) {
+            if let Some(cause) = object.as_typed().and_then(data_source_warning) {
                 batch.warnings.add("source without a group".into(), || origin.describe(object, cause));
             }
             if let Some(value) = with_defaults(object, default_class.as_deref()) {
@@ -68,7 +68,7 @@ fn with_defaults(object: &Object, default_class: Option<&str>) -> Option<Value> 
         let mut containers = pod.spec.containers.iter().chain(&pod.spec.init_containers);
         let lacks_requests = containers.any(|container| limits_without_request(&container.resources).next().is_some())
             || limits_without_request(&pod.spec.resources).next().is_some();
-        (pod.is_pending() || lacks_requests).then(|| pod_with_defaults(pod, object.to_value()))
+        (pod.is_pending() || lacks_requests || pod.spec.host_network).then(|| pod_with_defaults(pod, object.to_value()))
     }
 }
 
@@ -128,7 +128,7 @@ fn ephemeral_claims(pod: &Pod, object: &Object) -> Vec<Value> {
 }
 
 /// The API server drops such a `dataSource` without a word, and the claim comes up empty.
-fn doubt_about_source(claim: &Claim) -> Option<String> {
+fn data_source_warning(claim: &Claim) -> Option<String> {
     let source = claim.data_source()?;
     let is_slip = source.kind == SourceKind::Snapshot.kind()
         && (source.api_group.is_empty() || source.api_group.starts_with(&format!("{SNAPSHOT_GROUP}/")));

@@ -10,7 +10,7 @@ use berth_model::{excerpt, printable};
 #[error("{0}")]
 pub struct Error(String);
 
-/// A fault or a doubt, from code that does not know which file it is reading.
+/// An error or a warning, from code that does not know which file it is reading.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Problem {
     /// 0 if there is none.

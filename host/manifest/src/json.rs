@@ -39,10 +39,10 @@ pub(crate) fn parse(next_chunk: NextChunk, is_strict: bool, splitter: &mut Split
         let cause = "these are logs; run `kubectl cluster-info dump` with --output-directory, and give that folder";
         return Err(Problem::new(cursor.line.get(), "", cause));
     }
-    // YAML takes over at the last bracket, after a stand-in for the mappings and lists that are open there.
+    // YAML takes over at the last bracket, after a prefix that reopens the mappings and lists that are open there.
     values.splitter.forget_scalars(values.scalars);
-    let (stand_in, skip) = values.splitter.stand_in(values.has_closed);
-    rest.insert_str(0, &stand_in);
+    let (prefix, skip) = values.splitter.yaml_prefix(values.has_closed);
+    rest.insert_str(0, &prefix);
     yaml::parse(Start { text: rest, line, skip }, bytes.next_chunk, values.splitter)
         .map_err(|problem| json_problem.filter(|_| values.has_key && problem.is_syntax()).unwrap_or(problem))
 }

@@ -31,7 +31,7 @@ pub(crate) struct Identity<'a> {
     pub generate_name: &'a str,
     pub from_server: bool,
     /// Set if it is read in spite of its `apiVersion`.
-    pub doubt: Option<Problem>,
+    pub warning: Option<Problem>,
 }
 
 impl fmt::Display for Identity<'_> {
@@ -95,12 +95,12 @@ pub(crate) fn recognise<'a>(
         namespace => namespace,
     };
     // Other groups have had other versions, but the core group never has.
-    let doubt = (kind.group().is_empty() && api_version != kind.version).then(|| {
+    let warning = (kind.group().is_empty() && api_version != kind.version).then(|| {
         let cause = format!("read as {}, though the API server would refuse {api_version}", kind.version);
         Problem::new(root.line_of("apiVersion"), "apiVersion", cause)
     });
     let (name, generate_name) = (metadata("name").into(), metadata("generateName"));
-    Ok(Document::Object(Identity { kind, namespace, name, generate_name, from_server, doubt }))
+    Ok(Document::Object(Identity { kind, namespace, name, generate_name, from_server, warning }))
 }
 
 /// Two objects with no `---` between them parse as one, and the first would be lost without a word.

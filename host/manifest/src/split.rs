@@ -131,7 +131,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// YAML that opens what is open here, and closes an inner list if `has_closed`; and how many events that makes.
-    pub fn stand_in(&self, has_closed: bool) -> (String, usize) {
+    pub fn yaml_prefix(&self, has_closed: bool) -> (String, usize) {
         let mut events = Vec::new();
         for open in self.list.iter().flat_map(|list| &list.open).chain(&self.open) {
             events.extend(if open.mapping { &["{", "key: "][..] } else { &["["] });

@@ -135,13 +135,16 @@ impl Workload {
         }
     }
 
-    /// A single pod takes the workload's name.
+    /// A single pod takes the workload's name. Scaling renames none.
     fn add_replicas(&self, replicas: i64, batch: &mut Batch) -> Result<Vec<String>, Error> {
         let Metadata { namespace, name, .. } = &self.metadata;
         let is_own = |pod: &Object| pod.metadata().is_controlled_by(&self.kind.name, &self.metadata);
         let mut names = Vec::new();
         for replica in 0..self.bounded(replicas, batch) {
-            let mut name = if replicas == 1 { name.clone() } else { format!("{name}-{replica}") };
+            let numbered = format!("{name}-{replica}");
+            let exists = |name: &str| batch.find(Pod::KIND, namespace, name).is_some_and(is_own);
+            let is_plain = replica == 0 && (exists(name) || replicas == 1 && !exists(&numbered));
+            let mut name = if is_plain { name.clone() } else { numbered };
             while batch.find(Pod::KIND, namespace, &name).is_some_and(|pod| !is_own(pod)) {
                 name = format!("{name}-{}", self.kind.name.to_lowercase());
             }

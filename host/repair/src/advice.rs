@@ -6,7 +6,7 @@ use berth_model::annotations::SELECTED_NODE;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Advice {
     /// A call may be running on a node that exists.
-    MendDriver,
+    FixDriver,
     /// No attempt on the node has been reported.
     StartProvisioner,
     /// Calls go on for a node that is gone.
@@ -27,8 +27,8 @@ impl Advice {
         let command = format!("kubectl annotate pvc -n {namespace} {name} {SELECTED_NODE}-");
         let volume = format!("the claim's volume (usually pvc-{uid})");
         match self {
-            Self::MendDriver => "Keep selected-node: a stalled driver can run its calls much later, and their volume \
-                 would leak. Mend the driver for that node, and restart it with its provisioner. The next attempt \
+            Self::FixDriver => "Keep selected-node: a stalled driver can run its calls much later, and their volume \
+                 would leak. Fix the driver for that node, and restart it with its provisioner. The next attempt \
                  then succeeds, or fails for good and frees the claim"
                 .into(),
             Self::StartProvisioner => format!(
@@ -36,7 +36,7 @@ impl Advice {
                  they have never run there is it safe to release the claim: {command}"
             ),
             Self::EndCalls => format!(
-                "Keep selected-node, and mend the driver so that a call ends. If none can without the node, restart \
+                "Keep selected-node, and fix the driver so that a call ends. If none can without the node, restart \
                  the provisioner, which then gives the node up; afterwards delete {volume} in the old place"
             ),
             Self::RestartProvisioner => "Restart the provisioner, and keep selected-node".into(),

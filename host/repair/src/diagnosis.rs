@@ -19,8 +19,6 @@ use crate::{Memory, Settings, helper, pin, time};
 /// How long a provisioner may be silent on a claim that is ready for it.
 const SILENCE: Duration = Duration::from_secs(30);
 const MOVE_THE_POD: &str = "Recreate the pod without nodeName, or with that of a node where its claims can be made";
-const MOVE_THE_CLAIM: &str = "`berth controller --redirect` takes the claim off that node when that is safe. Removing its \
-                              selected-node by hand while provisioning runs can leak a volume";
 
 pub struct Diagnosis {
     /// Worded to follow the claim's name.
@@ -91,7 +89,7 @@ impl Diagnoser<'_> {
                 format!("Create the PersistentVolume {volume} again, or recreate the claim from a snapshot"),
             ));
         }
-        if claim.is_bound() || claim.status.phase == "Bound" || claim.metadata.is_being_deleted() {
+        if claim.is_reported_bound() || claim.metadata.is_being_deleted() {
             return Ok(None);
         }
         self.with_case(claim, |case| {
@@ -100,7 +98,7 @@ impl Diagnoser<'_> {
                 return Ok(knows_storage.then(|| of_named_volume(case)).flatten());
             }
             if claim.selected_node().is_none()
-                && (reserved_volume(self.cluster, claim).is_some() || has_free_volume(claim))
+                && (self.cluster.fitting_reserved_volumes(claim).next().is_some() || has_free_volume(claim))
             {
                 return Ok(of_pinned_pod(case));
             }
@@ -130,13 +128,9 @@ impl Diagnoser<'_> {
 
 /// A volume that fits a claim that names none: one that is reserved for it, or else the smallest free one.
 pub fn existing_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
-    let fits = |volume: &&Volume| volume.misfit(claim).is_none();
+    let fits = |volume: &&Volume| volume.mismatch(claim).is_none();
     let free = || cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size());
-    reserved_volume(cluster, claim).or_else(free)
-}
-
-fn reserved_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
-    cluster.volumes_reserved_for(claim).find(|volume| volume.misfit(claim).is_none())
+    cluster.fitting_reserved_volumes(claim).next().or_else(free)
 }
 
 fn of_named_volume(case: &Case) -> Option<Diagnosis> {
@@ -145,7 +139,7 @@ fn of_named_volume(case: &Case) -> Option<Diagnosis> {
         None => "does not exist",
         Some(volume) if volume.is_reserved_for(case.claim) => return None,
         Some(volume) if volume.spec.claim_ref.is_some() => "belongs to another claim",
-        Some(volume) => match volume.misfit(case.claim)? {
+        Some(volume) => match volume.mismatch(case.claim)? {
             VolumeMismatch::OtherClass => "is of another class",
             VolumeMismatch::TooSmall => "is too small",
             VolumeMismatch::OtherAttributesClass => "has another volumeAttributesClassName",
@@ -235,12 +229,21 @@ pub fn advice_on_populated(cluster: &Cluster, claim: &Claim) -> Option<String> {
     Some(Advice::RecreateClaim.text(filled) + ".")
 }
 
+/// With `--redirect`, only a copy is taken off a node that exists.
+fn move_the_claim(claim: &Claim) -> String {
+    let flag = if claim.source().is_some() { " --redirect" } else { "" };
+    format!(
+        "`berth controller{flag}` takes the claim off that node when that is safe. Removing its selected-node by hand \
+         while provisioning runs can leak a volume"
+    )
+}
+
 fn advice_on_node(case: &Case) -> String {
     let node = case.claim.selected_node();
     match advice_on_populated(case.cluster, case.claim) {
         Some(advice) => advice,
         None if case.pods().any(|pod| Some(&*pod.spec.node_name) == node) => MOVE_THE_POD.into(),
-        None => MOVE_THE_CLAIM.into(),
+        None => move_the_claim(case.claim),
     }
 }
 
@@ -280,23 +283,23 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
             let advice = match failure.meaning {
                 Meaning::Conflict => return None,
                 Meaning::VolumeExists => Advice::DeleteVolume.text(claim),
-                Meaning::AboutNode => format!("Start the driver{place}. Otherwise {MOVE_THE_CLAIM}"),
+                Meaning::AboutNode => format!("Start the driver{place}. Otherwise {}", move_the_claim(claim)),
                 _ if place.is_empty() && claim.source().is_some() => {
-                    "Mend what the error names. If the provisioner tries a node that lacks the source, `berth controller \
+                    "Fix what the error names. If the provisioner tries a node that lacks the source, `berth controller \
                      --redirect` gives it the right one"
                         .into()
                 }
-                _ => "Mend what the error names; the provisioner keeps trying".into(),
+                _ => "Fix what the error names; the provisioner keeps trying".into(),
             };
             Diagnosis::new(format!("fails to be provisioned{place}"), advice)
         }
         Progress::Unsettled { .. } => {
-            Diagnosis::new(format!("gets no result from its driver{place}"), Advice::MendDriver.text(claim))
+            Diagnosis::new(format!("gets no result from its driver{place}"), Advice::FixDriver.text(claim))
         }
         Progress::Started { last } => overdue(
             last,
             "the driver has not answered",
-            format!("A large copy can take long. Otherwise: {}", Advice::MendDriver.text(claim)),
+            format!("A large copy can take long. Otherwise: {}", Advice::FixDriver.text(claim)),
         ),
         Progress::Unknown => {
             let created = time::created(&claim.metadata).filter(|_| claim.metadata.is_from_server())?;

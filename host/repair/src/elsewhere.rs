@@ -45,7 +45,7 @@ pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> 
     Err(why)
 }
 
-/// At least the first `wanted` by name.
+/// The nodes other than `current` that fit the pod once the claim is released, by name. It may stop after `wanted`.
 pub(crate) fn feasible_without<'a>(
     case: &Case<'a>,
     pod: &'a Pod,

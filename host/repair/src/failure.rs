@@ -117,9 +117,9 @@ impl<'a> Failure<'a> {
         // The first code is the call's own. A driver's description may quote others.
         let (own_words, rest) = error.split_once("rpc error: code = ").unwrap_or((error, ""));
         let code = rest.split_whitespace().next();
-        let row = TABLE.iter().find(|(provisioners, sign, _)| {
+        let row = TABLE.iter().find(|(provisioners, pattern, _)| {
             (provisioners.is_empty() || provisioners.contains(&provisioner))
-                && match *sign {
+                && match *pattern {
                     Any => true,
                     Code(wanted) => code == Some(wanted),
                     Starts(words) => own_words.starts_with(words),

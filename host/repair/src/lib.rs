@@ -43,8 +43,9 @@ pub use helper::helper_claim_names;
 pub use memory::Memory;
 pub use reach::pod_with;
 pub use settings::{Repair, Settings};
+pub use time::after;
 pub use view::Overlay;
-pub use work_queue::{WorkQueue, Worker};
+pub use work_queue::{REPEAT_WARNINGS, WorkQueue, Worker};
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(

@@ -150,7 +150,8 @@ fn hold_beside(
 pub fn pod_with(namespace: &str, claims: impl IntoIterator<Item = String>) -> String {
     let volume = |claim: String| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
     let volumes: Vec<_> = claims.into_iter().map(volume).collect();
-    json!({"metadata": {"namespace": namespace, "name": "berth-probe"}, "spec": {"volumes": volumes}}).to_string()
+    json!({"metadata": {"namespace": namespace, "name": berth_model::PROBE_POD}, "spec": {"volumes": volumes}})
+        .to_string()
 }
 
 fn judge(case: &Case, attempt: &Attempt, node: &Node) -> Result<Reach, CallError> {

@@ -55,8 +55,7 @@ pub(crate) fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
         return Err(format!("the volume {} already names the claim", volume.metadata.name));
     }
     // A pod that is being deleted still counts: its kubelet may not have stopped it yet.
-    let is_there = |pod: &&Pod| !node.is_empty() && pod.spec.node_name == node && !pod.is_finished();
-    if let Some(pod) = case.cluster.pods_using(case.claim).find(is_there) {
+    if let Some(pod) = case.cluster.placed_pods_using(case.claim).find(|pod| pod.spec.node_name == node) {
         return Err(format!("the pod {} on that node uses the claim", pod.metadata.name));
     }
     if let Some(helper) = helper::helper_of(case.cluster, case.claim) {

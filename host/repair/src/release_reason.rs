@@ -133,15 +133,14 @@ fn for_failure(
 fn give_up(case: &Case, name: &str, failure: &Failure, at: Timestamp) -> Result<ReleaseReason, Refusal> {
     check_schedulers(case)?;
     let error = describe(failure);
-    // Judging every node is costly, and the answer may change before it is needed.
+    // Whether another node is feasible may change before it matters.
     if case.now < at {
-        let why = format!(
-            "by then it will have failed with {error} for 10 minutes, which is enough if another node is feasible"
-        );
+        let why = format!("by then it will have failed with {error} for long enough, if another node is feasible");
         return Ok(ReleaseReason { why, not_before: at.max(case.after_grace()), rejects_node: None });
     }
     let other = other_node(case, name).map_err(|why| format!("provisioning fails with {error}, but {why}"))?;
-    let why = format!("provisioning has failed for 10 minutes, last with {error}, and the node {other} is feasible");
+    let why =
+        format!("provisioning has failed for at least 10 minutes, last with {error}, and the node {other} is feasible");
     Ok(ReleaseReason { rejects_node: Some(RejectionCause::GivenUp), ..after_grace(case, why) })
 }
 
@@ -173,8 +172,8 @@ fn leave_to_a_person(
                          provisioner up to 5.1";
             (state.into(), Advice::RestartProvisioner)
         }
-        Progress::Started { .. } => ("an attempt has started and has no result yet".into(), Advice::MendDriver),
-        _ => ("the last attempt failed in a way that may have left it running".into(), Advice::MendDriver),
+        Progress::Started { .. } => ("an attempt has started and has no result yet".into(), Advice::FixDriver),
+        _ => ("the last attempt failed in a way that may have left it running".into(), Advice::FixDriver),
     };
     if matches!(progress, Progress::Unsettled { .. }) && attempts.began_on_earlier_node(case) {
         state += ", and since a timeout a provisioner from 6.0 asks for the earlier node";

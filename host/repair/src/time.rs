@@ -18,7 +18,7 @@ pub(crate) fn created(object: &Metadata) -> Option<Timestamp> {
     object.creation_timestamp.as_deref().and_then(parse)
 }
 
-pub(crate) fn after(start: Timestamp, wait: Duration) -> Timestamp {
+pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 

@@ -48,7 +48,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     decision.propose(case.write(Repair::Wake, json!({}), &history, event), &format!("would touch the claim {why}"));
 }
 
-/// Whether the scheduler's last word on the pod is what a selected node makes it say of all others.
+/// Whether PodScheduled has the reason that VolumeBinding gives for every node but the claim's selected one.
 fn is_parked(pod: &&Object) -> bool {
     pod.to_value()["status"]["conditions"].as_array().into_iter().flatten().any(|condition| {
         condition["type"] == "PodScheduled"

@@ -15,9 +15,9 @@ use crate::memory::moves_node;
 use crate::{Decision, Memory, Notice, Settings, Subject, decide, is_provisioning_event, remember, time};
 
 /// Events expire after an hour, so a warning that still holds is given again.
-const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
+pub const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
 
-/// The controller has a request under way for each of these at once, since a release's reads can take seconds.
+/// The controller has a request under way for each of these at once, so that no backlog delays a pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worker {
     /// Takes the claims whose pod has its node already.
@@ -181,7 +181,7 @@ fn queue_of(cluster: &Cluster, subject: &Subject) -> usize {
     let awaits_pin = |claim: &Claim| {
         claim.selected_node().is_none()
             && cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class))
-            && cluster.pods_using(claim).any(Pod::is_on_a_node)
+            && cluster.placed_pods_using(claim).any(|pod| !pod.metadata.is_being_deleted())
     };
     if cluster.get(namespace, name).is_some_and(awaits_pin) { PINS } else { CLAIMS }
 }

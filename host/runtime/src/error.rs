@@ -64,7 +64,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the plugin failed in {hook}: {fault}")]
+#[error("the guest failed in {hook}: {fault}")]
 pub struct CallError {
     pub hook: Hook,
     pub fault: Fault,

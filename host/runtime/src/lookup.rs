@@ -61,7 +61,7 @@ impl Session {
     fn source_of(&self, resource: &str) -> Result<(&dyn Lookup, &ResourceType), Unreadable> {
         let cluster = self.cluster()?;
         let found = self.declared.as_deref().unwrap_or_default().iter().find(|declared| declared.name == resource);
-        Ok((cluster, found.ok_or_else(|| format!("the plugin did not declare the resource {resource}"))?))
+        Ok((cluster, found.ok_or_else(|| format!("the guest did not declare the resource {resource}"))?))
     }
 }
 
@@ -75,7 +75,7 @@ impl cluster::Host for Session {
         self.reads.insert(Read::of_index(&resource, &index, &key));
         let (cluster, declared) = self.source_of(&resource)?;
         if !declared.indexes.iter().any(|known| known.name == index && known.fields.len() == key.len()) {
-            return Err(format!("the plugin declared no index {index} of {resource} with {} fields", key.len()));
+            return Err(format!("the guest declared no index {index} of {resource} with {} fields", key.len()));
         }
         cluster.find(&resource, &index, &key)
     }

@@ -21,7 +21,7 @@ fn of_other_pods(cluster: &Cluster, pod: &Object) -> usize {
         + ports.filter(|port| port.host_port > 0).count()
         + limits;
     let all = if passes == 0 { 0 } else { cluster.all::<Pod>().count() + cluster.all::<Node>().count() };
-    passes * all + cluster.averse_pods().map(|other| other.required_anti_affinity().len()).sum::<usize>()
+    passes * all + cluster.pods_with_anti_affinity().map(|other| other.required_anti_affinity().len()).sum::<usize>()
 }
 
 /// Reading a pod and its storage, as the guest does in pre-filter and in a hint.

@@ -52,7 +52,7 @@ impl Text {
     /// Exports a new function in a hook's place. `body` gets the call of the old one.
     fn wrap(&mut self, hook: &str, parameters: usize, body: impl FnOnce(&str) -> String) -> Result<()> {
         let export = format!("(export \"{HOOK_PREFIX}{hook}\" (func ");
-        let start = self.0.find(&export).with_context(|| format!("the plugin does not export {hook}"))? + export.len();
+        let start = self.0.find(&export).with_context(|| format!("the guest does not export {hook}"))? + export.len();
         let end = start + self.0[start..].find(')').context("the export does not end")?;
         let arguments: String = (0..parameters).map(|position| format!("(local.get {position})")).collect();
         let body = body(&format!("(call {} {arguments})", &self.0[start..end]));
@@ -62,7 +62,7 @@ impl Text {
 
     /// The data comes after the functions and globals, so nothing put here shifts their numbers.
     fn append(&mut self, item: &str) -> Result<()> {
-        let position = self.0.find("\n    (data ").context("the plugin has no data")?;
+        let position = self.0.find("\n    (data ").context("the guest has no data")?;
         self.0.insert_str(position, item);
         Ok(())
     }

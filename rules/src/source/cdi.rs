@@ -93,7 +93,7 @@ fn configured_strategy(class: &StorageClass, cluster: &Cluster, links: &mut Vec<
     Ok(strategy)
 }
 
-/// What makes CDI fall back to a copy over the network, whatever its strategy. What is missing shows nothing yet.
+/// What makes CDI fall back to a copy over the network, whatever its strategy. A missing object or field is no obstacle.
 fn obstacle(origin: &Origin, claim: &Claim, class: &StorageClass, cluster: &Cluster) -> Result<Option<&'static str>> {
     let source = origin.source();
     let get = |resource, namespace, name: &str| {
@@ -113,7 +113,7 @@ fn obstacle(origin: &Origin, claim: &Claim, class: &StorageClass, cluster: &Clus
         SourceKind::Snapshot => {
             let status = &get(Snapshot::RESOURCE, source.namespace, source.name)?["status"];
             let spec = &get(SnapshotContent::RESOURCE, "", text(&status["boundVolumeSnapshotContentName"]))?["spec"];
-            // CDI takes a snapshot that does not say for a file system.
+            // CDI treats a missing sourceVolumeMode as Filesystem.
             let mode = spec["sourceVolumeMode"].as_str().or(spec.as_object().map(|_| "Filesystem"));
             (spec["driver"].clone(), Value::from(mode), status["restoreSize"].clone())
         }

@@ -68,17 +68,18 @@ pub fn of_content(content: &SnapshotContent, cluster: &mut Cluster, config: &Con
     for clue in DIRECT_CLUES {
         evidence = evidence.map_or_else(|| by_others(clue, cluster), |found| Ok(Some(found)))?;
     }
+    let mut unrecorded = None;
     // A driver with records of its own may give its volumes no affinity, though they are on a node.
     if evidence.as_ref().is_none_or(|found| !found.has_place() && record::has_any(&content.spec.driver, config)) {
-        let unrecorded = evidence.map(|found| Evidence { resolution: Resolution::Unknown, ..found });
-        evidence = by_handle(content, cluster, config)?.or(unrecorded);
+        unrecorded = evidence.map(|found| Evidence { resolution: Resolution::Unknown, ..found });
+        evidence = by_handle(content, cluster, config)?;
     }
     if let Some(evidence) = evidence.or(by_others(managed_by, cluster)?) {
         return Ok(evidence);
     }
     let unknown =
         || Evidence { links: vec![Link::to(content, "no volume has its handle")], resolution: Resolution::Unknown };
-    Ok(managed_by(content, cluster)?.unwrap_or_else(unknown))
+    Ok(managed_by(content, cluster)?.or(unrecorded).unwrap_or_else(unknown))
 }
 
 /// What the snapshot's handle tells, by itself or through the driver's records.

@@ -31,7 +31,7 @@ pub fn chosen_mode(
         (mode, format!("{SOURCE_TOPOLOGY} on class {}", class.metadata.name))
     } else {
         let driver = &class.provisioner;
-        (config.mode(driver, kind)?, format!("the plugin's configuration, for a {} on {driver}", copy_noun(kind)))
+        (config.mode(driver, kind)?, format!("the guest's configuration, for a {} on {driver}", copy_noun(kind)))
     };
     Some(Choice { mode, rule })
 }

@@ -54,7 +54,10 @@ pub fn follow(
     let mut links = Vec::new();
     let origin = match config.populators.iter().find(|row| row.fills_from(written)) {
         Some(row) => through(row, claim, written, class, cluster, &mut links)?,
-        None => Err(NoOrigin::Unlimited(format!("no row of populators is for a {}", excerpt(&written.kind, 100)))),
+        None => Err(NoOrigin::Unlimited(format!(
+            "the guest's configuration lists no populator of kind {}",
+            excerpt(&written.kind, 100)
+        ))),
     };
     Ok(match origin {
         Ok(origin) => Ok(Origin { links, ..origin }),

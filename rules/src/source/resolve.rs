@@ -66,9 +66,7 @@ fn resolve_clone(
         links.push(Link::to(&claim, "unbound, and mounted by this pod"));
         return Ok(Resolution::NoLimit(MADE_WITH_THE_POD));
     }
-    // The annotation is written just before the phase, and hand-written files often have only one.
-    let bound = claim.is_bound() || claim.status.phase == "Bound" && !claim.spec.volume_name.is_empty();
-    if !bound || claim.status.phase == "Lost" {
+    if !claim.is_reported_bound() || claim.status.phase == "Lost" {
         let advice = "Get the source bound. With a WaitForFirstConsumer class, that takes a pod that mounts it.";
         return Ok(wait::<Claim>(namespace, name, "is not bound", advice, links));
     }

@@ -166,7 +166,7 @@ fn no_change_that_adds_a_node_is_missed() {
                 assert!(woken, "seed {seed}: {batch:?} took the pod from {tried:?} to {now:?}");
                 helped_by.extend(batch.iter().filter(|_| batch.len() == 1).map(|edit| edit.0.0));
             }
-            // A pod that the plugin skipped does not wait for its hints.
+            // A pod that the guest skipped does not wait for its hints.
             if woken || *attempt.verdict() == Verdict::Skip {
                 (attempt, tried) = (world.attempt(), now);
             } else {

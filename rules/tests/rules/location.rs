@@ -20,7 +20,7 @@ fn a_snapshot_is_where_the_first_evidence_that_exists_says() {
         .set(TWIN, annotated(RECORDED, selector(NODE_KEY, &["id-3"]).to_string()))
         .gives("n3")
         .set(VOLUME, json!({"spec": {"csi": {"driver": LOCAL, "volumeHandle": "h1"}}}))
-        .gives("skip")
+        .gives("n1")
         .set(VOLUME, located(NODE_KEY, &["id-2"]))
         .gives("n2")
         .set(CONTENT, annotated(RECORDED, json!({"required": selector(NODE_KEY, &["id-1"])}).to_string()))

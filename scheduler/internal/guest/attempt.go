@@ -89,7 +89,7 @@ func (a *Attempt) NodeHint(action Action, before, after *v1.Node) (bool, error) 
 	return result.value != 0, err
 }
 
-// Change is one to the waiting pod, or to an object of a declared resource.
+// Change describes a change to the waiting pod, or to an object of a declared resource.
 type Change struct {
 	Event
 	Namespace string `json:"namespace"`

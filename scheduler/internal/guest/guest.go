@@ -11,7 +11,7 @@ import (
 
 // Source says where a component is, and how to reach it.
 type Source struct {
-	// URL is empty for the embedded plugin.
+	// URL is empty for the embedded guest.
 	URL string `json:"url"`
 	// SHA256, if set, is checked against what URL gives.
 	SHA256    string `json:"sha256"`
@@ -23,7 +23,7 @@ type Source struct {
 // String names the source without any password or token in its URL.
 func (s Source) String() string {
 	if s.URL == "" {
-		return "the embedded plugin"
+		return "the embedded guest"
 	}
 	redacted, _ := open(C.berth_redact(lend([]byte(s.URL))))
 	return string(redacted)

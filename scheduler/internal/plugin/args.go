@@ -41,7 +41,7 @@ type args struct {
 	reloadInterval time.Duration
 }
 
-// parseArgs refuses unknown fields, which the scheduler's own decoder would pass over.
+// parseArgs refuses unknown fields, which the scheduler's own decoder would ignore.
 func parseArgs(object runtime.Object) (args, error) {
 	raw := json.RawMessage("{}")
 	if unknown, ok := object.(*runtime.Unknown); ok && len(unknown.Raw) > 0 {

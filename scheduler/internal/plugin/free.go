@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,12 +59,16 @@ func (p *Plugin) confirm(pod *v1.Pod, nodeName string) error {
 	if len(provisioned) == 0 {
 		return err
 	}
-	current, reason := p.current.Load(), ""
+	current, reason, hook, started := p.current.Load(), "", p.metrics.preFilter, time.Now()
 	attempt, err := current.PreFilter(pod, asProvisioned{current.cluster, provisioned, node.Name})
 	if err == nil {
 		if reason = attempt.Hold; attempt.Filters {
+			hook, started = p.metrics.filter, time.Now()
 			reason, err = attempt.Filter(node)
 		}
+	}
+	if err != nil {
+		hook.failed(started, err)
 	}
 	if err != nil && p.args.FailurePolicy == ignore {
 		p.reportIgnored(pod, err)

@@ -128,7 +128,7 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 		return nil, err
 	}
 	for _, warning := range attempt.Warnings {
-		p.notices.say("The guest passed over a bad value", pod, warning)
+		p.notices.say("The guest ignored a bad value", pod, warning)
 	}
 	switch {
 	case attempt.Skipped():

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/component-base/metrics/testutil"
 
 	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
@@ -91,6 +92,19 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 	shared.Create(testenv.Class(), testenv.Node("n1"))
 	plain := testenv.Node("n1")
 	gold := testenv.Annotated(testenv.Node("n1"), "tier", "gold")
+
+	t.Run("a failure in reserve is counted", func(t *testing.T) {
+		d := drive(shared.For(t), "trap-in-pre-filter", fail)
+		d.provisioned = func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error) {
+			return []*v1.PersistentVolumeClaim{testenv.Claim("default", "data")}, nil
+		}
+		if d.confirm(testenv.Pod("default", "app", "data"), "n1") == nil {
+			t.Error("the node was confirmed")
+		}
+		if count, err := testutil.GetCounterMetricValue(failures.WithLabelValues(t.Name(), "pre-filter", "trap")); count != 1 {
+			t.Errorf("%v failures were counted: %v", count, err)
+		}
+	})
 
 	t.Run("a change between a look-up and the end of pre-filter wakes the pod", func(t *testing.T) {
 		f := shared.For(t)

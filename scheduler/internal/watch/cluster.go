@@ -123,7 +123,7 @@ func (c *Cluster) share(ctx context.Context, r *resource, informer cache.SharedI
 	// The scheduler waits for its own informers before the first cycle.
 	r.settled.Store(true)
 	r.view.Store(&view{informer: informer})
-	// Events under these two names take the way of the scheduler's own hints.
+	// Node and pod events arrive as the scheduler's queueing hints.
 	if r.Name == guest.Nodes || r.Name == guest.Pods {
 		return nil
 	}

@@ -76,3 +76,22 @@ steps:
 - {at: 10s, patch: snapshot/nightly, with: {metadata: {deletionTimestamp: "2030-01-01T00:00:10Z"}}}
 expect:
 - {pod: app, node: n2, by: 2m}
+---
+name: a restore that is deleted lets its snapshot go
+files: [../manifests/three-nodes.yaml, ../manifests/source.yaml, ../manifests/snapshot.yaml, ../manifests/app.yaml]
+objects:
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {name: abandoned, annotations: {volume.kubernetes.io/selected-node: n2}}
+  spec: &restore
+    storageClassName: local
+    accessModes: [ReadWriteOnce]
+    resources: {requests: {storage: 1Gi}}
+    dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: nightly}
+provisioner: {delay: 10s}
+steps:
+- {at: 5s, delete: pvc/abandoned}
+- {at: 6s, patch: snapshot/nightly, with: {metadata: {deletionTimestamp: "2030-01-01T00:00:06Z"}}}
+- {at: 7s, apply: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: *restore}}
+expect:
+- {pod: app, pending: being deleted}

@@ -1,4 +1,4 @@
-# Each row of the table that releases a node.
+# Each case in docs/recovery.md in which a node is released.
 name: a node that is gone, with no attempt, is released after the grace
 files: [../manifests/three-nodes.yaml, ../manifests/app.yaml]
 objects:

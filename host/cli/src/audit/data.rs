@@ -25,14 +25,14 @@ struct SnapshotItem<'a, Nodes> {
 pub fn print_json(report: &Report) -> Result<()> {
     let mut lists = HashMap::new();
     output::print("{\"snapshots\": [")?;
-    for (position, (snapshot, standing)) in report.snapshots.iter().enumerate() {
-        let nodes = match lists.get(&standing.nodes.as_ptr()) {
+    for (position, (snapshot, state)) in report.snapshots.iter().enumerate() {
+        let nodes = match lists.get(&state.nodes.as_ptr()) {
             Some(known) => known,
-            None => &*lists
-                .entry(standing.nodes.as_ptr())
-                .or_insert(RawValue::from_string(output::json_line(&standing.nodes)?)?),
+            None => {
+                &*lists.entry(state.nodes.as_ptr()).or_insert(RawValue::from_string(output::json_line(&state.nodes)?)?)
+            }
         };
-        let line = output::json_line(&snapshot_item(snapshot, standing, nodes))?;
+        let line = output::json_line(&snapshot_item(snapshot, state, nodes))?;
         output::print_plain(&format!("{}\n  {line}", if position == 0 { "" } else { "," }))?;
     }
     let claims: Result<Vec<_>> =
@@ -41,26 +41,14 @@ pub fn print_json(report: &Report) -> Result<()> {
 }
 
 pub fn print_yaml(report: &Report) -> Result<()> {
-    let snapshots =
-        report.snapshots.iter().map(|(snapshot, standing)| snapshot_item(snapshot, standing, &standing.nodes));
+    let snapshots = report.snapshots.iter().map(|(snapshot, state)| snapshot_item(snapshot, state, &state.nodes));
     let claims: Vec<_> = report.claims.iter().map(claim_item).collect();
     output::print_yaml(&json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims}))
 }
 
-fn snapshot_item<'a, Nodes>(
-    snapshot: &'a Snapshot,
-    standing: &'a SnapshotState,
-    nodes: Nodes,
-) -> SnapshotItem<'a, Nodes> {
+fn snapshot_item<'a, Nodes>(snapshot: &'a Snapshot, state: &'a SnapshotState, nodes: Nodes) -> SnapshotItem<'a, Nodes> {
     let (namespace, name) = (&snapshot.metadata.namespace, &snapshot.metadata.name);
-    SnapshotItem {
-        namespace,
-        name,
-        verdict: standing.verdict.name(),
-        place: &standing.place,
-        message: &standing.message,
-        nodes,
-    }
+    SnapshotItem { namespace, name, verdict: state.verdict.name(), place: &state.place, message: &state.message, nodes }
 }
 
 fn claim_item(LostClaim { claim, place, restorable_from }: &LostClaim) -> Value {

@@ -73,8 +73,8 @@ fn headline(page: &mut Page, report: &Report) {
 
 fn losses(report: &Report) -> Table {
     let mut by_place = BTreeMap::<&str, Losses>::new();
-    for (_, standing) in report.snapshots.iter().filter(|(_, standing)| standing.verdict == Verdict::Unrestorable) {
-        let place = if standing.place.is_empty() { "(no place)" } else { &standing.place };
+    for (_, state) in report.snapshots.iter().filter(|(_, state)| state.verdict == Verdict::Unrestorable) {
+        let place = if state.place.is_empty() { "(no place)" } else { &state.place };
         by_place.entry(place).or_default().snapshots += 1;
     }
     for lost in &report.claims {
@@ -96,24 +96,20 @@ fn snapshots(report: &Report, wide: bool) -> Table {
         .iter()
         .filter(|(_, found)| wide || found.verdict != Verdict::Restorable || !found.message.is_empty());
     let mut shown: Vec<_> = shown.collect();
-    shown.sort_by_key(|(_, standing)| (standing.verdict == Verdict::Restorable, standing.verdict));
-    let rows = shown.into_iter().map(|(snapshot, standing)| {
-        let detail = if standing.message.is_empty() { &standing.place } else { &standing.message };
-        vec![name_of(&snapshot.metadata), standing.verdict.name().into(), detail.clone()]
+    shown.sort_by_key(|(_, state)| (state.verdict == Verdict::Restorable, state.verdict));
+    let rows = shown.into_iter().map(|(snapshot, state)| {
+        let detail = if state.message.is_empty() { &state.place } else { &state.message };
+        vec![name_of(&snapshot.metadata), state.verdict.name().into(), detail.clone()]
     });
     (&["SNAPSHOT", "VERDICT", "DETAIL"], rows.collect())
 }
 
 fn at_risk(report: &Report) -> Table {
     let mut by_place = BTreeMap::<&str, (usize, Vec<String>)>::new();
-    for (snapshot, standing) in
+    for (snapshot, state) in
         report.snapshots.iter().filter(|(_, it)| it.verdict == Verdict::Restorable && !it.place.is_empty())
     {
-        by_place
-            .entry(&standing.place)
-            .or_insert((standing.nodes.len(), Vec::new()))
-            .1
-            .push(name_of(&snapshot.metadata));
+        by_place.entry(&state.place).or_insert((state.nodes.len(), Vec::new())).1.push(name_of(&snapshot.metadata));
     }
     let mut places = Vec::from_iter(by_place);
     places.sort_by_key(|(_, (_, names))| Reverse(names.len()));

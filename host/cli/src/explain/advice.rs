@@ -1,4 +1,4 @@
-//! What a person can do about a pod that has no place. Following all of it gets the pod onto one node.
+//! What a person can do about an unschedulable pod. Following all of it gets the pod onto one node.
 
 use berth_cluster::Cluster;
 use berth_harness::{Harness, Hold, Obstacle, place_of_volume, reaches_volume};

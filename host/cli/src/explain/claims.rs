@@ -103,7 +103,7 @@ fn other_volume_mode(cluster: &Cluster, harness: &Harness, claim: &Claim) -> Opt
         "" => (cluster.volumes_reserved_for(claim).collect(), harness.free_volumes_of_other_mode(claim)),
         name => (cluster.get("", name).into_iter().collect(), Default::default()),
     };
-    let meant = meant.iter().filter(|volume| volume.misfit(claim) == Some(VolumeMismatch::OtherVolumeMode));
+    let meant = meant.iter().filter(|volume| volume.mismatch(claim) == Some(VolumeMismatch::OtherVolumeMode));
     let meant: Vec<&str> = meant.map(|volume| &*volume.metadata.name).collect();
     let kept = if meant.is_empty() { &*free } else { &meant[..] };
     let offered = cluster.get::<Volume>("", kept.first()?)?.spec.volume_mode;

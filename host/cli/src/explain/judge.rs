@@ -63,7 +63,7 @@ impl<'a> Judge<'a> {
         if pod.is_pending() {
             let is_what_if = self.plugin.is_none() || self.has_manifests && pod.metadata.is_from_server();
             observed::apply(self.input, object, pod, is_what_if, &mut report);
-            self.add_rival(pod, &mut report);
+            self.add_competing_pod(pod, &mut report);
         }
         let mut seen = BTreeSet::new();
         report.advice.retain(|line| !line.is_empty() && seen.insert(line.clone()));
@@ -78,7 +78,10 @@ impl<'a> Judge<'a> {
         }
         for (namespace, name) in subjects.mounted() {
             let claim = self.input.cluster.get::<Claim>(namespace, &name);
-            all.extend(claim.map(|claim| ((namespace, name), (claim, false))));
+            let key = (namespace, name);
+            if !(subjects.has_names && all.contains_key(&key)) {
+                all.extend(claim.map(|claim| (key, (claim, false))));
+            }
         }
         let reports = all.into_values().map(|(claim, stands_alone)| self.claim(claim, stands_alone));
         let is_shown = |report: &ClaimReport| {
@@ -188,7 +191,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Such as two replicas that are restored from one node-local snapshot.
-    fn add_rival(&self, pod: &Pod, report: &mut PodReport) {
+    fn add_competing_pod(&self, pod: &Pod, report: &mut PodReport) {
         let (cluster, [name]) = (&self.input.cluster, &report.feasible[..]) else { return };
         let node = cluster.get("", name).filter(|_| report.verdict == Verdict::Placeable);
         if let Some((competitor, cause)) = node.and_then(|node| self.competing.borrow_mut().enter(cluster, node, pod)) {
@@ -197,7 +200,7 @@ impl<'a> Judge<'a> {
                 format!("{name} is the only node for pod {competitor} too, and their {cause} lets only one run there");
             report
                 .advice
-                .push(format!("Recreate both pods without that {cause}, or give one of them another node to go to."));
+                .push(format!("Recreate the pods without that {cause}, or give one of them another node to go to."));
         }
     }
 

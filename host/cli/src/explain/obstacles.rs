@@ -40,7 +40,7 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
         Obstacle::Cordon => format!("Node {name} is cordoned. Once it may take pods again: `kubectl uncordon {name}`."),
         Obstacle::Taint(taint) if taint.key == CORDON_TAINT && node.spec.unschedulable => return None,
         Obstacle::Taint(taint) if reports_state(taint) => {
-            format!("Node {name} has the taint {taint}, which reports its state. Mend the node, and the taint goes.")
+            format!("Node {name} has the taint {taint}, which reports its state. Fix the node, and the taint goes.")
         }
         Obstacle::Taint(taint @ Taint { key, effect, .. }) => format!(
             "Node {name} has the taint {taint}. Let the pod tolerate it, or lift it: `kubectl taint node {name} {key}:{effect}-`."
@@ -83,7 +83,7 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
              has such a volume; {see_pods}."
         ),
         Obstacle::DriverMissing(driver) => format!(
-            "Node {name} does not run the CSI driver {driver}, which takes pods only where it does. Start the driver's \
+            "The CSI driver {driver} is not registered on node {name}, and its CSIDriver sets preventPodSchedulingIfMissing. Start the driver's \
              node plugin there; see `kubectl get csinode {name} -o yaml`."
         ),
         Obstacle::FeatureMissing(feature) => format!(

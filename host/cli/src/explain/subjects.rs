@@ -65,10 +65,11 @@ impl Name {
 
 pub struct Subjects<'a> {
     pub pods: Vec<&'a Object>,
-    /// Apart from those of the pods.
     pub claims: Vec<&'a Claim>,
     /// Whether each of the claims is to be shown, and not only those that something is wrong with.
     pub are_named: bool,
+    /// Whether they were given as arguments, and so are shown even if one of the pods mounts them.
+    pub has_names: bool,
 }
 
 impl<'a> Subjects<'a> {
@@ -107,7 +108,7 @@ impl<'a> Subjects<'a> {
         let pods: Vec<_> = objects.iter().copied().filter(|object| object.as_typed().is_some_and(is_asked)).collect();
         let claims = objects.into_iter().filter_map(Object::as_typed::<Claim>);
         let claims = claims.filter(|claim| are_named || !claim.is_bound() || claim.status.phase == "Lost");
-        Ok(Self { pods, claims: claims.collect(), are_named })
+        Ok(Self { pods, claims: claims.collect(), are_named, has_names: !args.names.is_empty() })
     }
 
     /// The namespace and name of each claim that one of the pods mounts.

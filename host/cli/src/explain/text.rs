@@ -44,9 +44,9 @@ impl<'a> Answer<'a> {
             (0, None) => "No pending pod.".to_owned(),
             (0, Some(namespace)) => format!("No pending pod in namespace {namespace}."),
             (1, _) => String::new(),
-            (pods, _) => format!(
-                "{placed} of {pods} pods can be scheduled. Each was judged by itself, as if the others were not waiting."
-            ),
+            (pods, _) => {
+                format!("{placed} of {pods} pods can be scheduled. None was counted against the room left for another.")
+            }
         };
         let stuck = others.iter().filter(|claim| claim.verdict == ClaimVerdict::Stuck).count();
         if stuck > 0 && !summary.is_empty() {

@@ -30,7 +30,7 @@ impl User {
         let mut command = berth(line.split(' '));
         command.current_dir(self.0.path()).env("DOCKER_CONFIG", self.0.path());
         command.env("PATH", format!("{}:/usr/bin:/bin", self.0.path().display()));
-        // Only pulls are given an empty cache, since the rest would have to compile the plugin anew.
+        // Only pulls are given an empty cache, since the rest would have to compile the guest anew.
         if line.starts_with("pull") {
             command.env("BERTH_CACHE_DIR", self.path("cache"));
         }

@@ -38,7 +38,7 @@ pub(crate) const CONFIGURATION: &Kind = &Kind {
 /// The API server takes objects of up to 3 MiB.
 const MAX_REQUEST: usize = 4 << 20;
 const MAX_CONNECTIONS: usize = 1024;
-/// Bounds the memory in bodies.
+/// How many bodies are read at once.
 const MAX_REQUESTS: usize = 64;
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection, or a request could meet one that is just being closed.

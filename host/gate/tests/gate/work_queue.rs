@@ -29,11 +29,11 @@ fn the_policy_ignore_outwaits_a_short_outage() {
 #[test]
 fn updates_that_keep_failing_get_one_warning_with_the_servers_words() {
     for policy in [FailurePolicy::Fail, FailurePolicy::Ignore] {
-        for miss in [LiftFailure::Error, LiftFailure::Refusal] {
+        for failure in [LiftFailure::Error, LiftFailure::Refusal] {
             let cluster = World::new().cluster;
             let mut work_queue = WorkQueue::new(&cluster, policy, at(0));
             let step = |second| match work_queue.next(&cluster, &PLUGIN, at(second))? {
-                Step::Lift(lift) => work_queue.retry(lift.event, miss("a webhook is down".into()), at(second)),
+                Step::Lift(lift) => work_queue.retry(lift.event, failure("a webhook is down".into()), at(second)),
                 Step::Warn(warning) => Some(warning),
                 Step::Wait => None,
             };

@@ -33,7 +33,7 @@ pub(crate) struct Assumptions<'a> {
     pub(crate) released: &'a [&'a str],
     /// Each node is empty and uncordoned.
     pub(crate) has_room: bool,
-    /// Other pods matter for their requests alone, which is all that the controller keeps of them.
+    /// Other pods matter for their requests alone, and DeviceClasses not at all, as in the controller's cache.
     pub(crate) skips_pod_filters: bool,
 }
 
@@ -70,7 +70,10 @@ impl<'a> Stock<'a> {
             pod,
             has_room: assumptions.has_room,
             node_names: affinity::named_nodes(pod).map_err(held_by(affinity::NAME))?,
-            requests: resources::Requests::in_cluster(cluster, pod),
+            requests: match assumptions.skips_pod_filters {
+                true => resources::Requests::of(pod),
+                false => resources::Requests::in_cluster(cluster, pod),
+            },
             claims: binding::Claims::of(cluster, offers, pod, assumptions.released).map_err(held_by(binding::NAME))?,
             zones: zone::Zones::of(cluster, pod).map_err(held_by(zone::NAME))?,
             others: (!assumptions.skips_pod_filters).then(|| PodFilters {

@@ -31,8 +31,10 @@ impl<'a> Placed<'a> {
     }
 
     /// Those of them that have required anti-affinity.
-    pub(super) fn averse(self, is_wanted: impl Fn(&Pod) -> bool) -> Vec<(&'a Pod, &'a Node)> {
-        self.among(self.cluster.averse_pods(), |pod| !pod.required_anti_affinity().is_empty() && is_wanted(pod))
+    pub(super) fn with_anti_affinity(self, is_wanted: impl Fn(&Pod) -> bool) -> Vec<(&'a Pod, &'a Node)> {
+        self.among(self.cluster.pods_with_anti_affinity(), |pod| {
+            !pod.required_anti_affinity().is_empty() && is_wanted(pod)
+        })
     }
 
     pub(super) fn user_of(self, claim: &'a Claim) -> Option<&'a Pod> {

@@ -51,7 +51,7 @@ impl<'a> Domains<'a> {
         }
         let repels = |owner: &Pod, term: &PodAffinityTerm| selects(cluster, owner, term, pod);
         for (owner, node) in
-            placed.averse(|owner| owner.required_anti_affinity().iter().any(|term| repels(owner, term)))
+            placed.with_anti_affinity(|owner| owner.required_anti_affinity().iter().any(|term| repels(owner, term)))
         {
             let terms = owner.required_anti_affinity().iter().filter(|term| repels(owner, term));
             terms.for_each(|term| repelling.add(term, (owner, node)));

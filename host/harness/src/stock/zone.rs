@@ -1,22 +1,17 @@
 //! VolumeZone: the zone and region labels of bound volumes.
 
 use berth_cluster::Cluster;
-use berth_model::{Claim, Node, Pod, Volume};
+use berth_model::{Claim, Node, Pod, RENAMED_LABELS, Volume};
 
 use crate::Obstacle;
 
 pub(crate) const NAME: &str = "VolumeZone";
 
-const ZONE: &str = "topology.kubernetes.io/zone";
-const REGION: &str = "topology.kubernetes.io/region";
-
 /// Each label that is read, with the one that stands in for it on a node. That works one way only.
-const LABELS: [(&str, &str); 4] = [
-    ("failure-domain.beta.kubernetes.io/zone", ZONE),
-    ("failure-domain.beta.kubernetes.io/region", REGION),
-    (ZONE, ZONE),
-    (REGION, REGION),
-];
+const LABELS: [(&str, &str); 4] = {
+    let [(zone, legacy_zone), (region, legacy_region)] = RENAMED_LABELS;
+    [(legacy_zone, zone), (legacy_region, region), (zone, zone), (region, region)]
+};
 
 #[derive(PartialEq)]
 pub(crate) struct Limit<'a> {
@@ -63,7 +58,7 @@ pub fn place_of_volume(volume: &Volume) -> Option<String> {
     volume.spec.node_affinity.required.as_ref().map(ToString::to_string).or_else(zone)
 }
 
-/// A label with an empty item is passed over.
+/// A label with an empty item is ignored.
 pub(crate) fn limits(volume: &Volume) -> Vec<Limit<'_>> {
     let limit = |keys: (&'static str, &'static str)| {
         let values: Vec<&str> = volume.metadata.labels.get(keys.0)?.split("__").map(str::trim).collect();

@@ -1,4 +1,4 @@
-//! The models of the stock plugins, against outcomes read from kube-scheduler 1.34.
+//! The models of the stock plugins, against outcomes read from kube-scheduler 1.34 to 1.37.
 
 use std::sync::Arc;
 
@@ -318,10 +318,29 @@ fn a_device_class_supplies_a_resource_only_where_the_node_has_none() {
         assert_eq!(feasible(&cycle), expected, "{resource}");
         assert_eq!(cycle.unmodelled.is_empty(), expected.is_empty(), "{resource}");
     }
+
+    let gpu = json!({"resources": {"limits": {"a.io/gpu": "1"}}});
+    let full = |name, node| running(name, json!({"spec": {"nodeName": node, "containers": [cpu("4")]}}));
+    let cycle = judge(
+        json!({"priority": 1, "containers": [gpu, cpu("2")]}),
+        &[class.clone(), full("a", "n1"), full("b", "n2")],
+    );
+    assert!(cycle.unmodelled.join("; ").contains("preemption"), "{:?}", cycle.unmodelled);
+
+    // The controller keeps no DeviceClass, and `explain` must not promise what it will not do.
+    let (cluster, pod) = (cluster(&[class, node("n1", json!({}))]), object(&pod(json!({"containers": [gpu]}))));
+    assert!(feasible_if_released(&cluster, None, &pod, &[], 1).unwrap().is_empty());
 }
 
 #[test]
-fn passing_over_nodes_finds_what_a_whole_cycle_does() {
+fn restarting_all_containers_needs_a_node_that_declares_it() {
+    let spec = json!({"containers": [{"restartPolicyRules": [{"action": "RestartAllContainers"}]}]});
+    let n2 = node("n2", json!({"status": {"declaredFeatures": ["RestartAllContainersOnContainerExits"]}}));
+    assert_eq!(feasible(&judge(spec, &[n2])), "n2");
+}
+
+#[test]
+fn skipping_nodes_finds_what_a_whole_cycle_does() {
     let in_zone = |name, zone| node(name, json!({"metadata": {"labels": {"zone": zone}}}));
     let cordoned = node("n4", json!({"metadata": {"labels": {"zone": "a"}}, "spec": {"unschedulable": true}}));
     let cluster = cluster(&[in_zone("n1", "b"), in_zone("n2", "a"), in_zone("n3", "a"), cordoned]);
@@ -366,7 +385,7 @@ fn the_index_of_volumes_finds_what_trying_each_one_would() {
         let claim: &Claim = cluster.get("default", "data").unwrap();
         for node in cluster.all::<Node>() {
             let usable =
-                |volume: &&Volume| volume.misfit(claim).is_none() && volume.is_reachable_from(&node.metadata.labels);
+                |volume: &&Volume| volume.mismatch(claim).is_none() && volume.is_reachable_from(&node.metadata.labels);
             let smallest = cluster.all().filter(usable).min_by_key(|volume| volume.size());
             assert_eq!(matching_volume(&cluster, claim, node, &[]), smallest, "seed {seed}");
         }

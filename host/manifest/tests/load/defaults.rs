@@ -94,6 +94,15 @@ fn a_claim_that_names_its_volume_stays_prebound() {
 }
 
 #[test]
+fn a_pod_that_is_on_a_node_holds_its_host_network_ports() {
+    let spec = "{nodeName: n1, hostNetwork: true, containers: [{ports: [{containerPort: 80}]}]}";
+    assert_eq!(
+        read_quietly(format!("{POD}spec: {spec}")).values()[0]["spec"]["containers"][0]["ports"][0]["hostPort"],
+        80
+    );
+}
+
+#[test]
 fn a_pod_gets_the_requests_ports_and_tolerations_of_admission() {
     let outcome = read_quietly(format!(
         "{POD}spec:

@@ -51,6 +51,12 @@ fn every_replica_is_made_on_request_and_not_again() {
 
     let scaled = read_as("in", text.replace("replicas: 2", "replicas: 3"), &outcome.into_cluster(), &options).unwrap();
     assert_eq!(scaled.names(), ["Pod default/web-2"]);
+
+    let web = |replicas| workload("Deployment", "name: web", &format!("replicas: {replicas}, {TEMPLATE}"));
+    for (from, to, added) in [(1, 2, "Pod default/web-1"), (2, 1, "")] {
+        let cluster = read_as("in", web(from), &Cluster::new(&[]), &options).unwrap().into_cluster();
+        assert_eq!(read_as("in", web(to), &cluster, &options).unwrap().names().join(" "), added);
+    }
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn assert_names(error: &CallError, fault: &str, hook: Hook) {
         Fault::Reported(_) => "a reported error",
     };
     assert_eq!(found, fault, "{error}");
-    assert!(error.to_string().starts_with(&format!("the plugin failed in {hook}: it")), "{error}");
+    assert!(error.to_string().starts_with(&format!("the guest failed in {hook}: it")), "{error}");
 }
 
 #[test]

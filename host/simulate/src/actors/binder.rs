@@ -84,17 +84,16 @@ fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim, work: &mut usize) -> O
         let is_usable = |volume: &&Volume| {
             volume.is_reserved_for(claim)
                 || matches!(
-                    volume.misfit(claim),
+                    volume.mismatch(claim),
                     None | Some(VolumeMismatch::NotAvailable | VolumeMismatch::NotSelected)
                 )
         };
         return cluster.get("", &claim.spec.volume_name).filter(is_usable);
     }
-    let fits = |volume: &&Volume| volume.misfit(claim).is_none();
-    let reserved = cluster.volumes_reserved_for(claim).find(fits);
+    let reserved = cluster.fitting_reserved_volumes(claim).next();
     if reserved.is_some() || cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)) {
         return reserved;
     }
     *work += work::of_search(cluster, claim);
-    cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size())
+    berth_repair::existing_volume(cluster, claim)
 }

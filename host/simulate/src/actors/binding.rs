@@ -30,7 +30,7 @@ impl Assumed {
         for (key, volume) in &self.claims {
             let Some(claim) = world.get::<Claim>(key) else { break };
             match volume {
-                Some(volume) if world.get::<Volume>(volume).is_some_and(|found| found.misfit(claim).is_none()) => {
+                Some(volume) if world.get::<Volume>(volume).is_some_and(|found| found.mismatch(claim).is_none()) => {
                     world.patch(volume, &binder::reservation(claim))?;
                 }
                 None if claim.selected_node().is_none_or(|node| node == self.node) => {

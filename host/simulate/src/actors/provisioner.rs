@@ -248,8 +248,11 @@ impl Acts for Provisioner<'_> {
         if change.result::<Claim>().is_some_and(|claim| claim.spec.volume_name.is_empty()) {
             self.nudge(world, &change.key);
         } else if change.is::<Claim>() {
-            self.jobs.remove(&change.key);
-            self.timers.cancel(&change.key);
+            // Its next turn ends the job, which lets its snapshot go.
+            if let Some(job) = self.jobs.get_mut(&change.key) {
+                *job = Job { source: job.source.take(), ..Job::default() };
+                self.timers.set(change.key.clone(), world.now);
+            }
         } else if change.is::<StorageClass>() && change.before.is_none() {
             // A claim that has failed is left to its backoff: a class is no reason to retry.
             let claims =

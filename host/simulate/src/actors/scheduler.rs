@@ -211,7 +211,7 @@ impl Acts for Scheduler<'_> {
 
     fn act(&mut self, world: &mut World) -> Result<(), Stop> {
         if self.queue.overruns >= MAX_OVERRUNS {
-            return Err(Stop::Other(format!("stopped, since the plugin ran past its deadline {MAX_OVERRUNS} times")));
+            return Err(Stop::Other(format!("stopped, since the guest ran past its deadline {MAX_OVERRUNS} times")));
         }
         let now = world.now;
         if self.checks.next().is_some_and(|time| time <= now) {

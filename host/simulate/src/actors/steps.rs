@@ -1,4 +1,4 @@
-//! The scenario's own hand: its starting objects, and its steps.
+//! Applies a scenario's starting objects and steps.
 
 use std::collections::HashMap;
 use std::sync::Arc;
