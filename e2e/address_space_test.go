@@ -47,7 +47,7 @@ func TestBothProgramsRunIn2GBOfAddressSpace(t *testing.T) {
 		})
 		for i := 1; i <= 10; i++ {
 			awaitGuest(f, scheduler, f.Path(testenv.WriteRevision(path, i%2)))
-			pluginPlaces(f, pluginPod(f, "", fmt.Sprint("number=", i)), fmt.Sprint("n", i))
+			expectScheduledOn(f, pluginPod(f, "", fmt.Sprint("number=", i)), fmt.Sprint("n", i))
 		}
 	})
 }

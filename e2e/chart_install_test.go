@@ -33,9 +33,8 @@ func TestChartRunsBothPrograms(t *testing.T) {
 			if *deployment.Spec.Replicas != 2 {
 				t.Errorf("%s has %d replicas", name, *deployment.Spec.Replicas)
 			}
-			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: deployment.Spec.Template.Spec}
-			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-			_, err := f.Client.CoreV1().Pods(chartNamespace).Create(t.Context(), pod, dryRun)
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: chartNamespace, Name: name}, Spec: deployment.Spec.Template.Spec}
+			_, err := f.DryRun(t.Context(), pod)
 			f.Must(err)
 			awaitDenied(f, name, "get secrets", "list secrets", "list configmaps", "create pods", "patch pods",
 				"patch nodes", "delete persistentvolumeclaims", "delete persistentvolumes",

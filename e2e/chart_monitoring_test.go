@@ -101,7 +101,8 @@ func TestChartMonitoring(t *testing.T) {
 
 	furnishBare(f, 1)
 	stuck := testenv.Claim("default", "stuck")
-	stuck.Annotations = map[string]string{testenv.SelectedNode: "gone"}
+	// No repair frees it, so its alert lasts.
+	stuck.Spec.VolumeName = "absent"
 	replicas["berth-controller"].Kill()
 	awaitAlerts("BerthControllerDown")
 

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth.sched/e2e/testenv"
 )
@@ -22,8 +21,7 @@ func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
 	f.Create(testenv.Namespace("chosen"), testenv.Namespace("other"), labelled)
 
 	routes := func(ctx context.Context, pod *corev1.Pod, want string) error {
-		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		admitted, err := f.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, dryRun)
+		admitted, err := f.DryRun(ctx, pod)
 		if err == nil && admitted.Spec.SchedulerName != want {
 			return fmt.Errorf("%s/%s went to %s, not %s", pod.Namespace, pod.Name, admitted.Spec.SchedulerName, want)
 		}

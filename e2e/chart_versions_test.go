@@ -42,7 +42,7 @@ func TestChartFollowsTheClustersVersion(t *testing.T) {
 	}
 }
 
-// checkStockResources shows a right that a new version adds, even if no case uses it.
+// checkStockResources fails if kube-scheduler's roles name a resource that the chart's lack. Verbs are not compared.
 func checkStockResources(f *testenv.Fixture) {
 	resources := func(names ...string) (all []string) {
 		for _, name := range names {

@@ -24,7 +24,7 @@ func TestReachingTheAPIServer(t *testing.T) {
 		proxy := startLaggingProxy(f)
 		proxy.throttle.Store(true)
 		controller := launchController(f, "--kubeconfig="+proxy.kubeconfig)
-		f.Must(controller.WaitForURL(t.Context(), controller.url+"/readyz"))
+		f.Must(controller.WaitForURL(t.Context(), controller.URL+"/readyz"))
 		if count := proxy.refusals.Load(); count < 2 {
 			t.Errorf("only %d pages were refused", count)
 		}

@@ -91,12 +91,7 @@ var pinCases = map[string]func(*repairFixture){
 		s.expectAnnotation(claim, testenv.SelectedNode, "")
 	},
 	"the class rules the pinned node out": func(s *repairFixture) {
-		s.replaceClass(func(class *storagev1.StorageClass) {
-			only := corev1.TopologySelectorLabelRequirement{Key: testenv.TopologyKey, Values: []string{s.b.Name}}
-			class.AllowedTopologies = []corev1.TopologySelectorTerm{
-				{MatchLabelExpressions: []corev1.TopologySelectorLabelRequirement{only}},
-			}
-		})
+		s.replaceClass(func(class *storagev1.StorageClass) { class.AllowedTopologies = onlyOn(s.b) })
 		s.settle()
 		s.expectPinRefused(s.claim(nil), "allowedTopologies")
 	},

@@ -52,7 +52,7 @@ func newRepairFixture(f *testenv.Fixture) *repairFixture {
 	}
 	f.T.Cleanup(func() {
 		ctx, own := context.WithoutCancel(f.T.Context()), metav1.ListOptions{LabelSelector: siteLabel + "=" + s.name}
-		f.Must(f.Client.CoreV1().Pods(s.name).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+		f.Must(f.DeletePods(ctx, s.name))
 		f.Must(f.Client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, own))
 	})
 	return s

@@ -9,32 +9,28 @@ import (
 )
 
 // controllerReplica is a running `berth controller`.
-type controllerReplica struct {
-	*testenv.Process
-	url string
-}
+type controllerReplica struct{ *testenv.Controller }
 
 // launchController starts one with a short grace and few limits. Each flag, as --name=value, replaces its default.
 func launchController(f *testenv.Fixture, flags ...string) *controllerReplica {
-	ports, err := testenv.FreePorts(1)
-	f.Must(err)
-	address := testenv.Address(ports[0])
-	args := append([]string{"controller", "--listen=" + address}, flags...)
+	args := slices.Clone(flags)
 	defaults := map[string]string{"--kubeconfig=": f.Kubeconfig, "--grace=": "1s", "--writes-per-second=": "200"}
 	for name, value := range defaults {
 		if !strings.Contains(strings.Join(flags, " "), name) {
 			args = append(args, name+value)
 		}
 	}
-	process := f.Run(testenv.Command{Program: f.Path(testenv.Dist("berth")), Args: args})
-	return &controllerReplica{process, "http://" + address}
+	controller, err := f.LaunchController(args...)
+	f.Must(err)
+	f.T.Cleanup(controller.Kill)
+	return &controllerReplica{controller}
 }
 
 // startController starts one without an election, and waits until it has read the cluster.
 func startController(f *testenv.Fixture, flags ...string) *controllerReplica {
 	f.T.Helper()
 	c := launchController(f, append(flags, "--leader-elect=false")...)
-	f.Must(c.WaitForURL(f.T.Context(), c.url+"/readyz"))
+	f.Must(c.WaitForURL(f.T.Context(), c.URL+"/readyz"))
 	return c
 }
 
@@ -45,7 +41,7 @@ func (c *controllerReplica) awaitLog(f *testenv.Fixture, texts ...string) {
 
 func (c *controllerReplica) metric(f *testenv.Fixture, name string, labels ...string) float64 {
 	f.T.Helper()
-	metrics, err := f.Env.Metrics(f.T.Context(), c.url+"/metrics")
+	metrics, err := f.Env.Metrics(f.T.Context(), c.URL+"/metrics")
 	f.Must(err)
 	return metrics.Sum("berth_controller_"+name, labels...)
 }

@@ -139,7 +139,7 @@ func (s *repairFixture) expectLeftToAPerson(claim *corev1.PersistentVolumeClaim,
 	s.expectKept(claim)
 }
 
-// A releaseGuard is an object that forbids a release whatever the table says.
+// A releaseGuard is an object that forbids a release whatever the provisioner's Events say.
 type releaseGuard func(*repairFixture, *corev1.PersistentVolumeClaim) testenv.Object
 
 func volumeGuard(s *repairFixture, claim *corev1.PersistentVolumeClaim) testenv.Object {

@@ -123,7 +123,7 @@ func TestControllerService(t *testing.T) {
 		first.awaitLog(s.Fixture, "leading as")
 		second := launchController(s.Fixture, flags[0])
 		second.awaitLog(s.Fixture, "standing by")
-		s.Must(second.WaitForURL(t.Context(), second.url+"/readyz"))
+		s.Must(second.WaitForURL(t.Context(), second.URL+"/readyz"))
 		s.settle()
 		for replica, want := range map[*controllerReplica]float64{first: 1, second: 0} {
 			leader, writes := replica.metric(s.Fixture, "leader"), replica.metric(s.Fixture, "writes_total")
@@ -172,14 +172,14 @@ func TestControllerService(t *testing.T) {
 		controller := launchController(s.Fixture, "--leader-elect=false", "--grace=0s",
 			"--kubeconfig="+readerRights(s.Fixture, "blind", "*", "nodes"))
 		controller.awaitLog(s.Fixture, "missing permission to list nodes")
-		s.Must(controller.WaitForURL(t.Context(), controller.url+"/healthz"))
-		_, err := s.Fetch(t.Context(), controller.url+"/readyz")
+		s.Must(controller.WaitForURL(t.Context(), controller.URL+"/healthz"))
+		_, err := s.Fetch(t.Context(), controller.URL+"/readyz")
 		s.Must(testenv.ContainsAll(fmt.Sprint(err), "503"))
 		if readable := controller.metric(s.Fixture, "resource_readable", `resource="nodes"`); readable != 0 {
 			t.Errorf("resource_readable is %v", readable)
 		}
 		s.Must(s.Grant(t.Context(), "blind", testenv.Rule("", "nodes", "list watch")))
-		s.Must(controller.WaitForURL(t.Context(), controller.url+"/readyz"))
+		s.Must(controller.WaitForURL(t.Context(), controller.URL+"/readyz"))
 		s.expectKept(claim)
 	})
 
@@ -229,5 +229,5 @@ func TestControllerWithoutTheSnapshotCRDs(t *testing.T) {
 
 	f.Must(f.RemoveCRDs(t.Context()))
 	s.settle()
-	f.Must(controller.WaitForURL(t.Context(), controller.url+"/readyz"))
+	f.Must(controller.WaitForURL(t.Context(), controller.URL+"/readyz"))
 }

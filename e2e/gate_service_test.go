@@ -100,7 +100,7 @@ func refuseAffinity(f *testenv.Fixture) {
 	f.Create(policy, binding)
 	f.Eventually("the policy to be in force", func(ctx context.Context) error {
 		pod := preferring(testenv.Pod("default", "probe"), testenv.Node("n1"))
-		_, err := f.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := f.DryRun(ctx, pod)
 		return testenv.ContainsAll(fmt.Sprint(err), "no affinity here")
 	})
 }

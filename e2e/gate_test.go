@@ -80,8 +80,7 @@ func checkCertificate(f *testenv.Fixture, release *gateRelease) {
 	f.Annotate(secret, "gate.berth.sched/renew-after", "2020-01-01T00:00:00Z")
 	f.Eventually("each replica to serve a new certificate", func(ctx context.Context) error {
 		// Meanwhile no pod may be missed.
-		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		pod, err := f.Client.CoreV1().Pods("default").Create(ctx, testenv.Pod("default", "probe", "missing"), dryRun)
+		pod, err := f.DryRun(ctx, testenv.Pod("default", "probe", "missing"))
 		if err != nil || !testenv.HasGate(pod) {
 			return testenv.GiveUp(fmt.Errorf("a pod was missed: %v", err))
 		}
@@ -207,11 +206,14 @@ var gateCases = map[string]func(*repairFixture){
 			testenv.Pod(s.name, "plain"), testenv.Pod(s.name, "bound", "source"), testenv.Pod(s.name, "no-source", "empty"),
 			s.pod("pinned", s.a), daemon, own, testenv.Pod("kube-system", "system", "data"),
 		} {
-			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-			admitted, err := s.Client.CoreV1().Pods(pod.Namespace).Create(s.T.Context(), pod, dryRun)
-			if s.Must(err); testenv.HasGate(admitted) || admitted.Spec.Affinity != nil {
-				s.T.Errorf("%s was changed", pod.Name)
-			}
+			// The webhook gates a pod that it cannot judge within a second.
+			s.Eventually(pod.Name+" to pass untouched", func(ctx context.Context) error {
+				admitted, err := s.DryRun(ctx, pod)
+				if err == nil && (testenv.HasGate(admitted) || admitted.Spec.Affinity != nil) {
+					return fmt.Errorf("%s was changed", pod.Name)
+				}
+				return err
+			})
 		}
 	},
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,16 +45,19 @@ func addClass(f *testenv.Fixture) {
 	})
 }
 
+func expectScheduledOn(f *testenv.Fixture, pod *corev1.Pod, want string) {
+	f.T.Helper()
+	if got := f.WaitScheduled(pod); got != want {
+		f.T.Errorf("%s is on %s, not %s", pod.Name, got, want)
+	}
+}
+
 // awaitSelected returns the claim's node, once it has one.
 func awaitSelected(f *testenv.Fixture, claim *corev1.PersistentVolumeClaim) string {
 	f.T.Helper()
-	f.Eventually("a node to be selected for "+claim.Name, func(ctx context.Context) error {
-		if err := f.Env.Get(ctx, claim); err != nil || claim.Annotations[testenv.SelectedNode] != "" {
-			return err
-		}
-		return errors.New("none is")
-	})
-	return claim.Annotations[testenv.SelectedNode]
+	node, err := f.WaitSelected(f.T.Context(), claim)
+	f.Must(err)
+	return node
 }
 
 // expectCallsOnlyIn fails if the driver was ever asked to make the claim's volume in another place.

@@ -41,7 +41,7 @@ func hostileAnnotations(room int) map[string]hostileAnnotation {
 }
 
 func TestAHostileAnnotationCostsOnlyItsOwnPod(t *testing.T) {
-	// Kubernetes allows 256 KiB for an object's annotations, keys included. The plugin refuses more than 16 KiB
+	// Kubernetes allows 256 KiB for an object's annotations, keys included. The guest refuses more than 16 KiB
 	// unread, so it takes that size to reach its parsers.
 	hostile := hostileAnnotations(256<<10 - len(testenv.AnnotationSelector))
 	for name, annotation := range hostileAnnotations(16 << 10) {

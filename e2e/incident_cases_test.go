@@ -60,7 +60,7 @@ var nodeCases = map[string]stuckCase{
 	"a taint":  {cause: onNodeB(tainted("maintenance")), says: []string{"{b} has the taint maintenance:NoSchedule"}},
 	"an unreachable node": {
 		cause: onNodeB(tainted(corev1.TaintNodeUnreachable)),
-		says:  []string{"node.kubernetes.io/unreachable", "Mend the node"},
+		says:  []string{"node.kubernetes.io/unreachable", "Fix the node"},
 		cure:  func(in *incident) { in.Patch(in.b, liftTaints) },
 	},
 	"a cordon, a taint and a label at once": {
@@ -218,7 +218,7 @@ func withFault(fault driver.Fault) func(*incident) {
 	}
 }
 
-func mendDriver(in *incident) { in.Storage.SetFault(in.b.Name, healthy) }
+func fixDriver(in *incident) { in.Storage.SetFault(in.b.Name, healthy) }
 
 var claimCases = map[string]stuckCase{
 	"a copy that is too small": {
@@ -272,13 +272,13 @@ var claimCases = map[string]stuckCase{
 		cure: func(in *incident) { in.freeVolume("disk", in.a, "1Gi") },
 	},
 	"a driver that hangs": {
-		cause: withFault(stalled), says: []string{"no result from its driver on {b}", "DeadlineExceeded"}, cure: mendDriver,
+		cause: withFault(stalled), says: []string{"no result from its driver on {b}", "DeadlineExceeded"}, cure: fixDriver,
 	},
 	"a driver that fails": {
-		cause: withFault(broken), says: []string{"fails to be provisioned on {b}", "code = Internal"}, cure: mendDriver,
+		cause: withFault(broken), says: []string{"fails to be provisioned on {b}", "code = Internal"}, cure: fixDriver,
 	},
 	"storage that is full": {
-		cause: withFault(full), says: []string{"finds the storage full", "ResourceExhausted"}, cure: mendDriver,
+		cause: withFault(full), says: []string{"finds the storage full", "ResourceExhausted"}, cure: fixDriver,
 	},
 	"a missing source": {
 		cause: func(in *incident) {

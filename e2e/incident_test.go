@@ -34,8 +34,8 @@ type incident struct {
 }
 
 type explained struct {
-	Namespace, Name, Verdict, Message, Controller string
-	Notes, Advice                                 []string
+	Namespace, Name, Verdict, Message string
+	Notes, Advice                     []string
 }
 
 func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {

@@ -157,7 +157,7 @@ func TestLiveExplain(t *testing.T) {
 		kubeconfig := filepath.Join(dir, "kubeconfig")
 		f.Must(clientcmd.WriteToFile(*config, kubeconfig))
 		f.Must(os.Symlink(f.Path(testenv.Dist("berth")), filepath.Join(dir, "kubectl-berth")))
-		// kubectl passes over a file in the list that does not exist.
+		// kubectl ignores a file in the list that does not exist.
 		env := []string{"PATH=" + dir + ":" + os.Getenv("PATH"),
 			"KUBECONFIG=" + filepath.Join(dir, "absent") + ":" + kubeconfig}
 		run := func(args ...string) testenv.Result {

@@ -176,7 +176,7 @@ func explainAll(
 		}
 		return json.Unmarshal([]byte(result.Stdout), &reports[i])
 	}
-	// The first run compiles the plugin for the rest.
+	// The first run compiles the guest for the rest.
 	f.Must(explain(f.T.Context(), 0))
 	f.Must(testenv.InParallel(f.T.Context(), len(clusters), explain))
 	return reports

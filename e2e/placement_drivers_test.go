@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,6 @@ import (
 // Each pod can run only on the node a, and its source is in the zone of b.
 func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
-	f.StartScheduler(testenv.SchedulerOptions{})
 	type parameters = map[string]string
 	const clone, restore, held, runs = false, true, true, false
 	cases := map[string]func(*repairFixture){}
@@ -36,6 +36,10 @@ func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 		"an EBS restore":        {"ebs.csi.aws.com", restore, runs, nil},
 		"one from an Outpost":   {"ebs.csi.aws.com", restore, held, parameters{"outpostArn": "arn:aws:outposts:1"}},
 	} {
+		// Before the scheduler starts, since a class that it has yet to see has no parameters.
+		snapshotClass := testenv.SnapshotClasses.New("", fmt.Sprint("class", len(cases)),
+			testenv.Fields{"driver": c.driver, "deletionPolicy": "Delete", "parameters": c.parameters})
+		f.Create(snapshotClass)
 		cases[name] = func(s *repairFixture) {
 			s.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner, class.Parameters = c.driver, c.parameters })
 			volume, source := testenv.BoundClaim(s.name, "source", s.b.Name)
@@ -45,11 +49,9 @@ func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 			claim := testenv.Clone(s.name, "data", "source")
 			if c.isRestore {
 				claim = testenv.Restore(s.name, "data", "nightly")
-				class := testenv.SnapshotClasses.New("", s.name,
-					testenv.Fields{"driver": c.driver, "deletionPolicy": "Delete", "parameters": c.parameters})
 				content, snapshot := testenv.Snapshot(s.name, "nightly", volume)
-				s.Must(unstructured.SetNestedField(content.Object, s.name, "spec", "volumeSnapshotClassName"))
-				s.Create(class, content, snapshot)
+				s.Must(unstructured.SetNestedField(content.Object, snapshotClass.GetName(), "spec", "volumeSnapshotClassName"))
+				s.Create(content, snapshot)
 			}
 			pod := s.pod("app", nil)
 			pod.Spec.NodeSelector[corev1.LabelHostname] = s.a.Name
@@ -62,6 +64,7 @@ func TestDriversThatCopyElsewhereHoldNoPod(t *testing.T) {
 			}
 		}
 	}
+	f.StartScheduler(testenv.SchedulerOptions{})
 	playAtOnce(t, f, cases)
 }
 

@@ -24,7 +24,7 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		ns := f.NewNamespace()
 		clone := testenv.Pod(ns, "clone", "copy")
 		f.Create(testenv.Clone(ns, "copy", f.Source(ns, "source", "n1").Name), clone)
-		pluginPlaces(f, clone, "n1")
+		expectScheduledOn(f, clone, "n1")
 		f.WaitScheduled(pluginPod(f, "", ""))
 	}
 	// The scheduler tries twice more before the log is read.
@@ -52,7 +52,7 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		f.Must(f.InstallCRDs(t.Context()))
 		f.ReadySnapshot(source, "nightly")
 		arrived := time.Now()
-		pluginPlaces(f, pod, "n3")
+		expectScheduledOn(f, pod, "n3")
 		t.Logf("placed %v after the CRDs arrived", time.Since(arrived))
 	})
 
@@ -70,7 +70,7 @@ func TestPluginWithoutCRDsOrRights(t *testing.T) {
 		rule := testenv.Rule("snapshot.storage.k8s.io", "volumesnapshots volumesnapshotcontents", "list watch")
 		f.Must(f.Grant(ctx, "limited", rule))
 		arrived := time.Now()
-		pluginPlaces(f, pod, "n3")
+		expectScheduledOn(f, pod, "n3")
 		t.Logf("placed %v after the rights arrived", time.Since(arrived))
 	})
 }

@@ -17,7 +17,7 @@ func TestPlainPodsKeepTheirBatching(t *testing.T) {
 		node.SetAnnotations(map[string]string{"tier": "gold"})
 		f.Create(node)
 	}
-	// The stock plugin signs no pod while it has its default constraints.
+	// PodTopologySpread's default constraints turn batching off.
 	profile := testenv.Profile("default-scheduler", nil)
 	profile["pluginConfig"] = []testenv.Fields{{"name": "PodTopologySpread", "args": testenv.Fields{"defaultingType": "List"}}}
 

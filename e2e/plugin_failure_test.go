@@ -52,7 +52,7 @@ func TestPluginFailurePolicy(t *testing.T) {
 			f.Eventually("a retry", pluginMetricReaches(s, 2, "scheduler_schedule_attempts_total",
 				`profile="`+test.profile+`"`, `result="error"`))
 			f.Eventually("the failures to be counted", failures(2))
-			pluginPlaces(f, pluginPod(f, "healthy", "tier=gold"), "n2")
+			expectScheduledOn(f, pluginPod(f, "healthy", "tier=gold"), "n2")
 			f.Delete(pod)
 		})
 	}
@@ -80,6 +80,11 @@ func pluginEvent(f *testenv.Fixture, pod *corev1.Pod, reason string, texts ...st
 		if err != nil || len(events.Items) == 0 {
 			return fmt.Errorf("no %s yet: %v", reason, err)
 		}
-		return testenv.ContainsAll(events.Items[0].Message, texts...)
+		for _, event := range events.Items {
+			if err = testenv.ContainsAll(event.Message, texts...); err == nil {
+				break
+			}
+		}
+		return err
 	}
 }

@@ -60,8 +60,8 @@ func TestPluginReload(t *testing.T) {
 		f.WaitPending(selector, "annotation selector")
 		f.TakeSnapshot(source, "nightly")
 		f.Annotate(testenv.Node("n1"), "late", "yes")
-		pluginPlaces(f, restore, "n3")
-		pluginPlaces(f, selector, "n1")
+		expectScheduledOn(f, restore, "n3")
+		expectScheduledOn(f, selector, "n1")
 	})
 
 	t.Run("a bad guest is reported and the old one keeps serving", func(t *testing.T) {
@@ -75,7 +75,7 @@ func TestPluginReload(t *testing.T) {
 		f.Must(os.Remove(path))
 		await(f, s, "fetch-failed", 3)
 		serves(f, s, berthDigest)
-		pluginPlaces(f, pluginPod(f, "", "tier=gold"), "n2")
+		expectScheduledOn(f, pluginPod(f, "", "tier=gold"), "n2")
 
 		f.Must(testenv.ContainsAll(s.Log(), "not a valid WebAssembly component", "in a trial", "trapped"))
 		refusals, outages := strings.Count(s.Log(), "Refused the new"), strings.Count(s.Log(), "Cannot fetch")
@@ -91,7 +91,7 @@ func TestPluginReload(t *testing.T) {
 		put(f, berth)
 		await(f, s, "needs-restart", 1)
 		serves(f, s, oldDigest)
-		pluginPlaces(f, pluginPod(f, "", "tier=gold"), "n2")
+		expectScheduledOn(f, pluginPod(f, "", "tier=gold"), "n2")
 		f.Must(testenv.ContainsAll(s.Log(), "needs a restart", "nodes/update-annotation"))
 	})
 }

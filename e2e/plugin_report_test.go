@@ -44,10 +44,10 @@ func TestPluginReports(t *testing.T) {
 	t.Run("metrics count calls and verdicts, and name the guest", func(t *testing.T) {
 		f := shared.For(t)
 		f.WaitScheduled(pluginPod(f, "counted", ""))
-		pluginPlaces(f, pluginPod(f, "counted", "tier=gold"), "n2")
+		expectScheduledOn(f, pluginPod(f, "counted", "tier=gold"), "n2")
 		held := pluginPod(f, "counted", "((")
 		f.WaitPending(held, testenv.AnnotationSelector)
-		f.Eventually("its status to be passed over", pluginMetricReaches(s, 1, "scheduler_berth_verdicts_total",
+		f.Eventually("its status to be ignored", pluginMetricReaches(s, 1, "scheduler_berth_verdicts_total",
 			`profile="counted"`, `hook="object-hint"`, `verdict="skip"`))
 		_, digest := pluginGuest(f, "berth")
 
@@ -80,7 +80,7 @@ func TestPluginReports(t *testing.T) {
 - {weight: 1, preference: {matchExpressions: [{key: tier, operator: Exists}]}}`)
 		pod.Spec.SchedulerName = "berth-last"
 		f.Create(pod)
-		pluginPlaces(f, pod, "n2")
+		expectScheduledOn(f, pod, "n2")
 		metrics := f.Metrics(s)
 		for hook, want := range map[string]float64{"filter": 0, "score": 2} {
 			got := metrics.Sum("scheduler_berth_hook_duration_seconds_count", `"berth-last"`, `hook="`+hook+`"`)
@@ -117,7 +117,7 @@ func TestPluginReports(t *testing.T) {
 			urgent := large(cloning(f, profile, node))
 			urgent.Spec.PriorityClassName = "urgent"
 			f.Create(urgent)
-			pluginPlaces(f, urgent, node)
+			expectScheduledOn(f, urgent, node)
 		})
 	}
 }

@@ -36,14 +36,7 @@ func pluginPod(f *testenv.Fixture, profile, selector string) *corev1.Pod {
 	return pod
 }
 
-func pluginPlaces(f *testenv.Fixture, pod *corev1.Pod, want string) {
-	f.T.Helper()
-	if got := f.WaitScheduled(pod); got != want {
-		f.T.Errorf("the pod is on %s, want %s", got, want)
-	}
-}
-
-// pluginGuest returns a test guest, or the real plugin for "berth", and its digest.
+// pluginGuest returns a test guest, or the embedded one for "berth", and its digest.
 func pluginGuest(f *testenv.Fixture, name string) ([]byte, string) {
 	f.T.Helper()
 	path, err := testenv.Guest(name)
@@ -99,7 +92,7 @@ func TestPluginStart(t *testing.T) {
 			args{"guestURL": file(testenv.Dist("berth.wasm")), "guestSHA256": wrong},
 			[]string{"guestSHA256", digest, wrong},
 		},
-		"the embedded plugin's wrong digest": {args{"guestSHA256": wrong}, []string{"guestSHA256", "embedded", wrong}},
+		"the embedded guest's wrong digest": {args{"guestSHA256": wrong}, []string{"guestSHA256", "embedded", wrong}},
 		"an untrusted server": {
 			args{"guestURL": server.URL + "/berth.wasm"}, []string{"guestURL", "certificate"},
 		},
@@ -127,7 +120,7 @@ func TestPluginStart(t *testing.T) {
 			"guestURL": server.URL + "/berth.wasm?token=secret", "guestCAFile": caFile, "guestSHA256": digest,
 			"guestCacheDir": caFile + "/not-a-folder",
 		}})
-		pluginPlaces(f, pluginPod(f, "", "tier=gold"), "n2")
+		expectScheduledOn(f, pluginPod(f, "", "tier=gold"), "n2")
 		f.Must(testenv.ContainsAll(scheduler.Log(), "Loaded the guest", digest, "not caching compiled code"))
 		if strings.Contains(scheduler.Log(), "secret") {
 			t.Error("a token was logged")

@@ -33,6 +33,7 @@ func TestRecoveryOnTheRealSidecars(t *testing.T) {
 		cases   map[string]func(*repairFixture)
 	}{
 		"central":     {testenv.StorageOptions{}, centralCases},
+		"no driver":   {testenv.StorageOptions{}, missingDriverCases},
 		"cached":      {testenv.StorageOptions{}, topologyCacheCases},
 		"skipping":    {testenv.StorageOptions{}, skippedClaimCases},
 		"per node":    {testenv.StorageOptions{Layout: testenv.PerNode}, perNodeCases},
@@ -67,17 +68,6 @@ var centralCases = map[string]func(*repairFixture){
 		s.deleteLeftover(claim)
 		s.expectCopyOn(s.b, claim, pod)
 	},
-	"a node on which the driver does not run is released and rejected": func(s *repairFixture) {
-		s.Patch(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: s.a.Name}},
-			testenv.Fields{"spec": testenv.Fields{"drivers": []any{}}})
-		// By now the provisioner has seen that.
-		s.addSource()
-		claim := s.claim(s.a)
-		s.awaitFailure("error generating accessibility requirements")
-		pod := s.startPod()
-		s.awaitReleased(claim, "did not call the driver", "stays rejected")
-		s.expectPodOn(s.b, pod)
-	},
 	"a wrong class is named, and no release is advised": func(s *repairFixture) {
 		s.replaceClass(func(class *storagev1.StorageClass) {
 			class.Parameters = map[string]string{"csi.storage.k8s.io/typo": "yes"}
@@ -88,6 +78,20 @@ var centralCases = map[string]func(*repairFixture){
 		s.expectKept(claim)
 		s.replaceClass(func(class *storagev1.StorageClass) { class.Parameters = nil })
 		s.expectPodOn(s.a, pod)
+	},
+}
+
+var missingDriverCases = map[string]func(*repairFixture){
+	"a node on which the driver does not run is released and rejected": func(s *repairFixture) {
+		s.Patch(&storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: s.a.Name}},
+			testenv.Fields{"spec": testenv.Fields{"drivers": []any{}}})
+		// A new provisioner lists the CSINodes afresh.
+		s.Must(s.Storage.Restart(s.a.Name))
+		claim := s.claim(s.a)
+		s.awaitFailure("error generating accessibility requirements")
+		pod := s.startPod()
+		s.awaitReleased(claim, "did not call the driver", "stays rejected")
+		s.expectPodOn(s.b, pod)
 	},
 }
 
@@ -239,9 +243,7 @@ func (s *repairFixture) startPod() *corev1.Pod {
 
 func (s *repairFixture) expectPodOn(node *corev1.Node, pod *corev1.Pod) {
 	s.T.Helper()
-	if got := s.WaitScheduled(pod); got != node.Name {
-		s.T.Errorf("%s is on %s, not %s", pod.Name, got, node.Name)
-	}
+	expectScheduledOn(s.Fixture, pod, node.Name)
 }
 
 func (s *repairFixture) expectCopyOn(node *corev1.Node, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {

@@ -49,7 +49,7 @@ func TestPopulatorsAndDriversRecords(t *testing.T) {
 		return awaitSelected(f, testenv.Claim("default", "data"))
 	}
 	shared.StartScheduler(testenv.SchedulerOptions{Stock: true})
-	// It has only the rights that were enough before these sources were followed.
+	// It can read snapshots, but no populator's or driver's resources.
 	limited := shared.Path(shared.UserKubeconfig(t.Context(), "limited", "system:kube-scheduler", "system:volume-scheduler"))
 	shared.Must(shared.Grant(t.Context(), "limited",
 		testenv.Rule("snapshot.storage.k8s.io", "volumesnapshots volumesnapshotcontents", "list watch")))

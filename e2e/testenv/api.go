@@ -115,6 +115,11 @@ func (e *Env) DeletePods(ctx context.Context, namespace string) error {
 	return e.Client.CoreV1().Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{})
 }
 
+// DryRun returns the pod as the API server would store it.
+func (e *Env) DryRun(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	return e.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+}
+
 // InParallel calls work for 0 to count-1, enough at a time to keep an API server busy. It stops at the first error.
 func InParallel(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
 	const workers = 16

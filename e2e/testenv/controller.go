@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -16,20 +15,25 @@ type Controller struct {
 	URL string
 }
 
-// StartController runs one as the administrator and without an election, and waits until it is ready.
-func (e *Env) StartController(ctx context.Context, flags ...string) (*Controller, error) {
+// LaunchController runs one with these flags, on a free port.
+func (e *Env) LaunchController(flags ...string) (*Controller, error) {
 	program, distErr := Dist("berth")
 	ports, err := FreePorts(1)
 	if err := errors.Join(distErr, err); err != nil {
 		return nil, err
 	}
 	address := Address(ports[0])
-	args := []string{"controller", "--kubeconfig=" + e.Kubeconfig, "--leader-elect=false", "--listen=" + address}
-	process, err := e.Run(Command{Program: program, Args: append(args, flags...)})
+	process, err := e.Run(Command{Program: program, Args: append([]string{"controller", "--listen=" + address}, flags...)})
+	return &Controller{process, "http://" + address}, err
+}
+
+// StartController runs one as the administrator and without an election, and waits until it is ready.
+func (e *Env) StartController(ctx context.Context, flags ...string) (*Controller, error) {
+	controller, err := e.LaunchController(append(flags, "--kubeconfig="+e.Kubeconfig, "--leader-elect=false")...)
 	if err != nil {
 		return nil, err
 	}
-	return &Controller{process, "http://" + address}, process.WaitForURL(ctx, "http://"+address+"/readyz")
+	return controller, controller.WaitForURL(ctx, controller.URL+"/readyz")
 }
 
 // StartGate is StartController with the gate, and with a webhook that is called for every pod and claim.
@@ -65,8 +69,7 @@ func (e *Env) StartGate(ctx context.Context, flags ...string) (*Controller, erro
 // WaitGating waits until the API server gates a pod whose claim is missing, or no longer does.
 func (e *Env) WaitGating(ctx context.Context, want bool) error {
 	return Eventually(ctx, "the webhook to take effect", func(ctx context.Context) error {
-		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		pod, err := e.Client.CoreV1().Pods("default").Create(ctx, Pod("default", "probe", "missing"), dryRun)
+		pod, err := e.DryRun(ctx, Pod("default", "probe", "missing"))
 		if err == nil && HasGate(pod) != want {
 			return errors.New("it has not")
 		}

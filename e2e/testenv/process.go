@@ -121,11 +121,6 @@ func (p *Process) PID() int {
 	return p.command.Process.Pid
 }
 
-// Done is closed once the process has ended.
-func (p *Process) Done() <-chan struct{} {
-	return p.done
-}
-
 // Running says whether the process has yet to end.
 func (p *Process) Running() bool {
 	select {

@@ -10,7 +10,7 @@ import (
 	"strconv"
 )
 
-// SchedulerOptions chooses a scheduler. The zero value is berth-scheduler with the embedded plugin, acting as the
+// SchedulerOptions chooses a scheduler. The zero value is berth-scheduler with the embedded guest, acting as the
 // default scheduler with an administrator's rights.
 type SchedulerOptions struct {
 	// Stock runs the kube-scheduler on PATH instead, without the plugin.

@@ -103,3 +103,14 @@ func ContainsAll(text string, parts ...string) error {
 	}
 	return nil
 }
+
+// WaitSelected returns the claim's node, once it has one.
+func (e *Env) WaitSelected(ctx context.Context, claim *corev1.PersistentVolumeClaim) (string, error) {
+	err := Eventually(ctx, "a node to be selected for "+claim.Name, func(ctx context.Context) error {
+		if err := e.Get(ctx, claim); err != nil || claim.Annotations[SelectedNode] != "" {
+			return err
+		}
+		return errors.New("none is")
+	})
+	return claim.Annotations[SelectedNode], err
+}

@@ -119,7 +119,7 @@ func (c *cluster) timeToLift(ctx context.Context, pods []*corev1.Pod) (waits, cr
 	}()
 	requests, err := c.createAtPace(ctx, pods)
 	if <-done; len(lifted) < len(pods) {
-		return nil, nil, errors.Join(err, fmt.Errorf("only %d of %d pods were given limits", len(lifted), len(pods)))
+		return nil, nil, errors.Join(err, fmt.Errorf("only %d of %d pods were ungated with a node affinity", len(lifted), len(pods)))
 	}
 	for i, request := range requests {
 		waits, creations = append(waits, lifted[pods[i].Name].Sub(request.sent)), append(creations, request.took)

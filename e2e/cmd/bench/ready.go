@@ -7,6 +7,7 @@ import (
 	"log"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,7 +16,7 @@ import (
 )
 
 // measureReady profiles the scheduler while parked restores' snapshots turn ready, for the share of its CPU that goes
-// into finding out whom each change concerns.
+// into finding the pods that each change affects.
 func (c *cluster) measureReady(ctx context.Context, report *report) error {
 	const seconds, perSecond = 15, 40
 	log.Printf("parking %d restores", c.stuck)
@@ -57,9 +58,12 @@ func (c *cluster) measureReady(ctx context.Context, report *report) error {
 		return err
 	}
 	share, err := c.shareOf(ctx, profile, `\(\*loaded\)\.Changed$`, `\(\*loaded\)\.hint$|\(\*Plugin\)\.wake$`)
+	if err != nil {
+		return err
+	}
 	report.section("ready, %d snapshots a second with %d restores parked", perSecond, c.stuck)
-	report.judge("CPU for finding whom to ask, %", exactly(share), 3)
-	return err
+	report.judge("CPU for finding affected pods, %", exactly(share), 3)
+	return nil
 }
 
 // shareOf is the percentage of a profile's samples that are within the first functions, but not the second.
@@ -72,7 +76,7 @@ func (c *cluster) shareOf(ctx context.Context, profile []byte, focus, ignore str
 		"tool", "pprof", "-top", "-nodefraction=0", "-focus=" + focus, "-ignore=" + ignore, path,
 	}})
 	match := regexp.MustCompile(`accounting for \S+, ([0-9.]+)% of`).FindStringSubmatch(result.Stdout)
-	if err != nil || match == nil {
+	if err != nil || match == nil || strings.Contains(result.Stderr, "Focus expression matched no samples") {
 		return 0, errors.Join(err, fmt.Errorf("pprof gives no share: %s", result.Stderr))
 	}
 	return strconv.ParseFloat(match[1], 64)

@@ -77,7 +77,7 @@ func (c *cluster) measureFailing(ctx context.Context, report *report) error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkAllNodesAreWeighed(ctx); err != nil {
+	if err := c.checkNoOtherNodeIsFeasible(ctx); err != nil {
 		return err
 	}
 	controller, err := c.env.StartController(ctx, "--grace=1s")
@@ -97,8 +97,8 @@ func (c *cluster) measureFailing(ctx context.Context, report *report) error {
 	return nil
 }
 
-// checkAllNodesAreWeighed makes sure that the claims are in the costly state, and not just waiting.
-func (c *cluster) checkAllNodesAreWeighed(ctx context.Context) error {
+// checkNoOtherNodeIsFeasible makes sure that the controller searches for another node, which is the cost to measure.
+func (c *cluster) checkNoOtherNodeIsFeasible(ctx context.Context) error {
 	program, err := testenv.Dist("berth")
 	if err != nil {
 		return err
@@ -119,13 +119,7 @@ func (c *cluster) slowestPin(ctx context.Context, period time.Duration) (time.Du
 		if err := c.env.Create(ctx, claim, pod); err != nil {
 			return 0, err
 		}
-		err := testenv.Eventually(ctx, "a pin", func(ctx context.Context) error {
-			if err := c.env.Get(ctx, claim); err != nil || claim.Annotations[testenv.SelectedNode] != "" {
-				return err
-			}
-			return errors.New("the claim has no node")
-		})
-		if err != nil {
+		if _, err := c.env.WaitSelected(ctx, claim); err != nil {
 			return 0, err
 		}
 		waits = append(waits, time.Since(began))
