@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,7 @@ import (
 )
 
 var (
-	soakPods = flag.Int("soak.pods", 600, "how many pods the soak places, in waves of 100")
+	soakPods = flag.Int("soak.pods", 1000, "how many pods the soak places, in waves of 100")
 	soakSeed = flag.Uint64("soak.seed", 1, "the seed of the soak's choices")
 )
 
@@ -29,22 +30,19 @@ const (
 	wavesAtOnce = 5
 )
 
-// A soak sends waves of pods through a cluster that keeps changing, to a guest that keeps trapping. Every change is
-// undone, so every pod is placeable in the end.
+// A soak sends waves of pods through a cluster that keeps changing: half to a scheduler whose guest keeps trapping, and
+// half through the gate. Every pod is placeable in the end.
 type soak struct {
-	env       *testenv.Env
-	scheduler *testenv.Scheduler
+	soakPrograms
 	// volumes has one long-lived volume on each node, to take snapshots of.
 	volumes []*corev1.PersistentVolume
-	// outage keeps the test's own writes clear of the API server's restart. The scheduler's are not spared.
-	outage sync.RWMutex
 	// nodes makes a node's replacement one step, so that no wave's annotation is lost with it.
 	nodes sync.Mutex
 }
 
 func TestSoak(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
-	s := &soak{env: f.Env}
+	s := &soak{soakPrograms: soakPrograms{env: f.Env, guest: f.Path(testenv.Guest("flaky")), crashes: map[soakProgram]int{}}}
 	f.Create(testenv.Class())
 	for i := range soakNodes {
 		volume, claim := testenv.BoundClaim("default", soakNode(i), soakNode(i))
@@ -54,10 +52,8 @@ func TestSoak(t *testing.T) {
 	provisioner, err := lightweight.Start(t.Context(), f.Env)
 	f.Must(err)
 	defer provisioner.Stop()
-	s.scheduler = f.StartScheduler(testenv.SchedulerOptions{
-		Args:  testenv.Fields{"guestURL": "file://" + f.Path(testenv.Guest("flaky"))},
-		Flags: []string{testenv.NoFlush},
-	})
+	stock := f.StartScheduler(testenv.SchedulerOptions{Stock: true, Flags: []string{testenv.NoFlush}})
+	f.Must(errors.Join(s.startScheduler(t.Context()), s.startController(t.Context())))
 
 	ctx, fail := context.WithCancelCause(t.Context())
 	defer fail(nil)
@@ -79,6 +75,11 @@ func TestSoak(t *testing.T) {
 	if wrong := provisioner.Misplaced(); len(wrong) > 0 {
 		t.Errorf("copies were tried away from their source: %v", wrong)
 	}
+	releases := provisioner.Releases()
+	if unsafe := slices.DeleteFunc(slices.Clone(releases), isSafeRelease); len(unsafe) > 0 {
+		t.Errorf("claims lost a node that they had to keep: %v", unsafe)
+	}
+	waitParked(f, stock, 0)
 	var metrics testenv.Metrics
 	f.Eventually("the plugin to forget every pod", func(context.Context) error {
 		if metrics = waitParked(f, s.scheduler, 0); metrics.Sum("scheduler_berth_waiting_pods") != 0 {
@@ -86,19 +87,16 @@ func TestSoak(t *testing.T) {
 		}
 		return nil
 	})
-	traps := metrics.Sum("scheduler_berth_guest_failures_total")
-	t.Logf("placed %d pods in %v, through %d node changes, 1 API server restart and %v guest failures",
-		waves*wavePods, time.Since(start).Round(time.Second), changes, traps)
-	if traps == 0 || changes == 0 {
+	f.Must(s.countFailures(ctx))
+	t.Logf("placed %d pods in %v, through %d node changes, %d releases, %v guest traps and these crashes: %v",
+		waves*wavePods, time.Since(start).Round(time.Second), changes, len(releases), s.traps, s.crashes)
+	if s.traps == 0 || changes == 0 || len(releases) == 0 {
 		t.Error("the soak was too gentle to show anything")
-	}
-	if others := traps - metrics.Sum("scheduler_berth_guest_failures_total", `kind="trap"`); others != 0 {
-		t.Errorf("%v failures were no traps, such as a healthy guest's running past its deadline", others)
 	}
 	checkMemoryLevelsOff(t, memory)
 }
 
-// sendWaves returns the scheduler's memory after each wave.
+// sendWaves returns the programs' memory after each wave.
 func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func(error)) []memorySample {
 	var (
 		next    atomic.Int64
@@ -111,7 +109,7 @@ func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func
 		go func() {
 			defer running.Done()
 			for number := int(next.Add(1)); number <= waves && ctx.Err() == nil; number = int(next.Add(1)) {
-				if err := newWave(s, number).run(ctx, number == 1+waves/5); err != nil {
+				if err := newWave(s, number).run(ctx, crashIn(number, waves)); err != nil {
 					fail(fmt.Errorf("wave %d: %w", number, err))
 					return
 				}
@@ -122,8 +120,8 @@ func (s *soak) sendWaves(ctx context.Context, t *testing.T, waves int, fail func
 				}
 				mutex.Lock()
 				if memory = append(memory, sample); len(memory)%10 == 0 {
-					t.Logf("%5d pods: %.0f MB resident, %.0f MB of it for recent Events",
-						len(memory)*wavePods, sample.resident, sample.forEvents)
+					t.Logf("%6d pods: the scheduler has %.0f MB, %.0f MB of it for recent Events, and the controller %.0f MB",
+						len(memory)*wavePods, sample.scheduler, sample.forEvents, sample.controller)
 				}
 				mutex.Unlock()
 			}
@@ -141,22 +139,10 @@ func rackOf(i int) string {
 	return fmt.Sprintf("r%d", i%soakRacks)
 }
 
-func (s *soak) write(change func() error) error {
-	s.outage.RLock()
-	defer s.outage.RUnlock()
-	return change()
-}
-
 func (s *soak) changeNode(change func() error) error {
 	s.nodes.Lock()
 	defer s.nodes.Unlock()
 	return s.write(change)
-}
-
-func (s *soak) restartAPIServer(ctx context.Context) error {
-	s.outage.Lock()
-	defer s.outage.Unlock()
-	return s.env.RestartAPIServer(ctx)
 }
 
 // churn disturbs one node after another, and returns how many times.

@@ -27,6 +27,8 @@ type wave struct {
 
 	slowSnapshot  testenv.Object
 	annotatedNode string
+	// pool has the nodes that the wave loses, if any.
+	pool []testenv.Object
 }
 
 func newWave(s *soak, number int) *wave {
@@ -58,8 +60,14 @@ func newWave(s *soak, number int) *wave {
 	w.addSource(true, testenv.VolumeFor(unbound, nodes[unbound.Name]))
 	w.annotatedNode = w.anyNode()
 
-	for i := range wavePods {
-		w.addPod(fmt.Sprintf("pod%d", i), nodes)
+	if losesPool(number) {
+		w.addPool()
+	}
+	for len(w.pods) < wavePods {
+		w.addPod(fmt.Sprintf("pod%d", len(w.pods)), nodes)
+	}
+	for i := 0; i < wavePods; i += 2 {
+		w.pods[i].Spec.SchedulerName = soakScheduler
 	}
 	return w
 }
@@ -100,8 +108,8 @@ func (w *wave) addPod(name string, sourceNodes map[string]string) {
 	w.pods = append(w.pods, pod)
 }
 
-// run ends with the wave's objects gone. The restart, if asked for, comes just as pods are being woken.
-func (w *wave) run(ctx context.Context, restart bool) error {
+// run ends with the wave's objects gone. The crash, if any, comes just as pods are being woken and claims released.
+func (w *wave) run(ctx context.Context, crash soakProgram) error {
 	err := w.write(func() error {
 		if err := w.env.Create(ctx, w.early...); err != nil {
 			return err
@@ -119,10 +127,11 @@ func (w *wave) run(ctx context.Context, restart bool) error {
 	if err := w.annotate(ctx, "here"); err != nil {
 		return err
 	}
-	if restart {
-		if err := w.restartAPIServer(ctx); err != nil {
-			return err
-		}
+	if err := w.losePool(ctx); err != nil {
+		return err
+	}
+	if err := w.crash(ctx, crash); err != nil {
+		return err
 	}
 	err = w.write(func() error {
 		return errors.Join(w.env.Create(ctx, w.late...), w.env.Patch(ctx, w.slowSnapshot, turnReady, "status"))
@@ -171,16 +180,20 @@ func (w *wave) remove(ctx context.Context) error {
 	}
 	var rest []testenv.Object
 	for _, claim := range list.Items {
-		rest = append(rest, testenv.Volume(claim.Spec.VolumeName, ""))
+		if claim.Spec.VolumeName != "" {
+			rest = append(rest, testenv.Volume(claim.Spec.VolumeName, ""))
+		}
 	}
 	for _, object := range slices.Concat(w.early, w.late) {
-		if object.GetObjectKind().GroupVersionKind().Group == testenv.Snapshots.Group {
+		_, isNode := object.(*corev1.Node)
+		if isNode && !slices.Contains(w.pool, object) || object.GetObjectKind().GroupVersionKind().Group == testenv.Snapshots.Group {
 			rest = append(rest, object)
 		}
 	}
+	// Claims go first, since one that lost its pod could rightly be released.
 	return errors.Join(
-		w.env.DeletePods(ctx, w.namespace),
 		claims.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+		w.env.DeletePods(ctx, w.namespace),
 		w.env.Delete(ctx, rest...),
 	)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,7 +35,8 @@ func (p *Provisioner) sync(ctx context.Context, name cache.ObjectName) error {
 		}
 	}
 	node := claim.Annotations[testenv.SelectedNode]
-	if node == "" || claim.Spec.VolumeName != "" || metav1.HasLabel(claim.ObjectMeta, Unprovisioned) {
+	isLeftAlone := metav1.HasLabel(claim.ObjectMeta, Unprovisioned) || strings.HasPrefix(node, Broken)
+	if node == "" || claim.Spec.VolumeName != "" || isLeftAlone {
 		return nil
 	}
 	return p.provision(ctx, claim, node)

@@ -21,6 +21,9 @@ import (
 // Unprovisioned is the label of a claim that never gets its volume.
 const Unprovisioned = "example.com/unprovisioned"
 
+// Broken starts the name of a node on which no volume is ever made.
+const Broken = "broken-"
+
 const byClaim = "claim"
 
 // Provisioner makes a node-local volume for each claim that has a selected node, and binds a claim to the volume that
@@ -35,6 +38,13 @@ type Provisioner struct {
 
 	mutex     sync.Mutex
 	misplaced []cache.ObjectName
+	releases  []Release
+}
+
+// Release is a claim that lost its selected node.
+type Release struct {
+	Claim cache.ObjectName
+	Node  string
 }
 
 // Start runs a provisioner until the context ends or Stop is called.
@@ -88,6 +98,22 @@ func (p *Provisioner) Misplaced() []cache.ObjectName {
 	return slices.Clone(p.misplaced)
 }
 
+// Releases lists all that it has seen.
+func (p *Provisioner) Releases() []Release {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return slices.Clone(p.releases)
+}
+
+func (p *Provisioner) noteRelease(before, after any) {
+	old, claim := before.(*corev1.PersistentVolumeClaim), after.(*corev1.PersistentVolumeClaim)
+	if node := old.Annotations[testenv.SelectedNode]; node != "" && node != claim.Annotations[testenv.SelectedNode] {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		p.releases = append(p.releases, Release{cache.MetaObjectToName(claim), node})
+	}
+}
+
 func (p *Provisioner) watch(claims, volumes cache.SharedIndexInformer) error {
 	err := volumes.AddIndexers(cache.Indexers{byClaim: func(object any) ([]string, error) {
 		if name, ok := claimOf(object); ok {
@@ -105,6 +131,9 @@ func (p *Provisioner) watch(claims, volumes cache.SharedIndexInformer) error {
 	}
 	handler := cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, object any) { enqueue(object) }}
 	if _, err := claims.AddEventHandler(handler); err != nil {
+		return err
+	}
+	if _, err := claims.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: p.noteRelease}); err != nil {
 		return err
 	}
 	_, err = volumes.AddEventHandler(handler)

@@ -8,6 +8,9 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+// WebhookName is that of the configuration that StartGate creates.
+const WebhookName = "berth-webhook"
+
 // Controller is a running `berth controller`.
 type Controller struct {
 	*Process
@@ -43,7 +46,7 @@ func (e *Env) StartGate(ctx context.Context, flags ...string) (*Controller, erro
 		return nil, err
 	}
 	address := Address(ports[0])
-	configuration := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: named("", "berth-webhook")}
+	configuration := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: named("", WebhookName)}
 	configuration.Webhooks = []admissionv1.MutatingWebhook{{
 		Name:         "gate.berth.sched",
 		ClientConfig: admissionv1.WebhookClientConfig{URL: ptr.To("https://" + address + "/mutate")},
