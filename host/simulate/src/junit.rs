@@ -10,7 +10,7 @@ use crate::{Check, Entry, Outcome};
 
 /// XML has no way to write most control characters, so all text is made printable first.
 pub fn junit(outcomes: &[Outcome]) -> io::Result<String> {
-    let mut writer = Writer::new_with_indent(Vec::new(), b' ', 2);
+    let mut writer = Writer::new_with_indent(Vec::new(), ' ', 2);
     writer.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     group(&mut writer, "testsuites", "berth simulate", outcomes, |writer| {
         outcomes.chunk_by(|a, b| a.file == b.file).try_for_each(|suite| {
