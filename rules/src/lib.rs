@@ -7,6 +7,7 @@ mod drivers;
 mod limit;
 mod lookups;
 mod place;
+mod pool;
 mod resources;
 mod rows;
 mod source;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use berth_model::{AVAILABLE, Claim, NodeSelector, StorageClass, Volume, excerpt, first_few, match_volumes};
-use berth_sdk::{Cluster, Node, Object, Result};
+use berth_model::{Claim, StorageClass, Volume, excerpt, first_few};
+use berth_sdk::{Cluster, Node, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::place::{MAX_CANDIDATES, Place};
-use crate::resources::{BY_CLAIM, BY_CLASS};
+use crate::pool::{Group, Pool, are_few};
+use crate::resources::BY_CLAIM;
 
 /// On which nodes a claim gets an existing volume.
 pub enum Offer {
@@ -78,77 +79,6 @@ fn reserved_volume(claim: &Claim, cluster: &Cluster) -> Result<Option<Volume>> {
     Ok(naming.into_iter().find(|volume| volume.is_reserved_for(claim) && volume.mismatch(claim).is_none()))
 }
 
-/// The free volumes of a class that fit a pod's claims, which it knows by their position from the smallest up.
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
-struct Pool(Vec<Group>);
-
-/// The volumes with one node affinity.
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
-struct Group {
-    affinity: Option<NodeSelector>,
-    /// Each volume's rank by size in the pool, and the claims that it fits.
-    volumes: Vec<(usize, Vec<usize>)>,
-}
-
-impl Group {
-    fn fits(&self, claim: usize) -> bool {
-        self.volumes.iter().any(|(_, claims)| claims.contains(&claim))
-    }
-
-    /// Unlike a source's place, this takes no legacy label for a current one, since the scheduler does not.
-    fn reaches(&self, node: &Node) -> bool {
-        let mut terms = self.affinity.iter().flat_map(|affinity| &affinity.node_selector_terms);
-        self.affinity.is_none() || terms.any(|term| term.matches_by(None, |key| node.label(key)))
-    }
-
-    fn place(&self) -> Option<Place> {
-        Place::of_selector(self.affinity.as_ref()?)
-    }
-}
-
-impl Pool {
-    fn read(class: &str, claims: &[&Claim], cluster: &Cluster) -> Result<Self> {
-        let mut free = Vec::new();
-        for volume in cluster.find_in::<Volume>(Volume::RESOURCE, BY_CLASS, &[class, AVAILABLE, ""])? {
-            let volume = volume?;
-            let fits: Vec<usize> =
-                (0..claims.len()).filter(|&claim| volume.mismatch(claims[claim]).is_none()).collect();
-            let (size, affinity) = (volume.size(), volume.spec.node_affinity.required);
-            if fits.is_empty() {
-                continue;
-            } else if claims.len() == 1 && affinity.is_none() {
-                return Ok(Self(vec![Group { affinity, volumes: vec![(0, fits)] }]));
-            }
-            free.push((size, volume.metadata.name, affinity, fits));
-        }
-        free.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
-
-        let mut groups = BTreeMap::new();
-        for (rank, (_, _, affinity, fits)) in free.into_iter().enumerate() {
-            let key = serde_json::to_string(&affinity).map_err(|error| error.to_string())?;
-            let Group { volumes, .. } = groups.entry(key).or_insert(Group { affinity, volumes: Vec::new() });
-            // No more of one kind can be taken than there are claims to take them.
-            if volumes.iter().filter(|(_, others)| *others == fits).count() < fits.len() {
-                volumes.push((rank, fits));
-            }
-        }
-        Ok(Self(groups.into_values().collect()))
-    }
-
-    /// The claims that get one of these volumes.
-    fn served(&self, is_in_reach: impl Fn(&&Group) -> bool) -> BTreeSet<usize> {
-        let mut free: Vec<_> = self.0.iter().filter(is_in_reach).flat_map(|group| &group.volumes).collect();
-        free.sort_unstable_by_key(|(rank, _)| *rank);
-        let claims: BTreeSet<usize> = free.iter().flat_map(|(_, fits)| fits).copied().collect();
-        let fitting = |claim| free.iter().filter(move |(_, fits)| fits.contains(&claim)).map(|(rank, _)| *rank);
-        match_volumes(claims, fitting).filter_map(|(claim, volume)| volume.and(Some(claim))).collect()
-    }
-
-    fn groups_for(&self, claim: usize) -> impl Iterator<Item = &Group> {
-        self.0.iter().filter(move |group| group.fits(claim))
-    }
-}
-
 /// The volumes that one claim may get.
 pub struct FreeVolumes {
     pool: Rc<Pool>,
@@ -204,18 +134,17 @@ impl Copies {
         let [(claim, source)] = &self.sources[..] else { return None };
         let is_alone = self.pool.0.iter().flat_map(|group| &group.volumes).all(|(_, fits)| *fits == [*claim]);
         let places = self.pool.0.iter().map(Group::place).chain(source.clone().map(Some));
-        (is_alone && self.pool.0.len() <= MAX_CANDIDATES).then(|| places.collect())?
+        (is_alone && are_few(self.pool.0.iter())).then(|| places.collect())?
     }
 
     /// A short list that holds every node that passes, if there is one. Any one copy bounds it.
     pub fn candidates(&self, cluster: &Cluster) -> Option<BTreeSet<String>> {
         let (claim, source) = self.sources.first()?;
-        let groups: Vec<_> = self.pool.groups_for(*claim).collect();
-        if groups.len() > MAX_CANDIDATES {
+        if !are_few(self.pool.groups_for(*claim)) {
             return None;
         }
         let mut names = BTreeSet::new();
-        for place in groups.into_iter().map(Group::place).chain(source.clone().map(Some)) {
+        for place in self.pool.groups_for(*claim).map(Group::place).chain(source.clone().map(Some)) {
             names.extend(place?.candidates(cluster)?);
         }
         (names.len() <= MAX_CANDIDATES).then_some(names)
