@@ -12,8 +12,8 @@ use crate::recheck::Preconditions;
 use crate::writer::Outcome;
 
 const MAX_BATCH: usize = 256;
-/// The pause after a batch's reads, as a multiple of their time. So they take a fifth of the time, at any size.
-const REST: u32 = 4;
+/// The pause after a batch's reads, as a multiple of their time. So they take a seventh of the time.
+const REST: u32 = 6;
 const MAX_REST: Duration = Duration::from_secs(30);
 
 pub(crate) struct Releases {
