@@ -19,15 +19,7 @@ import (
 // into finding the pods that each change affects.
 func (c *cluster) measureReady(ctx context.Context, report *report) error {
 	const seconds, perSecond = 15, 40
-	log.Printf("parking %d restores", c.stuck)
-	snapshots := make([]*unstructured.Unstructured, c.stuck)
-	err := testenv.InParallel(ctx, c.stuck, func(ctx context.Context, i int) error {
-		name := fmt.Sprint("restore-", i)
-		volume := testenv.VolumeFor(testenv.Claim(namespace, "of-"+name), nodeName(i%c.nodes))
-		content, snapshot := testenv.Snapshot(namespace, name, volume)
-		snapshots[i] = testenv.NotReady(snapshot)
-		return c.env.Create(ctx, volume, content, snapshot, testenv.Restore(namespace, name, name), testenv.Pod(namespace, name, name))
-	})
+	snapshots, err := c.addWaitingRestores(ctx, c.stuck)
 	if err != nil {
 		return err
 	}
@@ -64,6 +56,20 @@ func (c *cluster) measureReady(ctx context.Context, report *report) error {
 	report.section("ready, %d snapshots a second with %d restores parked", perSecond, c.stuck)
 	report.judge("CPU for finding affected pods, %", exactly(share), 3)
 	return nil
+}
+
+// addWaitingRestores adds pods whose snapshots are not ready, and returns those snapshots.
+func (c *cluster) addWaitingRestores(ctx context.Context, count int) ([]*unstructured.Unstructured, error) {
+	log.Printf("parking %d restores", count)
+	snapshots := make([]*unstructured.Unstructured, count)
+	err := testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
+		name := fmt.Sprint("restore-", i)
+		volume := testenv.VolumeFor(testenv.Claim(namespace, "of-"+name), nodeName(i%c.nodes))
+		content, snapshot := testenv.Snapshot(namespace, name, volume)
+		snapshots[i] = testenv.NotReady(snapshot)
+		return c.env.Create(ctx, volume, content, snapshot, testenv.Restore(namespace, name, name), testenv.Pod(namespace, name, name))
+	})
+	return snapshots, err
 }
 
 // shareOf is the percentage of a profile's samples that are within the first functions, but not the second.

@@ -43,17 +43,19 @@ func (c *cluster) measureReleases(ctx context.Context, report *report) error {
 		return err
 	}
 	defer controller.Kill()
+	// Among more volumes the batches are further apart, and the period must hold several.
+	period := poll * time.Duration(1+volumes/20_000)
 	before, beforeErr := c.env.CPU()
-	slowest, pinErr := c.slowestPin(ctx, poll)
+	slowest, pinErr := c.slowestPin(ctx, period)
 	after, afterErr := c.env.CPU()
 	metrics, err := c.env.Metrics(ctx, controller.URL+"/metrics")
 	if err := errors.Join(beforeErr, pinErr, afterErr, err); err != nil {
 		return err
 	}
 	released := metrics.Sum("berth_controller_writes_total", `repair="release"`, `result="done"`)
-	report.section("releases, of %d claims on deleted nodes among %d volumes, for %s", c.stuck, volumes, poll)
+	report.section("releases, of %d claims on deleted nodes among %d volumes, for %s", c.stuck, volumes, period)
 	report.judge("the slowest pin meanwhile, s", exactly(slowest.Seconds()), 2)
-	report.show("releases a second", exactly(released/poll.Seconds()))
+	report.show("releases a second", exactly(released/period.Seconds()))
 	report.judge("CPU with the control plane's, for 2,000, s", exactly((after-before).Seconds()/released*2000), 150)
 	return nil
 }

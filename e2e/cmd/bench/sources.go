@@ -13,19 +13,18 @@ import (
 
 const (
 	// sourceClusters is how many measureSources takes.
-	sourceClusters = 3
+	sourceClusters = 2
 	resolvedPods   = 30
 )
 
 // measureSources times the guest's pre-filter, look-ups included, among few and many volumes and snapshots.
 // The scheduler's whole CPU time would not do: its own VolumeBinding scans every volume of a class.
 func measureSources(ctx context.Context, clusters []*cluster, report *report) error {
-	few, many, pooled := clusters[0], clusters[1], clusters[2]
+	few, many := clusters[0], clusters[1]
 	count := max(few.volumes, sourceCount)
 	err := errors.Join(
 		few.addSnapshots(ctx, count-sourceCount, true),
 		many.addSnapshots(ctx, 10*count-sourceCount, true),
-		pooled.addMisfits(ctx, count),
 	)
 	if err != nil {
 		return err
@@ -53,17 +52,7 @@ func measureSources(ctx context.Context, clusters []*cluster, report *report) er
 	report.show(fmt.Sprintf("µs a pod, among %d volumes and snapshots", 10*count), mean(times[1]))
 	// A scan would give nearly 10.
 	report.judge("growth", paired(times[1], times[0], ratio), 1.25)
-	report.show(fmt.Sprintf("µs a pod, with %d Available volumes", count), mean(times[2]))
 	return nil
-}
-
-// addMisfits adds Available volumes of the copies' class. They are too small, which only reading each can tell.
-func (c *cluster) addMisfits(ctx context.Context, count int) error {
-	return testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
-		volume := testenv.Volume(fmt.Sprintf("misfit-%d", i), nodeName(i%c.nodes))
-		volume.Spec.Capacity = testenv.Size("1Mi")
-		return c.env.Create(ctx, volume)
-	})
 }
 
 // resolve returns pre-filter's average seconds for pods with a copy. They go one at a time, so that nothing competes
