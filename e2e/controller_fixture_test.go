@@ -121,15 +121,7 @@ func (s *repairFixture) report(claim *corev1.PersistentVolumeClaim, code string,
 }
 
 func (s *repairFixture) provisionerEvent(claim *corev1.PersistentVolumeClaim, code string, age time.Duration) *corev1.Event {
-	at := metav1.NewTime(time.Now().Add(-age))
-	event := &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: claim.Name + "." + strings.ToLower(rand.Text())},
-		InvolvedObject: corev1.ObjectReference{
-			Kind: "PersistentVolumeClaim", Namespace: s.name, Name: claim.Name, UID: claim.UID,
-		},
-		Type: corev1.EventTypeNormal, Reason: "Provisioning",
-		Count: 1, FirstTimestamp: at, LastTimestamp: at,
-	}
+	event := testenv.ClaimEvent(claim, "Provisioning", time.Now().Add(-age))
 	if code != attemptStarted {
 		event.Type, event.Reason = corev1.EventTypeWarning, "ProvisioningFailed"
 		event.Message = "failed to provision volume: rpc error: code = " + code + " desc = it did not work"

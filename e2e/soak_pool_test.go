@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"berth.sched/e2e/lightweight"
 	"berth.sched/e2e/testenv"
@@ -74,12 +73,7 @@ func (w *wave) addClaimsToKeep(ctx context.Context) error {
 		if err := w.env.Create(ctx, claim); err != nil {
 			return err
 		}
-		err := w.env.Create(ctx, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: w.namespace, Name: claim.Name},
-			InvolvedObject: corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: w.namespace, Name: claim.Name, UID: claim.UID},
-			Type:           corev1.EventTypeNormal, Reason: reason, Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
-		})
-		if err != nil {
+		if err := w.env.Create(ctx, testenv.ClaimEvent(claim, reason, time.Now())); err != nil {
 			return err
 		}
 	}

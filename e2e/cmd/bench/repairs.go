@@ -68,13 +68,10 @@ func (c *cluster) measureFailing(ctx context.Context, report *report) error {
 		if err := c.env.Create(ctx, claim, testenv.Pod(namespace, claim.Name, claim.Name)); err != nil {
 			return err
 		}
-		return c.env.Create(ctx, &corev1.Event{
-			ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: claim.Name},
-			InvolvedObject: corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: namespace, Name: claim.Name, UID: claim.UID},
-			Type:           corev1.EventTypeWarning, Reason: "ProvisioningFailed", Count: 20,
-			Message:        "failed to provision volume: rpc error: code = Internal desc = the disk is broken",
-			FirstTimestamp: metav1.NewTime(time.Now().Add(-time.Hour)), LastTimestamp: metav1.Now(),
-		})
+		event := testenv.ClaimEvent(claim, "ProvisioningFailed", time.Now())
+		event.Type, event.Count, event.FirstTimestamp = corev1.EventTypeWarning, 20, metav1.NewTime(time.Now().Add(-time.Hour))
+		event.Message = "failed to provision volume: rpc error: code = Internal desc = the disk is broken"
+		return c.env.Create(ctx, event)
 	})
 	if err != nil {
 		return err
