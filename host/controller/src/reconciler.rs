@@ -45,6 +45,7 @@ pub(crate) struct Reconciler {
     is_busy: [bool; Worker::ALL.len()],
     turns: [Worker; Worker::ALL.len()],
     releases: Releases,
+    release_reads: FuturesUnordered<BoxFuture<'static, Vec<Outcome>>>,
     outbox: VecDeque<PendingEvent>,
     write_interval: Duration,
     next_write: Instant,
@@ -77,6 +78,7 @@ impl Reconciler {
             is_busy: Default::default(),
             turns: Worker::ALL,
             releases: Releases::new(),
+            release_reads: FuturesUnordered::new(),
             outbox: VecDeque::new(),
             write_interval: options.write_interval,
             next_write: Instant::now(),
@@ -105,6 +107,7 @@ impl Reconciler {
                 biased;
                 () = &mut stop => break,
                 Some((worker, outcome)) = self.jobs.next() => self.conclude(worker, outcome),
+                Some(outcomes) = self.release_reads.next() => self.releases.end_reads(outcomes),
                 Some(failed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, failed),
                 Some(question) = questions.recv() => question.answer(&self.state),
                 _ = counts.tick() => self.gate_writer.count(&self.state),
@@ -198,7 +201,7 @@ impl Reconciler {
         let wait = self.releases.wait().map_or(TICK, |wait| wait.min(TICK));
         if wait.is_zero() {
             let batch = self.releases.start_batch(&self.state.cache.cluster);
-            self.start(None, Job::Recheck(batch));
+            self.release_reads.push(self.writer.clone().recheck_all(batch).boxed());
         }
         wait
     }
@@ -234,7 +237,7 @@ impl Reconciler {
             }
             Some(Write { repair: Repair::Pin, node: Some(node), .. }) => {
                 if let Some(preconditions) = Preconditions::of(cluster, &subject, Repair::Pin, &node) {
-                    self.start(Some(worker), Job::Recheck(vec![(subject, preconditions)]));
+                    self.start(Some(worker), Job::Recheck(subject, preconditions));
                 }
             }
             Some(Write { repair, node: Some(node), .. }) => {
@@ -265,8 +268,6 @@ impl Reconciler {
 
     fn follow_up(&mut self, worker: Option<Worker>, outcome: Outcome) {
         match outcome {
-            Outcome::Rechecked(outcomes) if worker.is_none() => self.releases.end_reads(outcomes),
-            Outcome::Rechecked(outcomes) => outcomes.into_iter().for_each(|outcome| self.follow_up(worker, outcome)),
             Outcome::Confirmed(subject, preconditions) => match self.write_if_unchanged(&subject, &preconditions) {
                 Some(write) => self.start(worker, Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),

@@ -14,7 +14,8 @@ use crate::writer::Outcome;
 const MAX_BATCH: usize = 256;
 /// The pause after a batch's reads, as a multiple of their time. So they take a seventh of the time.
 const REST: u32 = 6;
-const MAX_REST: Duration = Duration::from_secs(30);
+/// Long enough for a batch to fill at the default rate.
+const MAX_REST: Duration = Duration::from_secs(60);
 
 pub(crate) struct Releases {
     /// These have had their turn under the rate limit. Each has its repair, and the node that it leaves.
@@ -72,10 +73,12 @@ impl Releases {
         });
         self.batch = batch.iter().map(|(subject, _)| subject.clone()).collect();
         self.began = Instant::now();
+        self.requests += 1;
         batch
     }
 
     pub(crate) fn end_reads(&mut self, outcomes: Vec<Outcome>) {
+        self.requests -= 1;
         self.rechecked.extend(outcomes);
         self.rested = Instant::now() + (self.began.elapsed() * REST).min(MAX_REST);
     }

@@ -17,14 +17,12 @@ pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_EVENT_FAILURES: u32 = 20;
 
 pub(crate) enum Job {
-    Recheck(Vec<(Subject, Preconditions)>),
+    Recheck(Subject, Preconditions),
     Patch(Subject, Write),
     Record(PendingEvent),
 }
 
 pub(crate) enum Outcome {
-    /// For each subject, `Confirmed` or `Failed`.
-    Rechecked(Vec<Outcome>),
     Confirmed(Subject, Preconditions),
     Written(Subject, Write),
     /// The cache was behind, or the Lease has run out.
@@ -50,13 +48,19 @@ impl Writer {
 
     pub(crate) async fn perform(self, job: Job) -> Outcome {
         match job {
-            Job::Recheck(batch) => {
-                let fresh = read_fresh(&self.reads, batch.iter().map(|(_, each)| each).collect()).await;
-                Outcome::Rechecked(batch.into_iter().map(|(subject, each)| self.judge(subject, each, &fresh)).collect())
+            Job::Recheck(subject, preconditions) => {
+                let fresh = read_fresh(&self.reads, vec![&preconditions]).await;
+                self.judge(subject, preconditions, &fresh)
             }
             Job::Patch(subject, write) => self.patch(subject, write).await,
             Job::Record(event) => self.record(event).await,
         }
+    }
+
+    /// As [`Job::Recheck`] for each, with shared reads.
+    pub(crate) async fn recheck_all(self, batch: Vec<(Subject, Preconditions)>) -> Vec<Outcome> {
+        let fresh = read_fresh(&self.reads, batch.iter().map(|(_, each)| each).collect()).await;
+        batch.into_iter().map(|(subject, each)| self.judge(subject, each, &fresh)).collect()
     }
 
     /// Records an Event out of turn, and tries again while that may help.
