@@ -100,7 +100,11 @@ impl Condition {
 
 /// Those of `wanted` that are not items of a JSON list, or else of a comma-separated one.
 fn absent_from<'a>(list: &str, mut wanted: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-    let mut found = |item: &str| _ = wanted.remove(item);
+    // Few items are wanted, and a checksum rules out the rest sooner than comparing them does.
+    let checksum = |item: &str| item.bytes().fold(0, |sum: u8, byte| sum.wrapping_mul(31).wrapping_add(byte)) as usize;
+    let mut may_be_wanted = [false; 256];
+    wanted.iter().for_each(|item| may_be_wanted[checksum(item)] = true);
+    let mut found = |item: &str| _ = may_be_wanted[checksum(item)] && wanted.remove(item);
     // Strings without escapes, the usual items, need no copy.
     if let Ok(items) = serde_json::from_str::<Vec<&str>>(list) {
         items.into_iter().for_each(found);
