@@ -54,6 +54,10 @@ impl Quantity {
     }
 
     fn parse(text: &str) -> Option<Self> {
+        // The usual case, which a guest may meet for every node.
+        if let Ok(units) = text.parse::<i64>() {
+            return Some(Self { nanos: i128::from(units) * NANOS_PER_UNIT });
+        }
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let number_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.');
         let (number, suffix) = unsigned.split_at(number_end.unwrap_or(unsigned.len()));
