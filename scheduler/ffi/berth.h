@@ -4,6 +4,7 @@
  * A "list" is a run of items, each a little-endian uint32 length and that many bytes. The length
  * UINT32_MAX, with no bytes, is an absent item. An "action" is its name in the WIT.
  * A "node" is a list: the name, then the value of each label and each annotation that the plan reads.
+ * "nodes" are at most 255 of those, joined into one list.
  */
 #ifndef BERTH_H
 #define BERTH_H
@@ -61,16 +62,18 @@ berth_result berth_redact(berth_bytes url);
 /* handle: a guest. data: its declarations as JSON. An empty `cache_dir` means the default one. */
 berth_result berth_load(berth_bytes component, berth_bytes config, berth_bytes cache_dir);
 void berth_guest_free(void *guest);
+/* data: the object's common part, a zero byte, and its own part. A look-up may call this. */
+berth_result berth_split(const void *guest, berth_bytes resource, berth_bytes index, berth_bytes object);
 
 /* handle: an attempt, which keeps its guest alive, or null if the guest skips the pod.
  * data: the decision as JSON, or empty for a skip with no warnings. */
 berth_result berth_pre_filter(const void *guest, berth_bytes pod, berth_cluster cluster);
 void berth_attempt_free(void *attempt);
 
-/* data: the reason, or empty if the node will do. */
-berth_result berth_filter(const void *attempt, berth_bytes node);
-/* value: the score. */
-berth_result berth_score(const void *attempt, berth_bytes node);
+/* data: a byte for each node, and then a list of reasons. The byte is 0 if the node will do, or counts to its reason. */
+berth_result berth_filter(const void *attempt, berth_bytes nodes);
+/* data: a byte for each node, which is its score. */
+berth_result berth_score(const void *attempt, berth_bytes nodes);
 /* value: 1 to queue the pod. An empty node stands for none. */
 berth_result berth_node_hint(const void *attempt, berth_bytes action, berth_bytes before, berth_bytes after);
 

@@ -16,13 +16,19 @@ use crate::resource::{Index, merged};
 use crate::{Cluster, Effect, Finding, Link, Node, Pod, Resource, Result, Rule};
 
 wit_bindgen::generate!({
-    path: ["../wit", "../wit/gate"],
-    inline: "package berth:sdk; world guest { include berth:scheduler/plugin@0.1.0; include berth:gate/gate@0.1.0; }",
+    path: ["../wit", "../wit/gate", "../wit/bulk"],
+    inline: "package berth:sdk;
+        world guest {
+            include berth:scheduler/plugin@0.1.0;
+            include berth:gate/gate@0.1.0;
+            include berth:bulk/bulk@0.1.0;
+        }",
     world: "berth:sdk/guest",
     generate_all,
     pub_export_macro: true,
 });
 
+mod bulk;
 mod gate;
 
 /// A static cannot be generic, but a guest has only one type of rule.
@@ -44,7 +50,7 @@ impl<R: Rule> wit::Guest for Exports<R> {
 
     fn resources() -> Vec<wit::ResourceType> {
         let index = |Index { name, fields }| wit::Index { name, fields };
-        let resource = |Resource { name, version, kind, namespaced, indexes }| {
+        let resource = |Resource { name, version, kind, namespaced, indexes, .. }| {
             let indexes = indexes.into_iter().map(index).collect();
             wit::ResourceType { name, version, kind, namespaced, indexes }
         };
@@ -161,7 +167,8 @@ fn chain<R: Rule>(start: &Link, finding: Finding<R::Limit>) -> Result<wit::Chain
 }
 
 fn from_wit(wit::Node { name, labels, annotations }: wit::Node) -> Node {
-    Node { name, labels, annotations }
+    let present = |entries: Vec<_>| entries.into_iter().map(|(key, value)| (key, Some(value))).collect();
+    Node { name, labels: present(labels), annotations: present(annotations) }
 }
 
 struct Imports;

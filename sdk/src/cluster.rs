@@ -14,7 +14,7 @@ pub(crate) trait Host {
 
 /// The objects of the resources that the rules declared. A resource that the cluster does not serve has none.
 pub struct Cluster<'a> {
-    host: &'a dyn Host,
+    pub(crate) host: &'a dyn Host,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -49,9 +49,10 @@ impl<'a> Cluster<'a> {
         index: &str,
         key: &[&str],
     ) -> Result<impl Iterator<Item = Result<T>> + use<'r, T>> {
-        let unreadable = move |error| format!("cannot read one of the {resource}: {error}");
         let found = self.host.find(resource, index, key)?;
-        Ok(found.into_iter().map(move |json| serde_json::from_slice(&json).map_err(unreadable)))
+        Ok(found
+            .into_iter()
+            .map(move |json| serde_json::from_slice(&json).map_err(|error| unreadable(resource, &error))))
     }
 
     /// The names of the nodes with this label, or none if there are more than `limit`. Use it only in
@@ -72,4 +73,8 @@ impl<'a> Cluster<'a> {
         let found = self.host.get(resource, namespace, name)?;
         found.map(|json| serde_json::from_slice(&json).map_err(unreadable)).transpose()
     }
+}
+
+pub(crate) fn unreadable(resource: &str, error: &dyn std::fmt::Display) -> String {
+    format!("cannot read one of the {resource}: {error}")
 }

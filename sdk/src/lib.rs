@@ -46,6 +46,8 @@ pub mod bindings;
 mod cluster;
 mod config;
 mod finding;
+#[doc(hidden)]
+pub mod group;
 mod node;
 mod pair;
 mod plan;

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 #[derive(Debug)]
 pub struct Node {
     pub(crate) name: String,
-    pub(crate) labels: Vec<(String, String)>,
-    pub(crate) annotations: Vec<(String, String)>,
+    pub(crate) labels: Vec<(String, Option<String>)>,
+    pub(crate) annotations: Vec<(String, Option<String>)>,
 }
 
 impl Node {
@@ -27,11 +27,11 @@ impl Node {
     }
 }
 
-fn value_of<'a>(entries: &'a [(String, String)], key: &str) -> Option<&'a str> {
-    entries.iter().find(|(other, _)| other == key).map(|(_, value)| value.as_str())
+fn value_of<'a>(entries: &'a [(String, Option<String>)], key: &str) -> Option<&'a str> {
+    entries.iter().find(|(other, _)| other == key)?.1.as_deref()
 }
 
-/// Parts of a node. Nodes that agree on them share one call of the guest.
+/// Parts of a node. Nodes that agree on them share one verdict.
 #[derive(Debug, Default)]
 pub struct NodeKeys {
     pub(crate) name: bool,
@@ -40,7 +40,7 @@ pub struct NodeKeys {
 }
 
 impl NodeKeys {
-    /// The name. It makes every node differ, and so costs a call for each.
+    /// The name. It makes every node differ, so each is judged.
     pub fn name() -> Self {
         Self { name: true, ..Self::default() }
     }

@@ -4,6 +4,7 @@ use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotClass, SnapshotConten
 use serde::de::DeserializeOwned;
 
 use crate::Metadata;
+use crate::group::Splitter;
 
 /// The fields that a rule reads of one kind of object. An absent field may be `null`.
 pub trait Object: DeserializeOwned {
@@ -28,6 +29,8 @@ pub struct Resource {
     pub(crate) kind: String,
     pub(crate) namespaced: bool,
     pub(crate) indexes: Vec<Index>,
+    /// By the name of each index whose objects may be grouped.
+    pub(crate) splitters: Vec<(String, Splitter)>,
 }
 
 #[derive(PartialEq)]
@@ -44,7 +47,8 @@ impl Resource {
 
     /// One that only the configuration names. The arguments are [`Object`]'s constants.
     pub fn new(name: &str, version: &str, kind: &str, namespaced: bool) -> Self {
-        Self { name: name.into(), version: version.into(), kind: kind.into(), namespaced, indexes: Vec::new() }
+        let (indexes, splitters) = Default::default();
+        Self { name: name.into(), version: version.into(), kind: kind.into(), namespaced, indexes, splitters }
     }
 
     /// Adds an index for [`Cluster::find`](crate::Cluster::find), over fields such as `spec.csi.driver`. One that is

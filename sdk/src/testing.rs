@@ -110,7 +110,7 @@ fn text<'a>(object: &'a Value, field: &str) -> &'a str {
 
 fn project(node: &Value, keys: &NodeKeys) -> Node {
     let pick = |field: &str, keys: &BTreeSet<String>| {
-        keys.iter().filter_map(|key| Some((key.clone(), node["metadata"][field][key].as_str()?.into()))).collect()
+        keys.iter().map(|key| (key.clone(), node["metadata"][field][key].as_str().map(String::from))).collect()
     };
     Node {
         name: if keys.name { text(node, "name").into() } else { String::new() },

@@ -14,3 +14,9 @@ pub(crate) mod gate {
 
     pub use exports::berth::gate::limits;
 }
+
+pub(crate) mod bulk {
+    wasmtime::component::bindgen!({ path: "../../wit/bulk", world: "bulk" });
+
+    pub use exports::berth::bulk::batches;
+}

@@ -9,6 +9,7 @@ use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wit_component::ComponentEncoder;
 
 use crate::LoadError;
+use crate::bindings::bulk::BulkIndices;
 use crate::bindings::gate::GateIndices;
 use crate::bindings::{PluginIndices, cluster};
 use crate::cache::Entry;
@@ -19,6 +20,7 @@ use crate::instance::Host;
 pub const INTERFACE_VERSION: &str = "0.1.0";
 const HOOKS: &str = "berth:scheduler/hooks@";
 const LIMITS: &str = "berth:gate/limits@0.1.";
+const BULK: &str = "berth:bulk/batches@0.1.";
 
 /// `sha256:` and the hash in hexadecimal, as OCI writes it.
 pub fn digest(bytes: &[u8]) -> String {
@@ -42,6 +44,7 @@ pub(crate) struct Linked {
     pub(crate) component: InstancePre<Host>,
     pub(crate) plugin: PluginIndices,
     pub(crate) gate: Option<GateIndices>,
+    pub(crate) bulk: Option<BulkIndices>,
 }
 
 pub(crate) struct Compiled {
@@ -66,8 +69,7 @@ impl Compiled {
         if minor_of(&version) != minor_of(INTERFACE_VERSION) {
             return Err(LoadError::OtherVersion(version));
         }
-        let has_limits = exports.iter().any(|name| name.starts_with(LIMITS));
-        let linked = link(engine, &component, has_limits).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
+        let linked = link(engine, &component, &exports).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
         Ok(Self { linked, digest, version, imports, exports })
     }
 }
@@ -96,10 +98,12 @@ fn compile(engine: &Engine, bytes: &[u8], digest: &str, cache_dir: Option<&Path>
     Ok(component)
 }
 
-fn link(engine: &Engine, component: &Component, has_limits: bool) -> wasmtime::Result<Linked> {
+fn link(engine: &Engine, component: &Component, exports: &[String]) -> wasmtime::Result<Linked> {
     let mut linker = Linker::new(engine);
     cluster::add_to_linker::<_, HasSelf<_>>(&mut linker, |host: &mut Host| &mut host.session)?;
     let component = linker.instantiate_pre(component)?;
-    let gate = has_limits.then(|| GateIndices::new(&component)).transpose()?;
-    Ok(Linked { plugin: PluginIndices::new(&component)?, gate, component })
+    let has = |interface| exports.iter().any(|name| name.starts_with(interface));
+    let gate = has(LIMITS).then(|| GateIndices::new(&component)).transpose()?;
+    let bulk = has(BULK).then(|| BulkIndices::new(&component)).transpose()?;
+    Ok(Linked { plugin: PluginIndices::new(&component)?, gate, bulk, component })
 }

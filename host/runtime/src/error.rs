@@ -19,6 +19,8 @@ pub enum Hook {
     ObjectHint,
     Explain,
     Limits,
+    Indexes,
+    Split,
 }
 
 impl Hook {
@@ -36,6 +38,8 @@ impl Hook {
             Self::ObjectHint => "object-hint",
             Self::Explain => "explain",
             Self::Limits => "limits",
+            Self::Indexes => "indexes",
+            Self::Split => "split",
         }
     }
 }

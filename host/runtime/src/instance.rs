@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
 
+use crate::bindings::bulk::Bulk;
 use crate::bindings::gate::Gate;
 use crate::bindings::{self, hooks};
 use crate::budget::thread_time;
@@ -32,6 +33,7 @@ pub(crate) struct Instance {
 pub(crate) struct Exports {
     plugin: bindings::Plugin,
     pub(crate) gate: Option<Gate>,
+    pub(crate) bulk: Option<Bulk>,
 }
 
 impl std::ops::Deref for Exports {
@@ -46,7 +48,8 @@ impl Exports {
     fn instantiate(linked: &Linked, store: &mut Store<Host>) -> wasmtime::Result<Self> {
         let instance = linked.component.instantiate(&mut *store)?;
         let gate = linked.gate.as_ref().map(|gate| gate.load(&mut *store, &instance)).transpose()?;
-        Ok(Self { plugin: linked.plugin.load(store, &instance)?, gate })
+        let bulk = linked.bulk.as_ref().map(|bulk| bulk.load(&mut *store, &instance)).transpose()?;
+        Ok(Self { plugin: linked.plugin.load(store, &instance)?, gate, bulk })
     }
 }
 

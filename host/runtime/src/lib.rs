@@ -5,6 +5,7 @@
 mod attempt;
 mod bindings;
 mod budget;
+mod bulk;
 mod cache;
 mod component;
 mod declarations;
@@ -20,6 +21,7 @@ pub use bindings::hooks::{
     Action, Chain, Concerns, Effect, Event, Hint, Index, Link, Node, NodeKeys, Plan, Probe, ResourceType, Verdict,
 };
 pub use budget::Budget;
+pub use bulk::{Batch, Verdicts};
 pub use cache::{default_cache_dir, private_dir, write_atomically};
 pub use component::{INTERFACE_VERSION, digest, to_component};
 pub use declarations::{NODES, PODS};

@@ -143,10 +143,7 @@ impl Plugin {
             return Ok(0);
         }
         self.call(Hook::Score, &mut Session::default(), |guest, store| {
-            checked(guest.call_score(store, attempt.state(), node)?, |&score| match score {
-                ..=MAX_SCORE => Ok(()),
-                _ => Err(format!("a score of {score}, where the most is {MAX_SCORE}")),
-            })
+            checked(guest.call_score(store, attempt.state(), node)?, check_score)
         })
     }
 
@@ -225,10 +222,7 @@ impl Plugin {
 
     fn filter_with(&self, state: &Vec<u8>, node: &Node) -> Result<Option<String>, CallError> {
         self.call(Hook::Filter, &mut Session::default(), |guest, store| {
-            checked(guest.call_filter(store, state, node)?, |reason| match reason.as_deref() {
-                Some("") => Err("a rejection with no reason".into()),
-                _ => Ok(()),
-            })
+            checked(guest.call_filter(store, state, node)?, |reason| reason.as_deref().map_or(Ok(()), check_reason))
         })
     }
 
@@ -236,7 +230,7 @@ impl Plugin {
         Session::new(cluster, self.resources.clone())
     }
 
-    fn call<T>(
+    pub(crate) fn call<T>(
         &self,
         hook: Hook,
         session: &mut Session,
@@ -265,7 +259,15 @@ impl Plugin {
     }
 }
 
-fn checked<T>(answer: T, check: impl FnOnce(&T) -> Result<(), String>) -> wasmtime::Result<T> {
+pub(crate) fn checked<T>(answer: T, check: impl FnOnce(&T) -> Result<(), String>) -> wasmtime::Result<T> {
     check(&answer).map_err(Fault::Nonsense)?;
     Ok(answer)
+}
+
+pub(crate) fn check_reason(reason: &str) -> Result<(), String> {
+    if reason.is_empty() { Err("a rejection with no reason".into()) } else { Ok(()) }
+}
+
+pub(crate) fn check_score(&score: &u8) -> Result<(), String> {
+    if score > MAX_SCORE { Err(format!("a score of {score}, where the most is {MAX_SCORE}")) } else { Ok(()) }
 }

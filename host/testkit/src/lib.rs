@@ -10,7 +10,8 @@ const HOOK_PREFIX: &str = "berth:scheduler/hooks@0.1.0#";
 /// Every name that [`guest`] knows.
 pub fn names() -> Vec<String> {
     let faulty = small::FAULTS.iter().flat_map(|fault| small::HOOKS.map(|hook| format!("{fault}-in-{}", hook.name)));
-    let others = ["slow-in-filter", "idle", "other-version", "no-annotation-event", "no-limits", "flaky"];
+    let others =
+        ["slow-in-filter", "idle", "other-version", "no-annotation-event", "no-limits", "short-batches", "flaky"];
     faulty.chain(others.map(String::from)).collect()
 }
 
@@ -22,7 +23,8 @@ pub fn names() -> Vec<String> {
 ///   `trap`, `spin`, `hog` and `nonsense`. One that fails in a hint rejects every node, so that pods park.
 /// - `slow-in-filter` accepts every node, after some tens of milliseconds for each.
 /// - `no-annotation-event` is the real guest, deaf to changes of node annotations.
-/// - `no-limits` is the real guest without the gate's export, as it was first released.
+/// - `no-limits` is the real guest without the optional exports, as it was first released.
+/// - `short-batches` is the real guest, with no answer for the last node of a batch.
 /// - `flaky` is the real guest, trapping on every 100th call of an instance.
 pub fn guest(name: &str) -> Result<Vec<u8>> {
     match (name, name.split_once("-in-")) {
@@ -30,6 +32,7 @@ pub fn guest(name: &str) -> Result<Vec<u8>> {
         ("other-version", _) => small::idle("9.0.0"),
         ("no-annotation-event", _) => patched::without_annotation_event(),
         ("no-limits", _) => patched::without_limits(),
+        ("short-batches", _) => patched::with_short_batches(),
         ("flaky", _) => patched::flaky(),
         (_, Some((fault, hook))) => small::faulty(fault, hook),
         _ => bail!("there is no test guest {name}"),

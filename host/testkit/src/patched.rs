@@ -8,7 +8,7 @@ use crate::small::HOOKS;
 pub fn without_annotation_event() -> Result<Vec<u8>> {
     let mut plugin = Text::of_plugin()?;
     // The first event is the nodes', and its last action is update-annotation. That becomes add.
-    plugin.wrap("events", 0, |call| {
+    plugin.wrap(HOOK_PREFIX, "events", 0, |call| {
         format!(
             "(local $answer i32) (local $nodes i32)
              (local.set $nodes (i32.load (local.tee $answer {call})))
@@ -23,14 +23,30 @@ pub fn without_annotation_event() -> Result<Vec<u8>> {
 }
 
 pub fn without_limits() -> Result<Vec<u8>> {
-    Ok(wat::parse_str(Text::of_plugin()?.0.replace("berth:gate/limits", "berth:gate/unused"))?)
+    let text = Text::of_plugin()?.0.replace("berth:gate/limits", "berth:gate/unused");
+    Ok(wat::parse_str(text.replace("berth:bulk/batches", "berth:bulk/unused"))?)
+}
+
+pub fn with_short_batches() -> Result<Vec<u8>> {
+    let mut plugin = Text::of_plugin()?;
+    for (hook, length_at) in [("filter", 12), ("score", 4)] {
+        plugin.wrap("berth:bulk/batches@0.1.0#", hook, 10, |call| {
+            format!(
+                "(local $answer i32)
+                 (i32.store offset={length_at} (local.tee $answer {call})
+                   (i32.sub (i32.load offset={length_at} (local.get $answer)) (i32.const 1)))
+                 (local.get $answer)"
+            )
+        })?;
+    }
+    Ok(wat::parse_str(plugin.0)?)
 }
 
 pub fn flaky() -> Result<Vec<u8>> {
     let mut plugin = Text::of_plugin()?;
     plugin.append("(global $calls (mut i32) (i32.const 0))")?;
     for hook in HOOKS.iter().filter(|hook| hook.name != "configure") {
-        plugin.wrap(hook.name, hook.parameters, |call| {
+        plugin.wrap(HOOK_PREFIX, hook.name, hook.parameters, |call| {
             format!(
                 "(global.set $calls (i32.add (global.get $calls) (i32.const 1)))
                  (if (i32.eq (global.get $calls) (i32.const 100)) (then unreachable))
@@ -50,8 +66,8 @@ impl Text {
     }
 
     /// Exports a new function in a hook's place. `body` gets the call of the old one.
-    fn wrap(&mut self, hook: &str, parameters: usize, body: impl FnOnce(&str) -> String) -> Result<()> {
-        let export = format!("(export \"{HOOK_PREFIX}{hook}\" (func ");
+    fn wrap(&mut self, prefix: &str, hook: &str, parameters: usize, body: impl FnOnce(&str) -> String) -> Result<()> {
+        let export = format!("(export \"{prefix}{hook}\" (func ");
         let start = self.0.find(&export).with_context(|| format!("the guest does not export {hook}"))? + export.len();
         let end = start + self.0[start..].find(')').context("the export does not end")?;
         let arguments: String = (0..parameters).map(|position| format!("(local.get {position})")).collect();

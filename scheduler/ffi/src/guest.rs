@@ -71,8 +71,19 @@ unsafe extern "C" fn berth_load(component: Bytes, config: Bytes, cache_dir: Byte
             "resources": plugin.resources(),
             "events": events.collect::<Vec<_>>(),
             "concerns": plugin.concerns(),
+            "grouped": plugin.grouped_indexes()?,
         });
         Ok(Answer::data(declarations.to_string()).with_handle::<Guest>(Arc::new(plugin)))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn berth_split(guest: &Guest, resource: Bytes, index: Bytes, object: Bytes) -> Answer {
+    // SAFETY: the crate's contract.
+    let (resource, index, object) = unsafe { (resource.get(), index.get(), object.get()) };
+    guarded(|| {
+        let (common, own) = guest.split(&text(resource), &text(index), object)?;
+        Ok(Answer::data([&common, own.as_bytes()].join(&0)))
     })
 }
 

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use berth_runtime::{Action, Budget, Hint, Hook, Node, ObjectChange, Verdict};
+use berth_runtime::{Action, Batch, Budget, Hint, Hook, ObjectChange, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -23,21 +23,9 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn node(&self, list: &[u8]) -> Result<Node, Failure> {
-        let keys = self.inner.node_keys();
-        let items = list::decode(list).map_err(Failure::refused)?;
-        let parts =
-            items.split_first().filter(|(_, values)| values.len() == keys.labels.len() + keys.annotations.len());
-        let (name, values) = parts.ok_or_else(|| Failure::refused("a node does not match the plan's keys"))?;
-        let (labels, annotations) = values.split_at(keys.labels.len());
-        let present = |keys: &[String], values: &[Option<&[u8]>]| {
-            keys.iter().zip(values).filter_map(|(key, &value)| Some((key.clone(), text(value?).into_owned()))).collect()
-        };
-        Ok(Node {
-            name: text(name.unwrap_or_default()).into_owned(),
-            labels: present(&keys.labels, labels),
-            annotations: present(&keys.annotations, annotations),
-        })
+    fn batch(&self, list: &[u8]) -> Result<Batch, Failure> {
+        let values = list::decode(list).map_err(Failure::refused)?.into_iter().map(|value| value.map(text));
+        Batch::new(self.inner.node_keys(), values).map_err(Failure::refused)
     }
 }
 
@@ -74,23 +62,25 @@ extern "C" fn berth_attempt_free(attempt: Option<Box<Attempt>>) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn berth_filter(attempt: &Attempt, node: Bytes) -> Answer {
+unsafe extern "C" fn berth_filter(attempt: &Attempt, nodes: Bytes) -> Answer {
     // SAFETY: the crate's contract.
-    let node = unsafe { node.get() };
+    let nodes = unsafe { nodes.get() };
     guarded(|| {
-        let node = attempt.node(node)?;
-        let reason = attempt.budget.spend(Hook::Filter, || attempt.guest.filter(&attempt.inner, &node))?;
-        Ok(Answer::data(shown(&reason.unwrap_or_default())))
+        let batch = attempt.batch(nodes)?;
+        let verdicts = attempt.budget.spend(Hook::Filter, || attempt.guest.filter_batch(&attempt.inner, &batch))?;
+        let reasons: Vec<_> = verdicts.reasons.iter().map(|reason| shown(reason)).collect();
+        let reasons = list::encode(reasons.iter().map(String::as_str)).map_err(Failure::refused)?;
+        Ok(Answer::data([verdicts.nodes, reasons].concat()))
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn berth_score(attempt: &Attempt, node: Bytes) -> Answer {
+unsafe extern "C" fn berth_score(attempt: &Attempt, nodes: Bytes) -> Answer {
     // SAFETY: the crate's contract.
-    let node = unsafe { node.get() };
+    let nodes = unsafe { nodes.get() };
     guarded(|| {
-        let node = attempt.node(node)?;
-        Ok(Answer::value(attempt.budget.spend(Hook::Score, || attempt.guest.score(&attempt.inner, &node))?))
+        let batch = attempt.batch(nodes)?;
+        Ok(Answer::data(attempt.budget.spend(Hook::Score, || attempt.guest.score_batch(&attempt.inner, &batch))?))
     })
 }
 
@@ -99,7 +89,7 @@ unsafe extern "C" fn berth_node_hint(attempt: &Attempt, action: Bytes, before: B
     // SAFETY: the crate's contract.
     let (action, before, after) = unsafe { (action.get(), before.get(), after.get()) };
     guarded(|| {
-        let side = |node: &[u8]| (!node.is_empty()).then(|| attempt.node(node)).transpose();
+        let side = |node: &[u8]| attempt.batch(node).map(|batch| batch.nodes().next());
         let (action, before, after) = (action_named(&text(action))?, side(before)?, side(after)?);
         let hint = attempt.guest.node_hint(&attempt.inner, action, before.as_ref(), after.as_ref())?;
         Ok(Answer::value(hint == Hint::Queue))

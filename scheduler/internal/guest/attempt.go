@@ -56,25 +56,38 @@ func (g *Guest) PreFilter(pod *v1.Pod, cluster Cluster) (*Attempt, error) {
 // and depends on nothing.
 func (a *Attempt) Skipped() bool { return a.handle == nil }
 
-// Filter returns the reason that rules a node out, or "".
-func (a *Attempt) Filter(node *v1.Node) (string, error) {
+// Filter returns the reason that rules each node out, or "". It takes at most 255 nodes.
+func (a *Attempt) Filter(nodes ...Node) ([]string, error) {
+	reasons := make([]string, len(nodes))
 	if a.Skipped() {
-		return "", nil
+		return reasons, nil
 	}
 	defer runtime.KeepAlive(a)
-	reason, err := open(C.berth_filter(a.handle, lend(a.Reads.encode(node))))
-	return string(reason), err
+	list, err := open(C.berth_filter(a.handle, lend(encodeNodes(nodes...))))
+	if err != nil {
+		return nil, err
+	}
+	given := items(list[len(nodes):])
+	for i, number := range list[:len(nodes)] {
+		if number > 0 {
+			reasons[i] = given[number-1]
+		}
+	}
+	return reasons, nil
 }
 
-// Score rates a node from 0 to 100.
-func (a *Attempt) Score(node *v1.Node) (int64, error) {
+// Score rates each node from 0 to 100.
+func (a *Attempt) Score(nodes ...Node) ([]int64, error) {
+	scores := make([]int64, len(nodes))
 	if a.Skipped() {
-		return 0, nil
+		return scores, nil
 	}
 	defer runtime.KeepAlive(a)
-	result := C.berth_score(a.handle, lend(a.Reads.encode(node)))
-	_, err := open(result)
-	return int64(result.value), err
+	data, err := open(C.berth_score(a.handle, lend(encodeNodes(nodes...))))
+	for i, score := range data {
+		scores[i] = int64(score)
+	}
+	return scores, err
 }
 
 // NodeHint tells whether a change to a node can help the pod. Either side may be nil.

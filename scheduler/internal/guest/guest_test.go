@@ -76,6 +76,44 @@ func selecting(selector string) *v1.Pod {
 	return testenv.Annotated(testenv.Pod("ns", "app"), testenv.AnnotationSelector, selector)
 }
 
+func filter(attempt *Attempt, node *v1.Node) (string, error) {
+	reasons, err := attempt.Filter(attempt.Reads.Project(nil, node))
+	return strings.Join(reasons, ""), err
+}
+
+// numbered are nodes with the annotation n from 0 up, and every third with the annotation third.
+func numbered(attempt *Attempt, count int) []Node {
+	nodes := make([]Node, count)
+	for i := range nodes {
+		node := testenv.Annotated(testenv.Node(fmt.Sprint("n", i)), "n", fmt.Sprint(i))
+		if i%3 == 0 {
+			testenv.Annotated(node, "third", "")
+		}
+		nodes[i] = attempt.Reads.Project(nil, node)
+	}
+	return nodes
+}
+
+func TestEachOfManyNodesGetsItsOwnAnswer(t *testing.T) {
+	pod := testenv.Annotated(selecting("n>9"), "berth.sched/node-annotation-affinity", `
+requiredDuringSchedulingIgnoredDuringExecution:
+  nodeSelectorTerms: [matchExpressions: [{key: "n", operator: Lt, values: ["200"]}]]
+preferredDuringSchedulingIgnoredDuringExecution:
+- {weight: 1, preference: {matchExpressions: [{key: third, operator: Exists}]}}`)
+	attempt := must(embedded().PreFilter(pod, objects{}))
+	nodes := numbered(attempt, 255)
+	reasons, scores := must(attempt.Filter(nodes...)), must(attempt.Score(nodes...))
+	for i := range nodes {
+		reason := strings.TrimPrefix(reasons[i], "node(s) didn't match Pod's node annotation ")
+		if (reason == "selector") != (i <= 9) || (reason == "affinity") != (i >= 200) || (scores[i] == 100) != (i%3 == 0) {
+			t.Errorf("node %d: got %q and the score %d", i, reasons[i], scores[i])
+		}
+	}
+	if _, err := attempt.Filter(numbered(attempt, 256)...); err == nil {
+		t.Error("too many nodes were judged")
+	}
+}
+
 func TestAPlainPodIsSkipped(t *testing.T) {
 	if attempt := must(embedded().PreFilter(testenv.Pod("ns", "app"), objects{})); !attempt.Skipped() {
 		t.Errorf("got %+v", attempt)
@@ -114,7 +152,7 @@ func TestNodeValuesCrossUnchanged(t *testing.T) {
 	} {
 		node := testenv.Node("n1")
 		node.Annotations = test.annotations
-		if reason := must(attempt.Filter(node)); (reason == "") != test.fits {
+		if reason := must(filter(attempt, node)); (reason == "") != test.fits {
 			t.Errorf("%s: got the reason %q", name, reason)
 		}
 		if queue := must(attempt.NodeHint(Add, nil, node)); queue != test.fits {
@@ -164,7 +202,7 @@ func TestEachFaultIsToldApartAndLeavesNothingBehind(t *testing.T) {
 	for name, want := range map[string]Fault{"trap": Trap, "spin": Deadline, "hog": Memory, "nonsense": Nonsense} {
 		guest := must(Load(must(os.ReadFile(must(testenv.Guest(name+"-in-filter")))), "", cacheDir))
 		for range 2 {
-			_, err := must(guest.PreFilter(clonePod, objects{})).Filter(testenv.Node("n1"))
+			_, err := filter(must(guest.PreFilter(clonePod, objects{})), testenv.Node("n1"))
 			if FaultOf(err) != want {
 				t.Errorf("%s: got %v", name, err)
 			}
@@ -188,7 +226,7 @@ func TestAttemptsOutliveTheirGuestAcrossGoroutines(t *testing.T) {
 					runtime.GC()
 				}
 				source, node := (worker+i)%3, i%3
-				reason, err := attempts[source].Filter(testenv.Node(fmt.Sprint("n", node+1)))
+				reason, err := filter(attempts[source], testenv.Node(fmt.Sprint("n", node+1)))
 				if err != nil || (reason == "") != (source == node) {
 					t.Errorf("source %d, node %d: got %q, %v", source, node, reason, err)
 				}
@@ -212,6 +250,22 @@ func BenchmarkPreFilter(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				must(guest.PreFilter(pod, cluster))
+			}
+		})
+	}
+}
+
+// One attempt on 1,024 nodes that all differ, with so many nodes in a call.
+func BenchmarkFilter(b *testing.B) {
+	guest, pod := embedded(), selecting("n>31")
+	for _, count := range []int{1, 64} {
+		nodes := numbered(must(guest.PreFilter(pod, objects{})), count)
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				attempt := must(guest.PreFilter(pod, objects{}))
+				for range 1024 / count {
+					must(attempt.Filter(nodes...))
+				}
 			}
 		})
 	}

@@ -19,8 +19,11 @@ type Value struct {
 	Present bool
 }
 
-// Project appends all that the guest would see of a node: the name, the labels, the annotations.
-func (k *NodeKeys) Project(values []Value, node *v1.Node) []Value {
+// Node is all that the guest sees of one: the name, the labels, the annotations.
+type Node []Value
+
+// Project appends what the guest would see of a node.
+func (k *NodeKeys) Project(values Node, node *v1.Node) Node {
 	var name Value
 	if k.Name {
 		name = Value{node.Name, true}
@@ -46,18 +49,25 @@ func (k *NodeKeys) Alike(a, b *v1.Node) bool {
 	return slices.Equal(k.Project(left[:0], a), k.Project(right[:0], b))
 }
 
-// encode gives the "node" of berth.h.
+// encode gives the "node" of berth.h, or nothing for nil.
 func (k *NodeKeys) encode(node *v1.Node) []byte {
 	if node == nil {
 		return nil
 	}
 	var room [UsualValues]Value
-	list := make([]byte, 0, 64)
-	for _, value := range k.Project(room[:0], node) {
-		if value.Present {
-			list = appendItem(list, value.Text)
-		} else {
-			list = appendAbsent(list)
+	return encodeNodes(k.Project(room[:0], node))
+}
+
+// encodeNodes gives the "nodes" of berth.h.
+func encodeNodes(nodes ...Node) []byte {
+	list := make([]byte, 0, 32*len(nodes))
+	for _, node := range nodes {
+		for _, value := range node {
+			if value.Present {
+				list = appendItem(list, value.Text)
+			} else {
+				list = appendAbsent(list)
+			}
 		}
 	}
 	return list

@@ -1,8 +1,10 @@
 package plugin
 
 import (
-	"slices"
+	"fmt"
+	"iter"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,59 +14,107 @@ import (
 )
 
 const (
-	// A plan's answers take about 1 MB for 5,000 nodes.
-	plansKept = 8
-	// Starting afresh is what drops the nodes that are gone.
-	planKeptFor = time.Minute
+	// For 5,000 nodes that all differ, a set of keys takes about 1.5 MB, and a plan 0.2 MB.
+	keySetsKept = 8
+	plansKept   = 8
+	// Starting afresh is what drops the nodes that have changed or are gone.
+	keptFor = time.Minute
 )
 
 // answerCache keeps one guest's answers from one pod to the next. Replicas have the same plan, so
 // even where no two nodes look alike, the guest is asked about each only once.
 type answerCache struct {
-	byPlan *cache.LRUExpireCache
+	byKeys, byPlan *cache.LRUExpireCache
 }
 
 type planAnswers struct {
-	reasons nodeAnswers[string]
-	scores  nodeAnswers[int64]
+	projections *projections
+	reasons     answers[[]string]
+	scores      answers[int64]
 }
 
 func newAnswerCache() answerCache {
-	return answerCache{cache.NewLRUExpireCache(plansKept)}
+	return answerCache{cache.NewLRUExpireCache(keySetsKept), cache.NewLRUExpireCache(plansKept)}
 }
 
 // of returns the answers that attempts with this plan share. One with no ID gets its own.
-func (c answerCache) of(planID string) *planAnswers {
-	if known, ok := c.byPlan.Get(planID); ok {
+func (c answerCache) of(attempt *guest.Attempt, nodes iter.Seq[*v1.Node]) *planAnswers {
+	if attempt.PlanID == "" {
+		return &planAnswers{projections: &projections{}}
+	}
+	if known, ok := c.byPlan.Get(attempt.PlanID); ok {
 		return known.(*planAnswers)
 	}
-	answers := &planAnswers{}
-	if planID != "" {
-		c.byPlan.Add(planID, answers, planKeptFor)
-	}
+	answers := &planAnswers{projections: c.projections(&attempt.Reads, nodes)}
+	c.byPlan.Add(attempt.PlanID, answers, keptFor)
 	return answers
 }
 
-// nodeAnswers holds the last answer for each node, by its name.
-type nodeAnswers[T any] struct {
-	byName sync.Map
+func (c answerCache) projections(keys *guest.NodeKeys, nodes iter.Seq[*v1.Node]) *projections {
+	id, fresh := fmt.Sprintf("%#v", keys), &projections{}
+	if known, ok := c.byKeys.Get(id); ok {
+		if !known.(*projections).needListing() {
+			return known.(*projections)
+		}
+		fresh = projectAll(keys, nodes)
+	}
+	c.byKeys.Add(id, fresh, keptFor)
+	return fresh
 }
 
-type nodeAnswer[T any] struct {
-	values []guest.Value
-	answer T
+// answers are those of one hook for one plan.
+type answers[T any] struct {
+	byBatch sync.Map
+	// failed stops calls for several nodes, since any of them may be the cause.
+	failed atomic.Bool
 }
 
-// get makes the call unless the node looks as it did for the last one. A failure is not kept.
-func (n *nodeAnswers[T]) get(keys *guest.NodeKeys, node *v1.Node, call func() (T, error)) (T, error) {
-	var room [guest.UsualValues]guest.Value
-	values := keys.Project(room[:0], node)
-	if last, ok := n.byName.Load(node.Name); ok && slices.Equal(last.(*nodeAnswer[T]).values, values) {
-		return last.(*nodeAnswer[T]).answer, nil
+type batchAnswers[T any] struct {
+	// calling keeps nodes from being asked about twice.
+	calling sync.Mutex
+	known   [batchNodes]atomic.Pointer[T]
+}
+
+// known returns the answer for a projection, or nil if there is none yet.
+func (a *answers[T]) known(node projection) *T {
+	if answers, ok := a.byBatch.Load(node.batch); ok {
+		return answers.(*batchAnswers[T]).known[node.position].Load()
 	}
-	answer, err := call()
-	if err == nil {
-		n.byName.Store(node.Name, &nodeAnswer[T]{append(make([]guest.Value, 0, len(values)), values...), answer})
+	return nil
+}
+
+// ask makes the call, with ahead for the rest of the node's batch too. A failure is not kept.
+func (a *answers[T]) ask(node projection, ahead bool, call func([]guest.Node) ([]T, error)) (*T, error) {
+	stored, _ := a.byBatch.LoadOrStore(node.batch, &batchAnswers[T]{})
+	answers := stored.(*batchAnswers[T])
+	answers.calling.Lock()
+	defer answers.calling.Unlock()
+	if answer := answers.known[node.position].Load(); answer != nil {
+		return answer, nil
 	}
-	return answer, err
+
+	positions := append(make([]int, 0, batchNodes), node.position)
+	if ahead && !a.failed.Load() {
+		for position := range int(node.batch.count.Load()) {
+			if position != node.position && answers.known[position].Load() == nil {
+				positions = append(positions, position)
+			}
+		}
+	}
+	nodes := make([]guest.Node, len(positions))
+	for i, position := range positions {
+		nodes[i] = node.batch.nodes[position]
+	}
+	found, err := call(nodes)
+	if err != nil && len(nodes) > 1 {
+		a.failed.Store(true)
+		found, err = call(nodes[:1])
+	}
+	if err != nil {
+		return nil, err
+	}
+	for i := range found {
+		answers.known[positions[i]].Store(&found[i])
+	}
+	return &found[0], nil
 }

@@ -9,17 +9,20 @@ import (
 	"berth.sched/scheduler/internal/guest"
 )
 
+// While the guest takes less than this for a node, it is asked about nodes ahead of need. Otherwise those could use
+// up the attempt's time.
+const quickAnswer = 50 * time.Microsecond
+
 // cycle judges nodes for one attempt, from many goroutines at once.
 type cycle struct {
 	*guest.Attempt
+	*planAnswers
 	plugin *Plugin
 	pod    *v1.Pod
 	// sawFreeVolume tells that the verdict may rest on a volume that is no longer free.
 	sawFreeVolume bool
 
-	reasons memo[[]string]
-	scores  memo[int64]
-	earlier *planAnswers
+	isQuick atomic.Bool
 	// failure is the guest's first in this cycle. It is not called again after that.
 	failure atomic.Pointer[error]
 }
@@ -33,19 +36,37 @@ func (c *cycle) filter(node *v1.Node) ([]string, error) {
 	if !c.Filters {
 		return nil, nil
 	}
-	return ask(c, &c.reasons, node, c.callFilter)
+	return judge(c, &c.reasons, node, c.callFilter, c.retryWithoutBerth)
 }
 
 func (c *cycle) score(node *v1.Node) (int64, error) {
-	return ask(c, &c.scores, node, c.callScore)
+	return judge(c, &c.scores, node, c.callScore, func() {})
 }
 
-// ask applies the failure policy to a memoised call. The zero answer is the one without Berth.
-func ask[T any](c *cycle, answers *memo[T], node *v1.Node, call func(*v1.Node) T) (T, error) {
-	var none T
+// judge finds a node's answer, and applies the failure policy. The zero answer is the one without Berth.
+// It calls ignored for the failure that makes this cycle go on without Berth.
+func judge[T any](
+	c *cycle, answers *answers[T], node *v1.Node, call func([]guest.Node) ([]T, error), ignored func(),
+) (none T, _ error) {
 	if !c.failed() {
-		if answer := answers.get(&c.Reads, node, call); !c.failed() {
-			return answer, nil
+		projection := c.projections.of(&c.Reads, node)
+		answer, err := answers.known(projection), error(nil)
+		if answer == nil {
+			answer, err = answers.ask(projection, c.isQuick.Load(), func(nodes []guest.Node) ([]T, error) {
+				if failure := c.failure.Load(); failure != nil {
+					return nil, *failure
+				}
+				started := time.Now()
+				found, err := call(nodes)
+				c.isQuick.Store(time.Since(started) < quickAnswer*time.Duration(len(nodes)))
+				if err != nil && len(nodes) == 1 && c.fail(err) {
+					ignored()
+				}
+				return found, err
+			})
+		}
+		if err == nil && !c.failed() {
+			return *answer, nil
 		}
 	}
 	if c.plugin.args.FailurePolicy == ignore {
@@ -54,46 +75,41 @@ func ask[T any](c *cycle, answers *memo[T], node *v1.Node, call func(*v1.Node) T
 	return none, *c.failure.Load()
 }
 
-func (c *cycle) callFilter(node *v1.Node) []string {
-	reason, err := c.earlier.reasons.get(&c.Reads, node, func() (string, error) {
-		metrics, started := c.plugin.metrics.filter, time.Now()
-		reason, err := c.Filter(node)
-		switch {
-		case err != nil:
-			metrics.failed(started, err)
-		case reason == "":
-			metrics.answered(started, verdictAccept)
-		default:
-			metrics.answered(started, verdictReject)
+func (c *cycle) callFilter(nodes []guest.Node) ([][]string, error) {
+	metrics, started := c.plugin.metrics.filter, time.Now()
+	reasons, err := c.Filter(nodes...)
+	if err != nil {
+		metrics.failed(started, err)
+		return nil, err
+	}
+	metrics.timed(started)
+	answers, rejected := make([][]string, len(nodes)), 0
+	for i := range reasons {
+		if reasons[i] != "" {
+			answers[i] = reasons[i : i+1 : i+1]
+			rejected++
 		}
-		return reason, err
-	})
-	if err != nil && c.fail(err) {
-		// Nodes may already have been ruled out. If the rest will not do, try again with all.
-		c.plugin.waiting.remember(c.pod, &waiter{bypass: true})
-		c.plugin.activate(map[string]*v1.Pod{string(c.pod.UID): c.pod})
 	}
-	if reason == "" {
-		return nil
-	}
-	return []string{reason}
+	metrics.verdicts[verdictReject].Add(float64(rejected))
+	metrics.verdicts[verdictAccept].Add(float64(len(nodes) - rejected))
+	return answers, nil
 }
 
-func (c *cycle) callScore(node *v1.Node) int64 {
-	score, err := c.earlier.scores.get(&c.Reads, node, func() (int64, error) {
-		metrics, started := c.plugin.metrics.score, time.Now()
-		score, err := c.Score(node)
-		if err != nil {
-			metrics.failed(started, err)
-		} else {
-			metrics.timed(started)
-		}
-		return score, err
-	})
+func (c *cycle) callScore(nodes []guest.Node) ([]int64, error) {
+	metrics, started := c.plugin.metrics.score, time.Now()
+	scores, err := c.Score(nodes...)
 	if err != nil {
-		c.fail(err)
+		metrics.failed(started, err)
+	} else {
+		metrics.timed(started)
 	}
-	return score
+	return scores, err
+}
+
+// retryWithoutBerth gives the pod all nodes if the rest will not do, since some may already have been ruled out.
+func (c *cycle) retryWithoutBerth() {
+	c.plugin.waiting.remember(c.pod, &waiter{bypass: true})
+	c.plugin.activate(map[string]*v1.Pod{string(c.pod.UID): c.pod})
 }
 
 // fail records a failure, and tells whether it is the one that makes this cycle go on without Berth.

@@ -123,11 +123,10 @@ func TestNodeAddIsNeverRegisteredWithoutAHintForTaints(t *testing.T) {
 
 // The cost for each node, where half of them match and the guest has already been asked.
 func BenchmarkFilter(b *testing.B) {
-	c, state := &cycle{Attempt: &guest.Attempt{Filters: true, Reads: *tierKeys}}, framework.NewCycleState()
-	state.Write(stateKey, c)
+	nodes, state := tiered(5000, 4), framework.NewCycleState()
+	state.Write(stateKey, knowing(nodes))
 	var infos []fwk.NodeInfo
-	for i, node := range tiered(5000, 4) {
-		c.reasons.get(tierKeys, node, func(*v1.Node) []string { return [][]string{nil, {"no"}}[i%2] })
+	for _, node := range nodes {
 		info := framework.NewNodeInfo()
 		info.SetNode(node)
 		infos = append(infos, info)

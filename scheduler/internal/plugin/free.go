@@ -64,7 +64,10 @@ func (p *Plugin) confirm(pod *v1.Pod, nodeName string) error {
 	if err == nil {
 		if reason = attempt.Hold; attempt.Filters {
 			hook, started = p.metrics.filter, time.Now()
-			reason, err = attempt.Filter(node)
+			var reasons []string
+			if reasons, err = attempt.Filter(attempt.Reads.Project(nil, node)); err == nil {
+				reason = reasons[0]
+			}
 		}
 	}
 	if err != nil {

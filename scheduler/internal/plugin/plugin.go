@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,7 +107,7 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 }
 
 // begin runs pre-filter. It returns no cycle if Berth has nothing more to do in this attempt.
-func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
+func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 	p.deciding.Lock()
 	defer p.deciding.Unlock()
 	if last := p.waiting.forget(pod.UID); last != nil && last.bypass {
@@ -141,7 +142,7 @@ func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
-	c := &cycle{Attempt: attempt, plugin: p, pod: pod, earlier: current.answers.of(attempt.PlanID)}
+	c := &cycle{Attempt: attempt, plugin: p, pod: pod, planAnswers: current.answers.of(attempt, nodes)}
 	c.sawFreeVolume = cluster.shown
 	if c.Hold != "" || c.limitsNodes() {
 		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -63,7 +64,7 @@ func drive(f *testenv.Fixture, name string, policy failurePolicy) *driven {
 
 func (d *driven) mustBegin(pod *v1.Pod) *cycle {
 	d.f.T.Helper()
-	c, err := d.begin(pod)
+	c, err := d.begin(pod, slices.Values([]*v1.Node{}))
 	d.f.Must(err)
 	return c
 }

@@ -144,10 +144,10 @@ func (l *loaded) tryOut() error {
 	for _, pod := range pods {
 		attempt, err := l.PreFilter(pod, l.cluster)
 		if err == nil {
-			_, err = attempt.Filter(node)
+			_, err = attempt.Filter(attempt.Reads.Project(nil, node))
 		}
 		if err == nil {
-			_, err = attempt.Score(node)
+			_, err = attempt.Score(attempt.Reads.Project(nil, node))
 		}
 		// A healthy guest reports errors too, such as for a resource that it may not read.
 		if err != nil && guest.FaultOf(err) != guest.Reported {

@@ -68,6 +68,8 @@ type Listener interface {
 	Changed(event guest.Event, describe func() guest.Change)
 	// Reset says that any object may have changed: a resource appeared, vanished or became readable.
 	Reset()
+	// Split is asked about the objects of grouped indexes, before look-ups show them.
+	Split(resource, index string, object []byte) (common, own string, err error)
 }
 
 // Cluster is one guest's view. It implements guest.Cluster.
@@ -88,9 +90,15 @@ type resource struct {
 	settled atomic.Bool
 }
 
+// hasHandler is false for nodes and pods, whose events arrive as the scheduler's queueing hints.
+func (r *resource) hasHandler() bool {
+	return r.Name != guest.Nodes && r.Name != guest.Pods
+}
+
 // view is what look-ups see of a resource. With no field set, the cluster does not serve it.
 type view struct {
 	informer   cache.SharedIndexInformer
+	groups     groups
 	unreadable error
 }
 
@@ -123,8 +131,7 @@ func (c *Cluster) share(ctx context.Context, r *resource, informer cache.SharedI
 	// The scheduler waits for its own informers before the first cycle.
 	r.settled.Store(true)
 	r.view.Store(&view{informer: informer})
-	// Node and pod events arrive as the scheduler's queueing hints.
-	if r.Name == guest.Nodes || r.Name == guest.Pods {
+	if !r.hasHandler() {
 		return nil
 	}
 	registration, err := informer.AddEventHandler(r.handler(informer))
@@ -159,12 +166,12 @@ func (c *Cluster) Close() {
 
 // Get implements guest.Cluster.
 func (c *Cluster) Get(resource, namespace, name string) ([]byte, error) {
-	_, store, err := c.open(resource)
+	_, view, err := c.open(resource)
 	// A slash in the name would reach into a namespace.
-	if store == nil || strings.Contains(name, "/") {
+	if view == nil || strings.Contains(name, "/") {
 		return nil, err
 	}
-	object, exists, err := store.GetByKey(cache.NewObjectName(namespace, name).String())
+	object, exists, err := view.informer.GetIndexer().GetByKey(cache.NewObjectName(namespace, name).String())
 	if !exists {
 		return nil, err
 	}
@@ -173,13 +180,17 @@ func (c *Cluster) Get(resource, namespace, name string) ([]byte, error) {
 
 // Find implements guest.Cluster.
 func (c *Cluster) Find(resource, indexName string, key []string) ([][]byte, error) {
-	r, store, err := c.open(resource)
-	if store == nil {
+	r, view, err := c.open(resource)
+	if view == nil {
 		return nil, err
 	}
+	store := view.informer.GetIndexer()
 	for _, index := range r.indexes {
 		if index.Name != indexName {
 			continue
+		}
+		if index.Grouped && r.hasHandler() {
+			return view.groups.find(r, store, index, joinKey(key))
 		}
 		objects, err := store.ByIndex(index.id, joinKey(key))
 		encoded := make([][]byte, len(objects))
@@ -196,8 +207,8 @@ func (c *Cluster) NodesWithLabel(key, value string, limit int) ([]string, bool, 
 	return c.api.nodes.find(key, value, limit)
 }
 
-// open returns no store and no error for a resource that the cluster does not serve.
-func (c *Cluster) open(name string) (*resource, cache.Indexer, error) {
+// open returns no view and no error for a resource that the cluster does not serve.
+func (c *Cluster) open(name string) (*resource, *view, error) {
 	r, ok := c.resources[name]
 	if !ok {
 		return nil, nil, fmt.Errorf("%s is not watched", name)
@@ -208,7 +219,7 @@ func (c *Cluster) open(name string) (*resource, cache.Indexer, error) {
 	case !view.informer.HasSynced():
 		return r, nil, notSynced(name)
 	default:
-		return r, view.informer.GetIndexer(), nil
+		return r, view, nil
 	}
 }
 

@@ -10,7 +10,7 @@ use berth_runtime::{
 const LIMITS: Limits = Limits { deadline: Duration::from_millis(200), memory: 8 << 20 };
 const FAULTS: [&str; 4] = ["trap", "spin", "hog", "nonsense"];
 
-struct Empty;
+pub struct Empty;
 
 impl Lookup for Empty {
     fn get(&self, _: &str, _: &str, _: &str) -> Result<Option<Vec<u8>>, Unreadable> {
@@ -45,7 +45,7 @@ fn call(plugin: &Plugin, hook: Hook, provoke: bool) -> Result<(), CallError> {
             plugin.object_hint(&attempt, pod, &change, Arc::new(Empty)).map(drop)
         }
         Hook::Explain => plugin.explain(pod, Arc::new(Empty)).map(drop),
-        Hook::Configure | Hook::Resources | Hook::Events | Hook::Pods | Hook::Limits => {
+        Hook::Configure | Hook::Resources | Hook::Events | Hook::Pods | Hook::Limits | Hook::Indexes | Hook::Split => {
             panic!("no small guest fails in {hook}")
         }
     }
