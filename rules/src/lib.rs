@@ -4,6 +4,7 @@ mod annotation;
 mod claims;
 mod config;
 mod drivers;
+mod free;
 mod limit;
 mod lookups;
 mod place;

@@ -1,19 +1,20 @@
 //! The Available volumes that fit a pod's claims, in a form small enough for the state.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_model::{AVAILABLE, Claim, NodeSelector, Operator, Requirement, Volume, match_volumes};
-use berth_sdk::{Cluster, Node, Object, Result};
+use berth_model::{Claim, NodeSelector, match_volumes};
+use berth_sdk::{Cluster, Node, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::free::{self, place_in};
 use crate::place::{MAX_CANDIDATES, Place};
-use crate::resources::BY_CLASS;
 
 /// The free volumes of a class that fit a pod's claims, which it knows by their position from the smallest up.
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub struct Pool(pub Vec<Group>);
 
-/// The volumes with one node affinity, or [those of many places](merge_alike) that have the same to offer.
+/// The volumes with one node affinity. Among many, one stands for a volume in each of the places that it lists.
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub struct Group {
     pub affinity: Option<NodeSelector>,
@@ -36,46 +37,104 @@ impl Group {
         Place::of_selector(self.affinity.as_ref()?)
     }
 
-    /// The label and its values, if the affinity is no more than that.
-    fn label(&self) -> Option<&Requirement> {
-        let [term] = &*self.affinity.as_ref()?.node_selector_terms else { return None };
-        let [label] = &*term.match_expressions else { return None };
-        (label.operator == Some(Operator::In) && term.match_fields.is_empty()).then_some(label)
-    }
-
-    fn is_like(&self, other: &Self) -> bool {
-        let has_same_key = self.label().zip(other.label()).is_some_and(|(own, other)| own.key == other.key);
-        has_same_key && self.volumes.iter().map(|(_, fits)| fits).eq(other.volumes.iter().map(|(_, fits)| fits))
+    fn places(&self) -> usize {
+        let Some(affinity) = &self.affinity else { return 1 };
+        place_in(affinity)
+            .map_or(1, |position| affinity.node_selector_terms[0].match_expressions[position].values.len())
     }
 }
 
-impl Pool {
-    pub fn read(class: &str, claims: &[&Claim], cluster: &Cluster) -> Result<Self> {
-        let mut free = Vec::new();
-        for volume in cluster.find_in::<Volume>(Volume::RESOURCE, BY_CLASS, &[class, AVAILABLE, ""])? {
-            let volume = volume?;
+/// Volumes that are interchangeable, but for their places.
+struct Kind {
+    fits: Vec<usize>,
+    /// Without its place.
+    affinity: Option<NodeSelector>,
+    /// One for each volume.
+    places: Vec<String>,
+}
+
+impl Kind {
+    /// Those that fit any of the claims, from the smallest up.
+    fn read(class: &str, claims: &[&Claim], cluster: &Cluster) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for group in free::find(class, claims, cluster)? {
+            let (volume, own) = group.map(|group| (group.common.0, group.own))?;
             let fits: Vec<usize> =
                 (0..claims.len()).filter(|&claim| volume.mismatch(claims[claim]).is_none()).collect();
             let (size, affinity) = (volume.size(), volume.spec.node_affinity.required);
             if fits.is_empty() {
                 continue;
             } else if claims.len() == 1 && affinity.is_none() {
-                return Ok(Self(vec![Group { affinity, volumes: vec![(0, fits)] }]));
+                return Ok(vec![Self { fits, affinity, places: vec![String::new()] }]);
             }
-            free.push((size, volume.metadata.name, affinity, fits));
+            found.push((size, Self { fits, affinity, places: own.split('\0').map(String::from).collect() }));
         }
-        free.sort_unstable_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        // Among equal sizes the scheduler takes any, so count on it to take the one that more claims need.
+        found.sort_unstable_by(|a, b| {
+            (a.0, Reverse(a.1.fits.len()), &a.1.fits).cmp(&(b.0, Reverse(b.1.fits.len()), &b.1.fits))
+        });
 
-        let mut groups = BTreeMap::new();
-        for (rank, (_, _, affinity, fits)) in free.into_iter().enumerate() {
-            let key = serde_json::to_string(&affinity).map_err(|error| error.to_string())?;
-            let Group { volumes, .. } = groups.entry(key).or_insert(Group { affinity, volumes: Vec::new() });
-            // No more of one kind can be taken than there are claims to take them.
-            if volumes.iter().filter(|(_, others)| *others == fits).count() < fits.len() {
-                volumes.push((rank, fits));
+        let mut kinds: Vec<_> = found.into_iter().map(|(_, kind)| kind).collect();
+        // Sizes matter only between volumes that fit different claims.
+        for run in kinds.chunk_by_mut(|a, b| a.fits == b.fits) {
+            run.sort_by_cached_key(|kind| key_of(&kind.affinity));
+        }
+        kinds.dedup_by(|next, kind| {
+            let is_same = next.fits == kind.fits && next.affinity == kind.affinity;
+            if is_same {
+                kind.places.append(&mut next.places);
+            }
+            is_same
+        });
+        kinds.iter_mut().for_each(|kind| kind.places.sort_unstable());
+        Ok(kinds)
+    }
+
+    /// The places with at least one volume, those with at least two, and so on, as far as claims could take them.
+    fn layers(&mut self) -> Vec<Vec<String>> {
+        let mut layers = vec![Vec::<String>::new(); self.fits.len()];
+        for place in self.places.drain(..) {
+            if let Some(layer) = layers.iter_mut().find(|layer| layer.last() != Some(&place)) {
+                layer.push(place);
             }
         }
-        Ok(Self(merge_alike(groups.into_values().collect(), claims.len())))
+        layers.retain(|layer| !layer.is_empty());
+        layers
+    }
+
+    fn affinity_for(&self, mut places: Vec<String>) -> Option<NodeSelector> {
+        let mut affinity = self.affinity.clone()?;
+        places.retain(|place| !place.is_empty());
+        if let Some(position) = place_in(&affinity).filter(|_| !places.is_empty()) {
+            affinity.node_selector_terms[0].match_expressions[position].values = places.into();
+        }
+        Some(affinity)
+    }
+}
+
+fn key_of(affinity: &Option<NodeSelector>) -> String {
+    // Strings and lists can always be written.
+    serde_json::to_string(affinity).unwrap_or_default()
+}
+
+impl Pool {
+    pub fn read(class: &str, claims: &[&Claim], cluster: &Cluster) -> Result<Self> {
+        let kinds = Kind::read(class, claims, cluster)?;
+        let kinds: Vec<_> = kinds.into_iter().map(|mut kind| (kind.layers(), kind)).collect();
+        // A group for each of thousands of nodes would overflow the state, and each node would be judged against all.
+        let are_many = kinds.iter().map(|(layers, _)| layers[0].len()).sum::<usize>() > MAX_CANDIDATES;
+
+        let (mut groups, mut rank) = (BTreeMap::new(), 0);
+        for (layers, kind) in kinds {
+            let lists = if are_many { layers } else { layers.into_iter().flatten().map(|one| vec![one]).collect() };
+            for affinity in lists.into_iter().map(|places| kind.affinity_for(places)) {
+                let Group { volumes, .. } =
+                    groups.entry(key_of(&affinity)).or_insert(Group { affinity, volumes: Vec::new() });
+                volumes.push((rank, kind.fits.clone()));
+                rank += 1;
+            }
+        }
+        Ok(Self(groups.into_values().collect()))
     }
 
     /// The claims that get one of these volumes.
@@ -94,34 +153,5 @@ impl Pool {
 
 /// Whether they have so few places that listing them pays.
 pub fn are_few<'a>(groups: impl Iterator<Item = &'a Group>) -> bool {
-    groups.map(|group| group.label().map_or(1, |label| label.values.len())).sum::<usize>() <= MAX_CANDIDATES
-}
-
-/// A group for each of thousands of nodes would overflow the state, and each node would be judged against them all.
-///
-/// Merging forgets how volumes rank between groups. That matters only if claims compete, and a node reaches two groups.
-fn merge_alike(groups: Vec<Group>, claims: usize) -> Vec<Group> {
-    let key = groups.first().and_then(Group::label).map(|label| &label.key);
-    let is_apart = |group: &Group| group.label().is_some_and(|it| Some(&it.key) == key && it.values.len() == 1);
-    if are_few(groups.iter()) || claims > 1 && !groups.iter().all(is_apart) {
-        return groups;
-    }
-    let (mut merged, mut others) = (Vec::<(Group, Vec<String>)>::new(), Vec::new());
-    for group in groups {
-        let Some(values) = group.label().map(|label| label.values.to_vec()) else {
-            others.push(group);
-            continue;
-        };
-        match merged.iter_mut().find(|(first, _)| first.is_like(&group)) {
-            Some((_, all)) => all.extend(values),
-            None => merged.push((group, values)),
-        }
-    }
-    let widen = |(mut group, values): (Group, Vec<String>)| {
-        if let Some(affinity) = &mut group.affinity {
-            affinity.node_selector_terms[0].match_expressions[0].values = values.into();
-        }
-        group
-    };
-    merged.into_iter().map(widen).chain(others).collect()
+    groups.map(Group::places).sum::<usize>() <= MAX_CANDIDATES
 }
