@@ -8,59 +8,86 @@ import (
 	"berth.sched/e2e/testenv"
 )
 
-const parkedRestores = 200
+// A pool is the Available volumes of the copies' class, each on a node.
+type pool struct {
+	*cluster
+	// fits is false if they are too small for any copy, which only reading each can tell.
+	fits  bool
+	added int
+}
 
-// measureFree times what Available volumes in the copies' class cost: in hints when one is added, and in pre-filter.
 func (c *cluster) measureFree(ctx context.Context, report *report) error {
-	_, parkErr := c.addWaitingRestores(ctx, parkedRestores)
-	if err := errors.Join(parkErr, c.addTooSmall(ctx, "first", c.free)); err != nil {
+	report.section("free, Available volumes that fit no claim")
+	return (&pool{cluster: c}).measure(ctx, report)
+}
+
+func (c *cluster) measureFitting(ctx context.Context, report *report) error {
+	report.section("fitting, Available volumes that fit every claim")
+	return (&pool{cluster: c, fits: true}).measure(ctx, report)
+}
+
+// measure times what the volumes cost: in hints when one is added, and in pre-filter.
+func (p *pool) measure(ctx context.Context, report *report) error {
+	parked := p.parked()
+	_, parkErr := p.addWaitingRestores(ctx, parked, tooLarge)
+	if err := errors.Join(parkErr, p.add(ctx, p.free)); err != nil {
 		return err
 	}
-	scheduler, err := c.startScheduler(ctx, berth)
+	scheduler, err := p.startScheduler(ctx, berth)
 	if err != nil {
 		return err
 	}
-	if _, err := scheduler.WaitParked(ctx, parkedRestores); err != nil {
-		return err
-	}
-	hints := make([]float64, c.rounds)
+	hints := make([]float64, p.rounds)
 	for round := range hints {
-		if hints[round], err = c.timeNewVolume(ctx, scheduler, round); err != nil {
+		if _, err := scheduler.WaitParked(ctx, parked); err != nil {
+			return err
+		}
+		if hints[round], err = p.timeNewVolume(ctx, scheduler); err != nil {
 			return err
 		}
 	}
-	report.section("free, Available volumes that fit no claim")
-	report.judge(fmt.Sprintf("hints for one more, with %d and %d parked, s", c.free, parkedRestores), mean(hints), 0.05)
+	report.judge(fmt.Sprintf("hints for one more, with %d and %d parked, s", p.free, parked), mean(hints), 0.05)
 
-	if err := errors.Join(c.env.DeletePods(ctx, namespace), c.addTooSmall(ctx, "more", 9*c.free)); err != nil {
+	if err := errors.Join(p.env.DeletePods(ctx, namespace), p.add(ctx, 9*p.free)); err != nil {
 		return err
 	}
-	attempts := make([]float64, c.rounds)
+	feasible := 1
+	if p.fits {
+		feasible = p.nodes
+	}
+	attempts := make([]float64, p.rounds)
 	for round := range attempts {
-		seconds, err := c.resolve(ctx, scheduler, round)
+		seconds, err := p.resolve(ctx, scheduler, round, feasible)
 		if err != nil {
 			return err
 		}
 		attempts[round] = 1000 * seconds
 	}
-	report.judge(fmt.Sprintf("a copy's pre-filter with %d, ms", 10*c.free), mean(attempts), 5)
+	report.judge(fmt.Sprintf("a copy's pre-filter with %d, ms", 10*p.free), mean(attempts), 5)
 	return nil
 }
 
-// addTooSmall adds Available volumes that fit no copy, which only reading each can tell.
-func (c *cluster) addTooSmall(ctx context.Context, prefix string, count int) error {
+func (p *pool) parked() int {
+	return max(1, p.free*2/5)
+}
+
+func (p *pool) add(ctx context.Context, count int) error {
+	first := p.added
+	p.added += count
 	return testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
-		volume := testenv.Volume(fmt.Sprintf("%s-%d", prefix, i), nodeName(i%c.nodes))
-		volume.Spec.Capacity = testenv.Size("1Mi")
-		return c.env.Create(ctx, volume)
+		volume := testenv.Volume(fmt.Sprint("free-", first+i), nodeName((first+i)%p.nodes))
+		if !p.fits {
+			volume.Spec.Capacity = testenv.Size("1Mi")
+		}
+		return p.env.Create(ctx, volume)
 	})
 }
 
 // timeNewVolume returns the seconds that the guest's hints take in all.
-func (c *cluster) timeNewVolume(ctx context.Context, scheduler *testenv.Scheduler, round int) (float64, error) {
+func (p *pool) timeNewVolume(ctx context.Context, scheduler *testenv.Scheduler) (float64, error) {
 	const duration, hook = "scheduler_berth_hook_duration_seconds", `hook="object-hint"`
 	before, err := scheduler.Metrics(ctx)
-	if err := errors.Join(err, c.addTooSmall(ctx, fmt.Sprint("round", round), 1)); err != nil {
+	if err := errors.Join(err, p.add(ctx, 1)); err != nil {
 		return 0, err
 	}
 	var growth testenv.Metrics
@@ -69,7 +96,7 @@ func (c *cluster) timeNewVolume(ctx context.Context, scheduler *testenv.Schedule
 			return err
 		}
 		after, err := scheduler.Metrics(ctx)
-		if growth = after.Since(before); err == nil && growth.Sum(duration+"_count", hook) < parkedRestores {
+		if growth = after.Since(before); err == nil && growth.Sum(duration+"_count", hook) < float64(p.parked()) {
 			return errors.New("there are fewer")
 		}
 		return err

@@ -11,7 +11,6 @@ import (
 
 const (
 	listKey        = "example.com/datasets"
-	listNodes      = 100
 	listBytes      = 200_000
 	listConditions = 8
 )

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"berth.sched/e2e/testenv"
@@ -19,7 +22,7 @@ import (
 // into finding the pods that each change affects.
 func (c *cluster) measureReady(ctx context.Context, report *report) error {
 	const seconds, perSecond = 15, 40
-	snapshots, err := c.addWaitingRestores(ctx, c.stuck)
+	snapshots, err := c.addWaitingRestores(ctx, c.stuck, func(pod *corev1.Pod) *corev1.Pod { return pod })
 	if err != nil {
 		return err
 	}
@@ -46,6 +49,11 @@ func (c *cluster) measureReady(ctx context.Context, report *report) error {
 	if err := errors.Join(err, <-done); err != nil {
 		return err
 	}
+	if c.profileDir != "" {
+		if err := os.WriteFile(filepath.Join(c.profileDir, "ready-berth.pprof"), profile, 0o644); err != nil {
+			return err
+		}
+	}
 	if _, err := scheduler.WaitParked(ctx, c.stuck-turned); err != nil {
 		return err
 	}
@@ -59,7 +67,9 @@ func (c *cluster) measureReady(ctx context.Context, report *report) error {
 }
 
 // addWaitingRestores adds pods whose snapshots are not ready, and returns those snapshots.
-func (c *cluster) addWaitingRestores(ctx context.Context, count int) ([]*unstructured.Unstructured, error) {
+func (c *cluster) addWaitingRestores(
+	ctx context.Context, count int, shape func(*corev1.Pod) *corev1.Pod,
+) ([]*unstructured.Unstructured, error) {
 	log.Printf("parking %d restores", count)
 	snapshots := make([]*unstructured.Unstructured, count)
 	err := testenv.InParallel(ctx, count, func(ctx context.Context, i int) error {
@@ -67,7 +77,8 @@ func (c *cluster) addWaitingRestores(ctx context.Context, count int) ([]*unstruc
 		volume := testenv.VolumeFor(testenv.Claim(namespace, "of-"+name), nodeName(i%c.nodes))
 		content, snapshot := testenv.Snapshot(namespace, name, volume)
 		snapshots[i] = testenv.NotReady(snapshot)
-		return c.env.Create(ctx, volume, content, snapshot, testenv.Restore(namespace, name, name), testenv.Pod(namespace, name, name))
+		pod := shape(testenv.Pod(namespace, name, name))
+		return c.env.Create(ctx, volume, content, snapshot, testenv.Restore(namespace, name, name), pod)
 	})
 	return snapshots, err
 }

@@ -38,7 +38,7 @@ func measureSources(ctx context.Context, clusters []*cluster, report *report) er
 	// The first round warms up.
 	for round := range few.rounds + 1 {
 		for i, c := range clusters {
-			seconds, err := c.resolve(ctx, schedulers[i], round)
+			seconds, err := c.resolve(ctx, schedulers[i], round, 1)
 			if err != nil {
 				return err
 			}
@@ -56,8 +56,8 @@ func measureSources(ctx context.Context, clusters []*cluster, report *report) er
 }
 
 // resolve returns pre-filter's average seconds for pods with a copy. They go one at a time, so that nothing competes
-// for a core, and are too large for any node, so that no volume is added.
-func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, round int) (float64, error) {
+// for a core, and are too large for any node, so that no volume is added. The scheduler must try so many nodes.
+func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, round, nodes int) (float64, error) {
 	claims := make([]*corev1.PersistentVolumeClaim, resolvedPods)
 	for i := range claims {
 		claims[i] = copyOf(fmt.Sprintf("resolved-%d-%d", round, i), i)
@@ -70,12 +70,11 @@ func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, rou
 		return 0, err
 	}
 	for _, claim := range claims {
-		pod := testenv.Pod(namespace, claim.Name, claim.Name)
-		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("999")}
+		pod := tooLarge(testenv.Pod(namespace, claim.Name, claim.Name))
 		if err := c.env.Create(ctx, pod); err != nil {
 			return 0, err
 		}
-		if _, err := c.env.WaitPending(ctx, pod, " 1 Insufficient cpu"); err != nil {
+		if _, err := c.env.WaitPending(ctx, pod, fmt.Sprintf(" %d Insufficient cpu", nodes)); err != nil {
 			return 0, err
 		}
 	}
@@ -84,4 +83,9 @@ func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, rou
 		return 0, err
 	}
 	return average(after.Since(before), "scheduler_berth_hook_duration_seconds", `hook="pre-filter"`)
+}
+
+func tooLarge(pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("999")}
+	return pod
 }
