@@ -10,9 +10,9 @@ const HOOK_PREFIX: &str = "berth:scheduler/hooks@0.1.0#";
 /// Every name that [`guest`] knows.
 pub fn names() -> Vec<String> {
     let faulty = small::FAULTS.iter().flat_map(|fault| small::HOOKS.map(|hook| format!("{fault}-in-{}", hook.name)));
-    let others =
-        ["slow-in-filter", "idle", "other-version", "no-annotation-event", "no-limits", "short-batches", "flaky"];
-    faulty.chain(others.map(String::from)).collect()
+    let small = ["slow-in-filter", "idle", "other-version"];
+    let patched = ["no-annotation-event", "no-limits", "short-batches", "spin-in-split", "flaky"];
+    faulty.chain(small.into_iter().chain(patched).map(String::from)).collect()
 }
 
 /// Builds a component:
@@ -25,6 +25,7 @@ pub fn names() -> Vec<String> {
 /// - `no-annotation-event` is the real guest, deaf to changes of node annotations.
 /// - `no-limits` is the real guest without the optional exports, as it was first released.
 /// - `short-batches` is the real guest, with no answer for the last node of a batch.
+/// - `spin-in-split` is the real guest, which never finishes splitting an object.
 /// - `flaky` is the real guest, trapping on every 100th call of an instance.
 pub fn guest(name: &str) -> Result<Vec<u8>> {
     match (name, name.split_once("-in-")) {
@@ -33,6 +34,7 @@ pub fn guest(name: &str) -> Result<Vec<u8>> {
         ("no-annotation-event", _) => patched::without_annotation_event(),
         ("no-limits", _) => patched::without_limits(),
         ("short-batches", _) => patched::with_short_batches(),
+        ("spin-in-split", _) => patched::spinning_in_split(),
         ("flaky", _) => patched::flaky(),
         (_, Some((fault, hook))) => small::faulty(fault, hook),
         _ => bail!("there is no test guest {name}"),

@@ -42,6 +42,12 @@ pub fn with_short_batches() -> Result<Vec<u8>> {
     Ok(wat::parse_str(plugin.0)?)
 }
 
+pub fn spinning_in_split() -> Result<Vec<u8>> {
+    let mut plugin = Text::of_plugin()?;
+    plugin.wrap("berth:bulk/groups@0.1.0#", "split", 6, |call| format!("(loop (br 0)) {call}"))?;
+    Ok(wat::parse_str(plugin.0)?)
+}
+
 pub fn flaky() -> Result<Vec<u8>> {
     let mut plugin = Text::of_plugin()?;
     plugin.append("(global $calls (mut i32) (i32.const 0))")?;

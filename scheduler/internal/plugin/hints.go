@@ -42,11 +42,25 @@ type loaded struct {
 	answers answerCache
 	// pausedAt is when a hint last ran to its deadline.
 	pausedAt atomic.Pointer[time.Time]
+	// splitFault is the first fault in splitting an object.
+	splitFault atomic.Pointer[error]
 }
 
 func (l *loaded) watch(ctx context.Context) (err error) {
 	l.cluster, err = l.plugin.api.Watch(ctx, l.Resources, l)
 	return err
+}
+
+// Split stops asking a guest that has misbehaved in it, as it might for each of thousands of objects.
+func (l *loaded) Split(resource, index string, object []byte) (common, own string, err error) {
+	if fault := l.splitFault.Load(); fault != nil {
+		return "", "", *fault
+	}
+	common, own, err = l.Guest.Split(resource, index, object)
+	if err != nil && guest.FaultOf(err) != guest.Reported && l.splitFault.CompareAndSwap(nil, &err) {
+		l.plugin.logger.Error(err, "Giving the guest whole objects from now on, which is slower", "resource", resource)
+	}
+	return common, own, err
 }
 
 // nodeChanged tells whether to try a pod again. It runs for every parked pod, under the queue's lock.

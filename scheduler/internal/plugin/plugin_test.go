@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -190,6 +191,22 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 			if calls != wantCalls {
 				t.Errorf("%s: failed %d times, want %d", name, calls, wantCalls)
 			}
+		}
+	})
+
+	t.Run("a guest that spins in split is asked once, and gets whole objects", func(t *testing.T) {
+		f := shared.For(t)
+		f.Create(testenv.Volume("free-1", "n1"), testenv.Volume("free-2", "n1"), testenv.Volume("free-3", "n1"))
+		d, logged := drive(f, "spin-in-split", fail), 0
+		d.logger = funcr.New(func(_, _ string) { logged++ }, funcr.Options{})
+		current := d.current.Load()
+		found, err := current.cluster.Find("persistentvolumes", "class-grouped", []string{testenv.Class().Name, "Available", ""})
+		f.Must(err)
+		if len(found) != 3 || !json.Valid(found[0]) || logged != 1 {
+			t.Errorf("got %q, and %d lines in the log", found, logged)
+		}
+		if _, _, again := current.Split("persistentvolumes", "class-grouped", found[0]); again != *current.splitFault.Load() {
+			t.Errorf("the guest was asked again: %v", again)
 		}
 	})
 
