@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -52,7 +54,7 @@ type heard struct {
 	mutex sync.Mutex
 	lines []string
 
-	splits atomic.Int64
+	splits, splitThread atomic.Int64
 }
 
 func (h *heard) Changed(event guest.Event, describe func() guest.Change) {
@@ -69,6 +71,7 @@ func (h *heard) Split(_, _ string, object []byte) (string, string, error) {
 		return "", "", errors.New("cannot split")
 	}
 	h.splits.Add(1)
+	h.splitThread.Store(int64(syscall.Gettid()))
 	return volume.Spec.Capacity.Storage().String(), volume.Name, nil
 }
 
@@ -181,7 +184,13 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		// The events for the objects that were there at the start come before this one.
 		f.Create(sized("g0", "1Gi"))
 		listener.await(f, "add g0 [{class [grouped]}]")
+		// A guest's look-up keeps its thread too.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		expect("1Gi g0 g1 g2", "2Gi g3")
+		if listener.splitThread.Load() == int64(syscall.Gettid()) {
+			t.Error("the splits count against the time limit of the attempt that looked up")
+		}
 		f.Create(sized("odd", "1Gi"), sized("g4", "2Gi"))
 		listener.await(f, "add g4 [{class [grouped]}]")
 		expect("1Gi g0 g1 g2", "2Gi g3 g4", "odd, whole")
