@@ -64,6 +64,35 @@ func (p *pool) measure(ctx context.Context, report *report) error {
 		attempts[round] = 1000 * seconds
 	}
 	report.judge(fmt.Sprintf("a copy's pre-filter with %d, ms", 10*p.free), mean(attempts), 5)
+
+	scheduler.Stop()
+	return p.measureStart(ctx, report)
+}
+
+// measureStart times the pre-filter that waits for the volumes to be grouped.
+func (p *pool) measureStart(ctx context.Context, report *report) error {
+	claim := copyOf("first", 0)
+	// It gets as far as Berth's filter, which needs what is left of the attempt's time.
+	pod := testenv.Annotated(testenv.Pod(namespace, claim.Name, claim.Name), testenv.AnnotationSelector, tierKey+"=none")
+	require(pod, testenv.LabelIn(testenv.TopologyKey, p.sourceNode(0)))
+	if err := errors.Join(p.env.DeletePods(ctx, namespace), p.env.Create(ctx, claim, pod)); err != nil {
+		return err
+	}
+	seconds, failures := make([]float64, p.rounds), make([]float64, p.rounds)
+	for round := range seconds {
+		scheduler, err := p.startScheduler(ctx, berth)
+		if err != nil {
+			return err
+		}
+		metrics, err := scheduler.WaitParked(ctx, 1)
+		if scheduler.Stop(); err != nil {
+			return err
+		}
+		seconds[round] = metrics.Sum(hookDuration+"_sum", `hook="pre-filter"`)
+		failures[round] = metrics.Sum("scheduler_berth_guest_failures_total")
+	}
+	report.judge("the first after a start, s", mean(seconds), 1)
+	report.judge("its failures", mean(failures), 0)
 	return nil
 }
 
@@ -85,7 +114,7 @@ func (p *pool) add(ctx context.Context, count int) error {
 
 // timeNewVolume returns the seconds that the guest's hints take in all.
 func (p *pool) timeNewVolume(ctx context.Context, scheduler *testenv.Scheduler) (float64, error) {
-	const duration, hook = "scheduler_berth_hook_duration_seconds", `hook="object-hint"`
+	const hook = `hook="object-hint"`
 	before, err := scheduler.Metrics(ctx)
 	if err := errors.Join(err, p.add(ctx, 1)); err != nil {
 		return 0, err
@@ -96,10 +125,10 @@ func (p *pool) timeNewVolume(ctx context.Context, scheduler *testenv.Scheduler) 
 			return err
 		}
 		after, err := scheduler.Metrics(ctx)
-		if growth = after.Since(before); err == nil && growth.Sum(duration+"_count", hook) < float64(p.parked()) {
+		if growth = after.Since(before); err == nil && growth.Sum(hookDuration+"_count", hook) < float64(p.parked()) {
 			return errors.New("there are fewer")
 		}
 		return err
 	})
-	return growth.Sum(duration+"_sum", hook), err
+	return growth.Sum(hookDuration+"_sum", hook), err
 }

@@ -17,6 +17,8 @@ import (
 // their average.
 const hintsPublished = 1200 * time.Millisecond
 
+const hookDuration = "scheduler_berth_hook_duration_seconds"
+
 // average is the mean of a histogram's observations, in seconds.
 func average(metrics testenv.Metrics, histogram string, labels ...string) (float64, error) {
 	count := metrics.Sum(histogram+"_count", labels...)

@@ -82,7 +82,7 @@ func (c *cluster) resolve(ctx context.Context, scheduler *testenv.Scheduler, rou
 	if err != nil {
 		return 0, err
 	}
-	return average(after.Since(before), "scheduler_berth_hook_duration_seconds", `hook="pre-filter"`)
+	return average(after.Since(before), hookDuration, `hook="pre-filter"`)
 }
 
 func tooLarge(pod *corev1.Pod) *corev1.Pod {
