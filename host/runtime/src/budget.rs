@@ -1,5 +1,6 @@
 //! The limit on all the calls of one attempt together.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -13,21 +14,26 @@ use crate::{CallError, Fault, Hook};
 pub struct Budget {
     limit: Duration,
     spent_nanos: AtomicU64,
+    /// The call that ran past its deadline. Later ones repeat its error, lest theirs be reported and hide the cause.
+    overrun: OnceLock<CallError>,
 }
 
 impl Budget {
     pub(crate) fn new(limit: Duration) -> Self {
-        Self { limit, spent_nanos: AtomicU64::new(0) }
+        Self { limit, spent_nanos: AtomicU64::new(0), overrun: OnceLock::new() }
     }
 
     /// Makes a call of `hook` unless the time is used up. One that has begun may run to its own deadline.
     pub fn spend<T>(&self, hook: Hook, call: impl FnOnce() -> Result<T, CallError>) -> Result<T, CallError> {
-        if Duration::from_nanos(self.spent_nanos.load(Ordering::Relaxed)) >= self.limit {
-            return Err(CallError { hook, fault: Fault::Budget(self.limit) });
+        if Duration::from_nanos(self.spent_nanos.load(Ordering::Acquire)) >= self.limit {
+            return Err(self.overrun.get().cloned().unwrap_or(CallError { hook, fault: Fault::Budget(self.limit) }));
         }
         let began = thread_time();
         let answer = call();
-        self.spent_nanos.fetch_add(thread_time().saturating_sub(began).as_nanos() as u64, Ordering::Relaxed);
+        if let Err(error @ CallError { fault: Fault::Deadline(_), .. }) = &answer {
+            self.overrun.get_or_init(|| error.clone());
+        }
+        self.spent_nanos.fetch_add(thread_time().saturating_sub(began).as_nanos() as u64, Ordering::Release);
         answer
     }
 }

@@ -115,6 +115,16 @@ fn calls_that_each_meet_the_deadline_use_up_a_budget_but_waiting_does_not() {
 }
 
 #[test]
+fn a_call_that_runs_past_its_deadline_stays_the_reason_that_a_budget_is_used_up() {
+    let plugin = load("spin-in-score").unwrap();
+    let budget = plugin.budget();
+    for provoke in [true, false] {
+        let error = budget.spend(Hook::Score, || call(&plugin, Hook::Score, provoke)).unwrap_err();
+        assert_names(&error, "spin", Hook::Score);
+    }
+}
+
+#[test]
 fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
     struct Stalled;
 
