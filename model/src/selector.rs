@@ -48,6 +48,9 @@ fields! {
 }
 
 impl Requirement {
+    /// Its text only counts the others.
+    pub const VALUES_SHOWN: usize = 5;
+
     pub fn operator(&self) -> Operator {
         self.operator.unwrap_or_default()
     }
@@ -87,7 +90,7 @@ impl Requirement {
 impl fmt::Display for Requirement {
     /// In kubectl's selector syntax, with a long list cut short.
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (key, values) = (&self.key, first_few(&self.values, 5));
+        let (key, values) = (&self.key, first_few(&self.values, Self::VALUES_SHOWN));
         match (self.operator(), self.values.len()) {
             (Operator::In, 1) => write!(formatter, "{key}={values}"),
             (Operator::In, _) => write!(formatter, "{key} in ({values})"),

@@ -9,6 +9,7 @@ use berth_sdk::{Cluster, Object, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::resources::{BY_CLASS, GROUPED_BY_CLASS};
+use crate::words::SEPARATOR;
 
 /// Splitting leaves what matching it to a claim without a selector needs. Its own part is [its place](place_in).
 #[derive(Deserialize, Serialize)]
@@ -35,7 +36,7 @@ impl FreeVolume {
         let Some(position) = place_in(affinity) else { return String::new() };
         let values = &mut affinity.node_selector_terms[0].match_expressions[position].values;
         match &**values {
-            [value] if !value.is_empty() && !value.contains('\0') => take(values).into_vec().remove(0),
+            [value] if !value.is_empty() && !value.contains(['\0', SEPARATOR]) => take(values).into_vec().remove(0),
             _ => String::new(),
         }
     }

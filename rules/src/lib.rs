@@ -5,6 +5,7 @@ mod claims;
 mod config;
 mod drivers;
 mod free;
+mod group;
 mod limit;
 mod lookups;
 mod place;
@@ -13,6 +14,7 @@ mod resources;
 mod rows;
 mod source;
 mod supply;
+mod words;
 
 pub use annotation::NodeAnnotations;
 pub use claims::Claims;

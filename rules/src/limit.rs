@@ -26,9 +26,7 @@ impl Limit {
     pub(crate) fn node_keys(&self) -> NodeKeys {
         match self {
             Self::Source(place) => place.node_keys(),
-            Self::Copies(copies) => {
-                copies.places().fold(NodeKeys::default(), |keys, place| keys.and(place.node_keys()))
-            }
+            Self::Copies(copies) => copies.node_keys(),
             Self::Rejected { .. } => NodeKeys::name(),
         }
     }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use berth_model::{Claim, StorageClass, Volume, excerpt, first_few};
-use berth_sdk::{Cluster, Node, Result};
+use berth_sdk::{Cluster, Node, NodeKeys, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::group::{Group, are_few};
 use crate::place::{MAX_CANDIDATES, Place};
-use crate::pool::{Group, Pool, are_few};
+use crate::pool::Pool;
 use crate::resources::BY_CLAIM;
 
 /// On which nodes a claim gets an existing volume.
@@ -45,7 +46,7 @@ impl<'a> Supply<'a> {
         }
         if !self.pools.contains_key(class_name) {
             let claims = self.competitors(claim, cluster)?;
-            self.pools.insert(class_name.clone(), (Rc::new(Pool::read(class_name, &claims, cluster)?), claims));
+            self.pools.insert(class_name.clone(), (Pool::read(class_name, &claims, cluster)?, claims));
         }
         let (pool, claims) = &self.pools[class_name];
         let position = claims.iter().position(|other| other.metadata.name == claim.metadata.name);
@@ -53,7 +54,7 @@ impl<'a> Supply<'a> {
             return Ok(Offer::Nowhere);
         };
         // If the volumes without node affinity are enough for this claim, it gets one on every node.
-        Ok(match pool.served(|group| group.affinity.is_none()).contains(&claim) {
+        Ok(match pool.served(|group| group.is_everywhere()).contains(&claim) {
             true => Offer::Everywhere("an Available volume fits it, and binding that ignores the source".into()),
             false => Offer::Somewhere(FreeVolumes { pool: pool.clone(), claim }),
         })
@@ -93,10 +94,9 @@ impl FreeVolumes {
 
     pub fn describe(&self) -> String {
         const SHOWN: usize = 3;
-        let place = |group: &Group| group.place().map_or("any node".into(), |place| place.to_string());
         let groups = self.pool.groups_for(self.claim).enumerate();
         let places: Vec<_> =
-            groups.map(|(index, group)| if index < SHOWN { place(group) } else { String::new() }).collect();
+            groups.map(|(index, group)| if index < SHOWN { group.describe() } else { String::new() }).collect();
         excerpt(&first_few(&places, SHOWN), 200)
     }
 }
@@ -123,10 +123,10 @@ impl Copies {
         is_shared
     }
 
-    /// Every place that [`Self::admit`] looks at.
-    pub fn places(&self) -> impl Iterator<Item = Place> {
-        let sources = self.sources.iter().filter_map(|(_, source)| source.clone());
-        self.pool.0.iter().filter_map(Group::place).chain(sources)
+    /// What [`Self::admit`] reads.
+    pub fn node_keys(&self) -> NodeKeys {
+        let sources = self.sources.iter().filter_map(|(_, source)| source.as_ref().map(Place::node_keys));
+        self.pool.0.iter().map(Group::node_keys).chain(sources).fold(NodeKeys::default(), NodeKeys::and)
     }
 
     /// The few places any of which will do, unless claims compete for the volumes.

@@ -144,6 +144,7 @@ fn any_pool_gives_the_schedulers_own_answer_however_it_is_grouped() {
         located(NODE_KEY, &["id-3"]),
         located(NODE_KEY, &["id-1", "id-3"]),
         located(NODE_KEY, &[""]),
+        located(NODE_KEY, &["id-1 id-3"]),
         located(ZONE_KEY, &["a"]),
         json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}),
         json!({}),
