@@ -168,6 +168,8 @@ func (l *loaded) hint(metrics *hookRecorder, pod *v1.Pod, call func() (bool, err
 func (p *Plugin) wake(waiters []*waiter) {
 	pods := map[string]*v1.Pod{}
 	for _, entry := range waiters {
+		// Its next attempt will see any later change, so a burst of them costs it one hint.
+		p.waiting.readers.remove(entry)
 		if pod := p.waiting.pod(entry); pod != nil {
 			pods[string(pod.UID)] = pod
 		}

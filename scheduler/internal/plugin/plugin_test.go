@@ -131,6 +131,22 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		d.await("the wake-up", func() bool { return d.wasActivated(pod) })
 	})
 
+	t.Run("a pod that is woken gets no more hints until its next attempt", func(t *testing.T) {
+		f := shared.For(t)
+		ns := f.NewNamespace()
+		content, snapshot := testenv.Snapshot(ns, "hourly", testenv.Volume("gone", "n1"))
+		pod := testenv.Annotated(testenv.Pod(ns, "app", "copy"), testenv.AnnotationSelector, "tier=gold")
+		f.Create(content, testenv.NotReady(snapshot), testenv.Restore(ns, "copy", "hourly"), pod)
+		d := drive(f, "", fail)
+		isRead := func(c *cycle) bool { return len(d.waiting.readers.of(c.LookUps())) > 0 }
+		held := d.mustBegin(pod)
+		f.Patch(snapshot, testenv.Fields{"status": testenv.Fields{"readyToUse": true}}, "status")
+		d.await("the wake-up", func() bool { return d.wasActivated(pod) })
+		if isRead(held) || !isRead(d.mustBegin(pod)) {
+			t.Error("changes should find the pod after its next attempt, and not before")
+		}
+	})
+
 	t.Run("an attempt is dropped when its pod is bound or deleted, even during the cycle", func(t *testing.T) {
 		f := shared.For(t)
 		ns := f.NewNamespace()

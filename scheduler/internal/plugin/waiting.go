@@ -33,7 +33,7 @@ type waiting struct {
 
 	mutex sync.RWMutex
 	byUID map[types.UID]*waiter
-	// readers has the waiters of byUID that have an attempt.
+	// readers has the waiters of byUID that have an attempt, until they are woken.
 	readers *readers
 }
 
