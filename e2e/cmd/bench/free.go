@@ -39,7 +39,7 @@ func (p *pool) measure(ctx context.Context, report *report) error {
 	}
 	hints := make([]float64, p.rounds)
 	for round := range hints {
-		if _, err := scheduler.WaitParked(ctx, parked); err != nil {
+		if _, err := waitGrouped(ctx, scheduler, parked); err != nil {
 			return err
 		}
 		if hints[round], err = p.timeNewVolume(ctx, scheduler); err != nil {
@@ -69,7 +69,7 @@ func (p *pool) measure(ctx context.Context, report *report) error {
 	return p.measureStart(ctx, report)
 }
 
-// measureStart times the pre-filter that waits for the volumes to be grouped.
+// measureStart times the first copy's pre-filters, before and after the volumes are grouped. Every pod waits for those.
 func (p *pool) measureStart(ctx context.Context, report *report) error {
 	claim := copyOf("first", 0)
 	// It gets as far as Berth's filter, which needs what is left of the attempt's time.
@@ -84,9 +84,12 @@ func (p *pool) measureStart(ctx context.Context, report *report) error {
 		if err != nil {
 			return err
 		}
-		metrics, err := scheduler.WaitParked(ctx, 1)
+		metrics, err := waitGrouped(ctx, scheduler, 1)
 		if scheduler.Stop(); err != nil {
 			return err
+		}
+		if metrics.Sum("scheduler_berth_verdicts_total", `verdict="proceed"`) == 0 {
+			return errors.New("the first copy is still held")
 		}
 		seconds[round] = metrics.Sum(hookDuration+"_sum", `hook="pre-filter"`)
 		failures[round] = metrics.Sum("scheduler_berth_guest_failures_total")
@@ -94,6 +97,17 @@ func (p *pool) measureStart(ctx context.Context, report *report) error {
 	report.judge("the first after a start, s", mean(seconds), 1)
 	report.judge("its failures", mean(failures), 0)
 	return nil
+}
+
+// waitGrouped waits until so many pods are parked, and not just for as long as the scheduler groups volumes.
+func waitGrouped(ctx context.Context, scheduler *testenv.Scheduler, parked int) (testenv.Metrics, error) {
+	if _, err := scheduler.WaitParked(ctx, parked); err != nil {
+		return nil, err
+	}
+	if _, err := waitIdle(ctx, scheduler); err != nil {
+		return nil, err
+	}
+	return scheduler.WaitParked(ctx, parked)
 }
 
 func (p *pool) parked() int {

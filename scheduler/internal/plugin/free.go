@@ -4,10 +4,8 @@ package plugin
 // before any watch shows that, and would then provision the claim. So the guest is asked again once that is known.
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -16,20 +14,6 @@ import (
 
 	"berth.sched/scheduler/internal/guest"
 )
-
-// noticingFree is a cluster that notes whether it has shown the guest a free volume.
-type noticingFree struct {
-	guest.Cluster
-	shown bool
-}
-
-func (c *noticingFree) Find(resource, index string, key []string) ([][]byte, error) {
-	found, err := c.Cluster.Find(resource, index, key)
-	c.shown = c.shown || resource == "persistentvolumes" && slices.ContainsFunc(found, func(volume []byte) bool {
-		return bytes.Contains(volume, []byte(`"phase":"Available"`))
-	})
-	return found, err
-}
 
 // asProvisioned is a cluster in which some claims of the pod in hand already have their node.
 type asProvisioned struct {
@@ -60,7 +44,11 @@ func (p *Plugin) confirm(pod *v1.Pod, nodeName string) error {
 		return err
 	}
 	current, reason, hook, started := p.current.Load(), "", p.metrics.preFilter, time.Now()
-	attempt, err := current.PreFilter(pod, asProvisioned{current.cluster, provisioned, node.Name})
+	cluster := &lookUps{Cluster: current.cluster}
+	attempt, err := current.PreFilter(pod, asProvisioned{cluster, provisioned, node.Name})
+	if cluster.tooEarly != nil {
+		return cluster.tooEarly
+	}
 	if err == nil {
 		if reason = attempt.Hold; attempt.Filters {
 			hook, started = p.metrics.filter, time.Now()

@@ -97,7 +97,10 @@ func (p *Plugin) podChanged(pod *v1.Pod) bool {
 
 func (p *Plugin) objectHint(entry *waiter, pod *v1.Pod, change *guest.Prepared) (queue bool, err error) {
 	p.waiting.readers.during(entry, func() []guest.Read {
-		queue, err = entry.attempt.ObjectHint(pod, change, entry.by.cluster)
+		cluster := &lookUps{Cluster: entry.by.cluster}
+		if queue, err = entry.attempt.ObjectHint(pod, change, cluster); cluster.tooEarly != nil {
+			queue, err = true, nil
+		}
 		return entry.attempt.LookUps()
 	})
 	return queue, err
@@ -133,12 +136,22 @@ func (l *loaded) Changed(event guest.Event, describe func() guest.Change) {
 	}))
 }
 
-// Reset wakes all of the guest's pods, with any whose pre-filter was running when it was called.
+// Reset wakes all of the guest's pods.
 func (l *loaded) Reset() {
+	l.wakeAll(func(*waiter) bool { return true })
+}
+
+// Grouped wakes the pods that were held for it.
+func (l *loaded) Grouped() {
+	l.wakeAll(func(entry *waiter) bool { return entry.tooEarly })
+}
+
+// wakeAll includes a pod whose pre-filter was running when it was called.
+func (l *loaded) wakeAll(isWanted func(*waiter) bool) {
 	l.plugin.deciding.Lock()
 	all := l.plugin.waiting.all()
 	l.plugin.deciding.Unlock()
-	l.plugin.wake(slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l }))
+	l.plugin.wake(slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l || !isWanted(entry) }))
 }
 
 // hint asks the guest. Without an answer it queues the pod, as a needless attempt is the lesser harm.

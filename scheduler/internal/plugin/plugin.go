@@ -118,8 +118,11 @@ func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 	if !current.Concerns.Include(pod) {
 		return nil, nil
 	}
-	cluster := &noticingFree{Cluster: current.cluster}
+	cluster := &lookUps{Cluster: current.cluster}
 	attempt, err := current.PreFilter(pod, cluster)
+	if cluster.tooEarly != nil {
+		attempt, err = &guest.Attempt{Hold: cluster.tooEarly.Error()}, nil
+	}
 	if err != nil {
 		p.metrics.preFilter.failed(started, err)
 		if p.args.FailurePolicy == ignore {
@@ -132,20 +135,20 @@ func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 		p.notices.say("The guest ignored a bad value", pod, warning)
 	}
 	switch {
-	case attempt.Skipped():
-		p.metrics.preFilter.answered(started, verdictSkip)
-		if !cluster.shown {
-			return nil, nil
-		}
 	case attempt.Hold != "":
 		p.metrics.preFilter.answered(started, verdictHold)
+	case attempt.Skipped():
+		p.metrics.preFilter.answered(started, verdictSkip)
+		if !cluster.sawFreeVolume {
+			return nil, nil
+		}
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
 	c := &cycle{Attempt: attempt, plugin: p, pod: pod, planAnswers: current.answers.of(attempt, nodes)}
-	c.sawFreeVolume = cluster.shown
+	c.sawFreeVolume = cluster.sawFreeVolume
 	if c.Hold != "" || c.limitsNodes() {
-		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})
+		p.waiting.remember(pod, &waiter{attempt: attempt, by: current, tooEarly: cluster.tooEarly != nil})
 	}
 	return c, nil
 }

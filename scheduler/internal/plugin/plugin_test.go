@@ -20,6 +20,7 @@ import (
 
 	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
+	"berth.sched/scheduler/internal/watch"
 )
 
 var cacheDir string
@@ -142,8 +143,9 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		held := d.mustBegin(pod)
 		f.Patch(snapshot, testenv.Fields{"status": testenv.Fields{"readyToUse": true}}, "status")
 		d.await("the wake-up", func() bool { return d.wasActivated(pod) })
-		if isRead(held) || !isRead(d.mustBegin(pod)) {
-			t.Error("changes should find the pod after its next attempt, and not before")
+		d.await("changes to pass it by", func() bool { return !isRead(held) })
+		if !isRead(d.mustBegin(pod)) {
+			t.Error("changes do not find the pod after its next attempt")
 		}
 	})
 
@@ -210,12 +212,46 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		}
 	})
 
-	t.Run("a guest that spins in split is asked once, and gets whole objects", func(t *testing.T) {
+	t.Run("a guest that spins in split holds only the pods that need it, is asked once, and gets whole objects", func(t *testing.T) {
 		f := shared.For(t)
+		ns := f.NewNamespace()
+		content, snapshot := testenv.Snapshot(ns, "weekly", testenv.Volume("gone", "n1"))
+		pod, other := testenv.Pod(ns, "app", "copy"), wantingGold(ns, "other")
+		f.Create(content, testenv.NotReady(snapshot), testenv.Restore(ns, "copy", "weekly"), pod, other)
 		f.Create(testenv.Volume("free-1", "n1"), testenv.Volume("free-2", "n1"), testenv.Volume("free-3", "n1"))
-		d, logged := drive(f, "spin-in-split", fail), 0
-		d.logger = funcr.New(func(_, _ string) { logged++ }, funcr.Options{})
+		d, logged := drive(f, "spin-in-split", ignore), 0
+		// Grouping goes on only once this line is logged.
+		resume := make(chan struct{})
+		d.logger = funcr.New(func(_, _ string) { logged++; <-resume }, funcr.Options{})
+		for range 2 {
+			if c := d.mustBegin(pod); c == nil || c.Hold != "the scheduler is still reading its persistentvolumes" {
+				t.Errorf("got %+v, want a hold", c)
+			}
+		}
+		if c := d.mustBegin(other); c == nil || !c.Filters {
+			t.Errorf("another pod got %+v", c)
+		}
+		d.provisioned = func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error) {
+			return []*v1.PersistentVolumeClaim{testenv.Claim(ns, "data")}, nil
+		}
+		if err := d.confirm(pod, "n1"); !errors.Is(err, watch.ErrGrouping) {
+			t.Errorf("confirming a node gave %v", err)
+		}
 		current := d.current.Load()
+		brief, cancel := context.WithTimeout(t.Context(), 3*groupingPoll)
+		defer cancel()
+		if err := current.tryOut(brief); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a trial ended without the volumes: %v", err)
+		}
+		close(resume)
+		d.await("the wake-up", func() bool { return d.wasActivated(pod) })
+		if d.wasActivated(other) {
+			t.Error("a pod that was not held was woken")
+		}
+		f.Must(current.tryOut(t.Context()))
+		if c := d.mustBegin(pod); c == nil || !c.Filters {
+			t.Errorf("got %+v, want the nodes with a free volume", c)
+		}
 		found, err := current.cluster.Find("persistentvolumes", "class-grouped", []string{testenv.Class().Name, "Available", ""})
 		f.Must(err)
 		if len(found) != 3 || !json.Valid(found[0]) || logged != 1 {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"berth.sched/scheduler/internal/guest"
 )
@@ -20,6 +22,8 @@ const (
 	reloadSyncTimeout = 2 * time.Minute
 	// How many waiting pods a new guest is tried on.
 	trialPods = 16
+	// How often a trial looks whether objects have been grouped.
+	groupingPoll = 100 * time.Millisecond
 )
 
 var (
@@ -108,7 +112,7 @@ func (p *Plugin) replace(ctx context.Context, component []byte, digest string) e
 	}
 	err = errNotListed
 	if next.cluster.WaitUntilSettled(ctx, reloadSyncTimeout) {
-		err = next.tryOut()
+		err = next.tryOut(ctx)
 	}
 	if err != nil {
 		next.cluster.Close()
@@ -127,7 +131,7 @@ func (p *Plugin) replace(ctx context.Context, component []byte, digest string) e
 }
 
 // tryOut runs a guest's hooks, to no effect, on a blank pod and on some that wait.
-func (l *loaded) tryOut() error {
+func (l *loaded) tryOut(ctx context.Context) error {
 	blank := metav1.ObjectMeta{Name: "berth-trial"}
 	node := &v1.Node{ObjectMeta: blank}
 	if nodes, _ := l.plugin.nodes.List(labels.Everything()); len(nodes) > 0 {
@@ -142,7 +146,7 @@ func (l *loaded) tryOut() error {
 		}
 	}
 	for _, pod := range pods {
-		attempt, err := l.PreFilter(pod, l.cluster)
+		attempt, err := l.preFilterOnceGrouped(ctx, pod)
 		if err == nil {
 			_, err = attempt.Filter(attempt.Reads.Project(nil, node))
 		}
@@ -155,4 +159,14 @@ func (l *loaded) tryOut() error {
 		}
 	}
 	return nil
+}
+
+// preFilterOnceGrouped keeps no pod waiting, since the guest does not serve yet.
+func (l *loaded) preFilterOnceGrouped(ctx context.Context, pod *v1.Pod) (attempt *guest.Attempt, err error) {
+	stopped := wait.PollUntilContextCancel(ctx, groupingPoll, true, func(context.Context) (bool, error) {
+		cluster := &lookUps{Cluster: l.cluster}
+		attempt, err = l.PreFilter(pod, cluster)
+		return cluster.tooEarly == nil, nil
+	})
+	return attempt, cmp.Or(stopped, err)
 }

@@ -40,11 +40,13 @@ type API struct {
 	discovery rest.Interface
 	// retry is how often a resource that is absent or forbidden is tried again.
 	retry time.Duration
+	// patience is how long look-ups wait for objects to be grouped, and so how long every pod may.
+	patience time.Duration
 }
 
 // NewAPI must be called before the factory starts.
 func NewAPI(config *rest.Config, factory informers.SharedInformerFactory) (*API, error) {
-	api := &API{shared: map[string]cache.SharedIndexInformer{}, retry: 5 * time.Second}
+	api := &API{shared: map[string]cache.SharedIndexInformer{}, retry: 5 * time.Second, patience: time.Second / 2}
 	for _, name := range sharedResources {
 		informer, err := factory.ForResource(schema.ParseGroupResource(name).WithVersion("v1"))
 		if err != nil {
@@ -68,6 +70,8 @@ type Listener interface {
 	Changed(event guest.Event, describe func() guest.Change)
 	// Reset says that any object may have changed: a resource appeared, vanished or became readable.
 	Reset()
+	// Grouped says that a look-up that gave ErrGrouping now has its answer.
+	Grouped()
 	// Split is asked about the objects of grouped indexes, before look-ups show them.
 	Split(resource, index string, object []byte) (common, own string, err error)
 }
@@ -85,6 +89,7 @@ type resource struct {
 	guest.Resource
 	indexes  []index
 	listener Listener
+	patience time.Duration
 	view     atomic.Pointer[view]
 	// settled is set once the API server has listed the resource, or said why it will not.
 	settled atomic.Bool
@@ -107,7 +112,7 @@ func (api *API) Watch(ctx context.Context, declared []guest.Resource, listener L
 	ctx, stop := context.WithCancel(ctx)
 	c := &Cluster{api: api, resources: map[string]*resource{}, stop: stop}
 	for _, declaration := range declared {
-		r := &resource{Resource: declaration, indexes: indexesOf(declaration), listener: listener}
+		r := &resource{Resource: declaration, indexes: indexesOf(declaration), listener: listener, patience: api.patience}
 		c.resources[r.Name] = r
 		if informer, ok := api.shared[r.Name]; ok && r.Version == "v1" {
 			if err := c.share(ctx, r, informer); err != nil {

@@ -62,7 +62,8 @@ func (h *heard) Changed(event guest.Event, describe func() guest.Change) {
 	h.note(fmt.Sprint(event.Action, " ", c.Name, " ", c.Keys))
 }
 
-func (h *heard) Reset() { h.note("reset") }
+func (h *heard) Reset()   { h.note("reset") }
+func (h *heard) Grouped() { h.note("grouped") }
 
 // Split groups volumes by their size, and leaves each its name. It fails for the one named odd.
 func (h *heard) Split(_, _ string, object []byte) (string, string, error) {
@@ -109,7 +110,7 @@ func watching(f *testenv.Fixture, config *rest.Config, declared ...guest.Resourc
 	ctx, factory, listener := f.T.Context(), informers.NewSharedInformerFactory(f.Client, 0), &heard{}
 	api, err := NewAPI(config, factory)
 	f.Must(err)
-	api.retry = 100 * time.Millisecond
+	api.retry, api.patience = 100*time.Millisecond, testenv.Timeout
 	cluster, err := api.Watch(ctx, declared, listener)
 	f.Must(err)
 	f.T.Cleanup(cluster.Close)

@@ -1,6 +1,10 @@
 package watch
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -8,9 +12,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+// ErrGrouping says that an answer is still being prepared. The listener hears when it is ready.
+var ErrGrouping = errors.New("the scheduler is still reading")
+
 // groups keeps the answers of an informer's grouped indexes, for the keys that have been asked for and have objects.
 // So only the first look-up splits objects, and a change costs one split.
 type groups struct {
+	// mutex is never held during a split, which may take long.
 	mutex   sync.Mutex
 	answers map[groupKey]*groupedAnswer
 }
@@ -18,9 +26,16 @@ type groups struct {
 type groupKey struct{ index, key string }
 
 type groupedAnswer struct {
+	// awaited ends when the first objects are in, or look-ups have waited long enough for that.
+	awaited context.Context
+	// missed tells that a look-up came while it was filling. The mutex of groups guards both.
+	filling, missed bool
+
+	mutex  sync.Mutex
 	byName map[string]member
 	// byCommon holds each group. An object that cannot be split is a group without own parts.
 	byCommon map[string]*group
+	err      error
 }
 
 type member struct {
@@ -37,54 +52,100 @@ type group struct {
 }
 
 func (g *groups) find(r *resource, store cache.Indexer, index index, key string) ([][]byte, error) {
+	answer, err := g.open(r, store, index, key)
+	if answer == nil {
+		return nil, err
+	}
+	<-answer.awaited.Done()
+	g.mutex.Lock()
+	missed := answer.filling
+	answer.missed = answer.missed || missed
+	g.mutex.Unlock()
+	if missed {
+		return nil, fmt.Errorf("%w its %s", ErrGrouping, r.Name)
+	}
+	items, err := answer.items()
+	if err != nil {
+		g.drop(groupKey{index.Name, key}, answer)
+	}
+	return items, err
+}
+
+// open returns nil for a key without objects.
+func (g *groups) open(r *resource, store cache.Indexer, index index, key string) (*groupedAnswer, error) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	answer := g.answers[groupKey{index.Name, key}]
-	if answer == nil {
-		names, err := store.IndexKeys(index.id, key)
-		if len(names) == 0 {
-			return nil, err
-		}
-		answer = &groupedAnswer{map[string]member{}, map[string]*group{}}
-		// An attempt's limit counts this thread's CPU time. The work is for every pod, and must not fail the first.
-		filled := make(chan struct{})
-		go func() {
-			defer close(filled)
-			for i := 0; i < len(names) && err == nil; i++ {
-				err = answer.update(r, store, index, key, names[i])
-			}
-		}()
-		if <-filled; err != nil {
-			return nil, err
-		}
-		if g.answers == nil {
-			g.answers = map[groupKey]*groupedAnswer{}
-		}
-		g.answers[groupKey{index.Name, key}] = answer
+	if answer := g.answers[groupKey{index.Name, key}]; answer != nil {
+		return answer, nil
 	}
-	var items [][]byte
-	for group := range maps.Values(answer.byCommon) {
-		items = append(items, group.encode())
+	names, err := store.IndexKeys(index.id, key)
+	if len(names) == 0 {
+		return nil, err
 	}
-	return items, nil
+	awaited, done := context.WithTimeout(context.Background(), r.patience)
+	answer := &groupedAnswer{awaited: awaited, filling: true, byName: map[string]member{}, byCommon: map[string]*group{}}
+	if g.answers == nil {
+		g.answers = map[groupKey]*groupedAnswer{}
+	}
+	g.answers[groupKey{index.Name, key}] = answer
+	// An attempt's limit counts this thread's CPU time. The work is for every pod, and must not fail the first.
+	go func() {
+		for _, name := range names {
+			answer.update(r, store, index, key, name)
+		}
+		g.mutex.Lock()
+		missed := answer.missed
+		answer.filling = false
+		g.mutex.Unlock()
+		if done(); missed {
+			r.listener.Grouped()
+		}
+	}()
+	return answer, nil
+}
+
+// drop has the next look-up start anew. An answer that is still filling stays, since look-ups may be waiting for it.
+func (g *groups) drop(at groupKey, answer *groupedAnswer) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.answers[at] == answer && !answer.filling {
+		delete(g.answers, at)
+	}
 }
 
 // changed brings the answers up to date for one object. It reads the store, which may be ahead of the event.
 func (g *groups) changed(r *resource, store cache.Indexer, name string) {
 	g.mutex.Lock()
-	defer g.mutex.Unlock()
+	answers := maps.Clone(g.answers)
+	g.mutex.Unlock()
 	for _, index := range r.indexes {
-		for at, answer := range g.answers {
-			// An answer that is dropped is made anew by the next look-up, which can report an error.
-			if at.index == index.Name && (answer.update(r, store, index, at.key, name) != nil || len(answer.byName) == 0) {
-				delete(g.answers, at)
+		for at, answer := range answers {
+			if at.index == index.Name && answer.update(r, store, index, at.key, name) == 0 {
+				g.drop(at, answer)
 			}
 		}
 	}
 }
 
-func (a *groupedAnswer) update(r *resource, store cache.Indexer, index index, key, name string) error {
+func (a *groupedAnswer) items() (items [][]byte, _ error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for group := range maps.Values(a.byCommon) {
+		items = append(items, group.encode())
+	}
+	return items, a.err
+}
+
+// update returns how many objects are left.
+func (a *groupedAnswer) update(r *resource, store cache.Indexer, index index, key, name string) int {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
 	a.remove(name)
+	a.err = cmp.Or(a.add(r, store, index, key, name), a.err)
+	return len(a.byName)
+}
+
+func (a *groupedAnswer) add(r *resource, store cache.Indexer, index index, key, name string) error {
 	object, exists, err := store.GetByKey(name)
 	if !exists || joinKey(index.key(object)) != key {
 		return err
