@@ -72,27 +72,21 @@ func TestTheReleasedChartUpgradesInPlace(t *testing.T) {
 	furnish(f, 3)
 	root := f.Path(testenv.RepoRoot())
 	release := []string{"berth", "--namespace", chartNamespace}
-	// --reuse-values also reuses the old chart's defaults, so every newer value is absent.
-	for _, flag := range []string{"--reuse-values", "--reset-then-reuse-values"} {
-		helm(f, slices.Concat([]string{"install", "--create-namespace"}, release, []string{
-			filepath.Join(root, "testdata/released-chart/berth-0.1.0.tgz"),
-			"--set=image.repository=registry.example.com/berth,schedulerName=storage,scheduler.weight=7,controller.grace=1s",
-		})...)
-		before := chartDeployment(f, "berth-scheduler")
-		old := startChartPod(f, "berth-scheduler")
-		holder := awaitLeader(f, "berth-scheduler", "")
+	helm(f, slices.Concat([]string{"install", "--create-namespace"}, release, []string{
+		filepath.Join(root, "testdata/released-chart/berth-0.1.0.tgz"),
+		"--set=image.repository=registry.example.com/berth,schedulerName=storage,scheduler.weight=7,controller.grace=1s",
+	})...)
+	before := chartDeployment(f, "berth-scheduler")
+	old := startChartPod(f, "berth-scheduler")
+	holder := awaitLeader(f, "berth-scheduler", "")
 
-		helm(f, slices.Concat([]string{"upgrade", flag}, release, []string{filepath.Join(root, "deploy/berth")})...)
-		if after := chartDeployment(f, "berth-scheduler"); after.UID != before.UID || after.Generation == before.Generation {
-			t.Errorf("with %s, the Deployment was not rolled in place", flag)
-		}
-		scheduler, controller := startChartPod(f, "berth-scheduler"), startChartPod(f, "berth-controller")
-		old.Stop()
-		awaitLeader(f, "berth-scheduler", holder)
-		checkCloneLandsWithItsSource(f)
-
-		scheduler.Stop()
-		controller.Stop()
-		helm(f, append([]string{"uninstall"}, release...)...)
+	helm(f, slices.Concat([]string{"upgrade", "--reset-then-reuse-values"}, release, []string{filepath.Join(root, "deploy/berth")})...)
+	if after := chartDeployment(f, "berth-scheduler"); after.UID != before.UID || after.Generation == before.Generation {
+		t.Error("the Deployment was not rolled in place")
 	}
+	startChartPod(f, "berth-scheduler")
+	startChartPod(f, "berth-controller")
+	old.Stop()
+	awaitLeader(f, "berth-scheduler", holder)
+	checkCloneLandsWithItsSource(f)
 }

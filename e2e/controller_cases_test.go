@@ -66,9 +66,9 @@ var pinCases = map[string]func(*repairFixture){
 	},
 	"a pinned pod gets the smallest volume that fits on its node": func(s *repairFixture) {
 		others := []*corev1.PersistentVolume{
-			s.freeVolume("tiny", s.a, "1Mi"), s.freeVolume("large", s.a, "5Gi"), s.freeVolume("elsewhere", s.b, "1Gi"),
+			s.availableVolume("tiny", s.a, "1Mi"), s.availableVolume("large", s.a, "5Gi"), s.availableVolume("elsewhere", s.b, "1Gi"),
 		}
-		best, claim := s.freeVolume("best", s.a, "2Gi"), s.claim(nil)
+		best, claim := s.availableVolume("best", s.a, "2Gi"), s.claim(nil)
 		s.settle()
 		s.Create(s.pod("app", s.a))
 		s.awaitEvent(claim, "Normal VolumeReserved", best.Name)
@@ -97,11 +97,11 @@ var pinCases = map[string]func(*repairFixture){
 	},
 	"no static volume is on the pinned node": func(s *repairFixture) {
 		s.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner = "kubernetes.io/no-provisioner" })
-		s.freeVolume("elsewhere", s.b, "1Gi")
+		s.availableVolume("elsewhere", s.b, "1Gi")
 		s.settle()
 		claim := s.claim(nil)
-		s.expectPinRefused(claim, "no free volume")
-		s.awaitEvent(claim, "Normal VolumeReserved", s.freeVolume("late", s.a, "1Gi").Name)
+		s.expectPinRefused(claim, "no Available volume")
+		s.awaitEvent(claim, "Normal VolumeReserved", s.availableVolume("late", s.a, "1Gi").Name)
 	},
 	"the source rules the pinned node out": func(s *repairFixture) {
 		s.expectPinRefused(s.clone(nil), "cannot reach")
@@ -210,7 +210,7 @@ var otherRepairCases = map[string]func(*repairFixture){
 		}
 	},
 	"a snapshot's place outlives its source": func(s *repairFixture) {
-		volume := s.freeVolume("source", s.b, "1Mi")
+		volume := s.availableVolume("source", s.b, "1Mi")
 		content, snapshot := testenv.Snapshot(s.name, "nightly", volume)
 		s.Create(content, snapshot)
 		s.awaitEvent(content, "Normal SourceAffinityRecorded", volume.Name)

@@ -35,8 +35,8 @@ var chaosCases = map[string]chaosCase{
 		s.Create(s.pod("app", s.a))
 	}, "selected a, data on a, pod on a, 0 releases, 1 volumes"},
 	"pinned to a static volume": {stalled, func(s *repairFixture) {
-		s.freeVolume("small", s.a, "1Gi")
-		s.freeVolume("large", s.a, "2Gi")
+		s.availableVolume("small", s.a, "1Gi")
+		s.availableVolume("large", s.a, "2Gi")
 		s.claim(nil)
 		s.Create(s.pod("app", s.a))
 	}, "selected -, data on a, pod on a, 0 releases, 1 volumes"},

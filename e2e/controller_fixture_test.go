@@ -101,7 +101,7 @@ func (s *repairFixture) pod(name string, pinned *corev1.Node) *corev1.Pod {
 	return pod
 }
 
-func (s *repairFixture) freeVolume(suffix string, node *corev1.Node, size string) *corev1.PersistentVolume {
+func (s *repairFixture) availableVolume(suffix string, node *corev1.Node, size string) *corev1.PersistentVolume {
 	volume := testenv.Volume(s.name+"-"+suffix, node.Name)
 	volume.Spec.StorageClassName, volume.Spec.Capacity = s.name, testenv.Size(size)
 	s.Create(volume)

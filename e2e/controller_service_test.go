@@ -17,7 +17,7 @@ import (
 // needingRepair gives, for each repair, an object that only that repair writes to.
 func needingRepair(f *testenv.Fixture) map[string]testenv.Object {
 	pin, reject, release, retry := newRepairFixture(f), newRepairFixture(f), newRepairFixture(f), newRepairFixture(f)
-	content, _ := testenv.Snapshot(retry.name, "nightly", retry.freeVolume("source", retry.b, "1Mi"))
+	content, _ := testenv.Snapshot(retry.name, "nightly", retry.availableVolume("source", retry.b, "1Mi"))
 	f.Create(content, pin.pod("app", pin.a))
 	// The controller was away when this claim came back, and the scheduler has chosen the same node again.
 	rejected := reject.claim(reject.a)
@@ -148,7 +148,7 @@ func TestControllerService(t *testing.T) {
 	})
 
 	t.Run("a standby that takes over has already waited out the grace", func(t *testing.T) {
-		const grace = 20 * time.Second
+		const grace = 12 * time.Second
 		s := newRepairFixture(f.For(t))
 		flags := []string{"--leader-elect-namespace=" + s.name, "--leader-elect-lease-duration=6s"}
 		first := launchController(s.Fixture, append(flags, "--grace=1h")...)
@@ -223,7 +223,7 @@ func TestControllerWithoutTheSnapshotCRDs(t *testing.T) {
 	s.settle()
 
 	f.Must(f.InstallCRDs(t.Context()))
-	content, _ := testenv.Snapshot(s.name, "nightly", s.freeVolume("source", s.b, "1Gi"))
+	content, _ := testenv.Snapshot(s.name, "nightly", s.availableVolume("source", s.b, "1Gi"))
 	f.Create(content)
 	s.awaitEvent(content, "Normal SourceAffinityRecorded")
 

@@ -62,7 +62,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 	})
 	t.Run("no volume is reserved for a claim that is gone", func(t *testing.T) {
 		s := newRepairFixture(f.For(t))
-		volume, claim := s.freeVolume("free", s.a, "1Gi"), s.claim(nil)
+		volume, claim := s.availableVolume("free", s.a, "1Gi"), s.claim(nil)
 		s.settle()
 		catchUp := proxy.hold(t, "persistentvolumeclaims")
 		s.Patch(claim, testenv.Fields{"metadata": testenv.Fields{"finalizers": nil}})

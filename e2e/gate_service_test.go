@@ -44,11 +44,6 @@ func TestTheGateWithoutAWebhook(t *testing.T) {
 		}
 	}
 
-	t.Run("a guest without the export gets a list of nodes", func(t *testing.T) {
-		s, _, pod := start(t, "--plugin="+shared.Path(testenv.Guest("no-limits")))
-		s.awaitEvent(pod, "Normal GateLifted", "required "+corev1.LabelHostname+"="+s.b.Name)
-	})
-
 	trapping := "--plugin=" + shared.Path(testenv.Guest("trap-in-pre-filter"))
 	t.Run("a guest that fails keeps the gate, until berth ungate", func(t *testing.T) {
 		s, controller, pod := start(t, trapping)
@@ -77,7 +72,7 @@ func TestTheGateWithoutAWebhook(t *testing.T) {
 		s.awaitEvent(pod, "Warning GateFailed", "no affinity here")
 		expectGate(s, pod, true)
 	})
-	t.Run("or is made without limits", func(t *testing.T) {
+	t.Run("or is made without affinity", func(t *testing.T) {
 		s, _, pod := start(t, "--gate-failure-policy=Ignore")
 		s.awaitEvent(pod, "Warning BerthIgnored", "no affinity here")
 		expectGate(s, pod, false)
@@ -126,12 +121,15 @@ func TestTheWebhookWithACertificateFromAFolder(t *testing.T) {
 	awaitDenied(f, "berth-controller", "get secrets "+secret.Name, "get secrets berth-webhook")
 
 	client, url := http.Client{Transport: probeTransport}, "https://"+release.running()[0].webhook+"/mutate"
+	const oddPod = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+		"uid": "u", "operation": "CREATE", "userInfo": {}, "kind": {"group": "", "version": "v1", "kind": "Pod"},
+		"resource": {"group": "", "version": "v1", "resource": "pods"}, "object": {"metadata": {}, "spec": 1}}}`
 	for body, want := range map[string]int{
 		"":                           http.StatusBadRequest,
 		`{"request": 1}`:             http.StatusBadRequest,
 		strings.Repeat("[", 100_000): http.StatusBadRequest,
 		strings.Repeat(" ", 4<<20+1): http.StatusRequestEntityTooLarge,
-		`{"request": {"uid": "u", "operation": "CREATE", "object": {"kind": "Pod", "spec": 1}}}`: http.StatusOK,
+		oddPod:                       http.StatusOK,
 	} {
 		response, err := client.Post(url, "application/json", bytes.NewBufferString(body))
 		f.Must(err)

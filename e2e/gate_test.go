@@ -25,8 +25,10 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 		storage testenv.StorageOptions
 		cases   map[string]func(*repairFixture)
 	}{
-		"node-local": {testenv.StorageOptions{}, gateCases},
-		"zonal":      {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
+		"node-local":             {testenv.StorageOptions{}, gateCases},
+		"with Available volumes": {testenv.StorageOptions{}, copyCases(false)},
+		"choosing for a copy":    {testenv.StorageOptions{}, choiceCases},
+		"zonal":                  {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := f.For(t)
@@ -195,6 +197,30 @@ var gateCases = map[string]func(*repairFixture){
 			return testenv.ContainsAll(admitted.Annotations[testenv.SelectedNode], s.b.Name)
 		})
 		s.CheckCopy(s.add(claim, nil), s.source)
+	},
+	"a new Immediate copy that an Available volume will take gets a warning": func(s *repairFixture) {
+		s.replaceClass(immediate)
+		spare, claim := s.availableVolume("spare", s.a, "1Gi"), testenv.Clone(s.name, "data", "source")
+		claim.Spec.StorageClassName = &s.name
+		s.Eventually("the warning", func(ctx context.Context) error {
+			request := s.Client.CoreV1().RESTClient().Post().Namespace(s.name).Resource("persistentvolumeclaims")
+			warnings := request.Param("dryRun", metav1.DryRunAll).Body(claim).Do(ctx).Warnings()
+			return testenv.ContainsAll(fmt.Sprint(warnings), "will be bound to the existing volume "+spare.Name)
+		})
+	},
+	"a copy that is handed back is given a node again": func(s *repairFixture) {
+		s.addSpareVolumes()
+		s.Storage.SetFault(s.b.Name, full)
+		claim, pod := s.clone(nil), s.startPod()
+		s.awaitEvent(claim, "Normal NodeRejected")
+		if s.Get(pod); !testenv.HasGate(pod) {
+			s.T.Fatal("the gate was lifted before the copy was made")
+		}
+		s.Storage.SetFault(s.b.Name, healthy)
+		s.expectFirstTime(claim, pod)
+		if s.Get(pod); pod.Spec.Affinity != nil {
+			s.T.Errorf("the pod got the affinity %v", pod.Spec.Affinity)
+		}
 	},
 	"pods that need no gate pass untouched": func(s *repairFixture) {
 		s.clone(nil)

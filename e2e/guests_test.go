@@ -44,26 +44,3 @@ func TestTheExampleGuestRunsFromARegistry(t *testing.T) {
 	f.Annotate(n2, maintenance, nil)
 	secondRuns()
 }
-
-func TestAGuestOnTheReleasedWITStillPlacesPods(t *testing.T) {
-	f := testenv.New(t, testenv.Options{})
-	for name, zone := range map[string]string{"n1": "a", "n2": "b", "n3": "b"} {
-		node := testenv.Node(name)
-		node.Labels[corev1.LabelTopologyZone] = zone
-		f.Create(node)
-	}
-	f.StartScheduler(testenv.SchedulerOptions{
-		Flags: []string{testenv.NoFlush},
-		Args:  testenv.Fields{"guestURL": "file://" + f.Path(testenv.Guest("released"))},
-	})
-
-	pod := testenv.Pod(f.NewNamespace(), "app")
-	f.Create(pod)
-	f.WaitPending(pod, "there is no class go")
-	class := testenv.Class()
-	class.Name = "go"
-	f.Create(class)
-	if node := f.WaitScheduled(pod); node != "n3" {
-		t.Errorf("the pod is on %s, not on n3, which the guest prefers", node)
-	}
-}

@@ -158,7 +158,7 @@ var podCases = map[string]stuckCase{
 			in.addClaim(testenv.Claim(in.name, "data"), func(claim *corev1.PersistentVolumeClaim) {
 				claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}
 			})
-			in.Must(in.Storage.Import(in.T.Context(), in.data, in.b.Name))
+			in.fill()
 			in.neighbour(nil, "data")
 			in.start(nil)
 		},
@@ -186,7 +186,7 @@ var podCases = map[string]stuckCase{
 	"a node that cannot reach the bound volume": {
 		cause: func(in *incident) {
 			in.data = in.claim(nil)
-			in.Must(in.Storage.Import(in.T.Context(), in.data, in.b.Name))
+			in.fill()
 			in.start(func(pod *corev1.Pod) { pod.Spec.NodeName = in.a.Name })
 		},
 		says: []string{"{a} cannot reach the volume", "={b}", "without nodeName"}, cure: recreatePlain,
@@ -230,7 +230,7 @@ var claimCases = map[string]stuckCase{
 		cause: cloneWith(func(claim *corev1.PersistentVolumeClaim) {
 			claim.Spec.VolumeMode = ptr.To(corev1.PersistentVolumeBlock)
 		}),
-		says: []string{"has volumeMode Block", "with volumeMode: Filesystem"}, cure: recreateClone,
+		says: []string{"has volumeMode Block", "the same source and volumeMode: Filesystem"}, cure: recreateClone,
 	},
 	"a class that is missing": {
 		cause: func(in *incident) {
@@ -269,7 +269,7 @@ var claimCases = map[string]stuckCase{
 			in.start(nil)
 		},
 		says: []string{"has no provisioner", "Add a PersistentVolume"},
-		cure: func(in *incident) { in.freeVolume("disk", in.a, "1Gi") },
+		cure: func(in *incident) { in.availableVolume("disk", in.a, "1Gi") },
 	},
 	"a driver that hangs": {
 		cause: withFault(stalled), says: []string{"no result from its driver on {b}", "DeadlineExceeded"}, cure: fixDriver,
@@ -288,13 +288,62 @@ var claimCases = map[string]stuckCase{
 		says: []string{"/source is missing", "Create PersistentVolumeClaim"},
 		cure: func(in *incident) { in.addSource() },
 	},
+	"a retained volume whose claimRef has the old UID": {
+		cause: func(in *incident) {
+			in.data = in.claim(nil)
+			volume := in.fill()
+			in.addClaim(testenv.Claim(in.name, "data"), func(claim *corev1.PersistentVolumeClaim) {
+				claim.Spec.VolumeName = volume.Name
+			})
+			in.start(nil)
+		},
+		says: []string{"was retained from an earlier claim", "Keep volumeName"},
+	},
+	"a retained volume in a class without a provisioner": {
+		cause: func(in *incident) {
+			in.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner = noProvisioner })
+			in.data = in.claim(nil)
+			in.fill()
+			in.addClaim(testenv.Claim(in.name, "data"), nil)
+			in.start(nil)
+		},
+		says: []string{"has the data of an earlier claim"},
+	},
+	"a selector whose volume is yet to come": {
+		cause: func(in *incident) {
+			in.addSource()
+			in.addClaim(testenv.Claim(in.name, "data"), func(claim *corev1.PersistentVolumeClaim) {
+				claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"holds": "data"}}
+			})
+		},
+		says: []string{"Keep the selector", "that holds the data"},
+		cure: func(in *incident) {
+			volume := testenv.Volume(in.name+"-brought", in.b.Name)
+			volume.Labels, volume.Spec.StorageClassName = in.data.Spec.Selector.MatchLabels, in.name
+			volume.Spec.CSI = in.WaitBound(in.source).Spec.CSI
+			in.Create(volume)
+			in.start(nil)
+		},
+	},
+	"a copy in a class without a provisioner": {
+		cause: func(in *incident) {
+			in.data = in.clone(nil)
+			in.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner = noProvisioner })
+			in.start(nil)
+		},
+		says: []string{"would have none of the source's data", "in a class of the source's driver"},
+		cure: func(in *incident) {
+			in.replaceClass(func(class *storagev1.StorageClass) { class.Provisioner = in.Storage.Name })
+			recreateClone(in)
+		},
+	},
 	"a missing claim": {
 		cause: func(in *incident) {
 			in.app = in.pod("app", nil)
 			in.Create(in.app)
 		},
-		says: []string{"Create claim data"},
-		cure: func(in *incident) { in.data = in.claim(nil) },
+		says: []string{"Create claim data", "starts empty, unless it has a dataSource"},
+		cure: func(in *incident) { in.data = in.clone(nil) },
 	},
 }
 

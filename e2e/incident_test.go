@@ -128,7 +128,7 @@ func (in *incident) runAdvisedCommand() {
 		in.T.Fatalf("the advice has no command: %s", in.advice)
 	}
 	for _, command := range commands {
-		args := strings.Fields(command[1])
+		args := strings.Fields(strings.ReplaceAll(command[1], "'", ""))
 		if args[0] == "delete" {
 			// No kubelet is there to confirm it.
 			args = append(args, "--force", "--grace-period=0")
@@ -145,9 +145,16 @@ func (in *incident) expectWell() {
 	if in.app != nil && in.app.Spec.NodeName != testenv.DataNode(volume) {
 		in.T.Errorf("the pod is on %s, and its volume on %s", in.app.Spec.NodeName, testenv.DataNode(volume))
 	}
-	if in.data.Spec.DataSource != nil {
+	if in.source != nil {
 		in.CheckCopy(in.data, in.source)
 	}
+}
+
+// fill gives the claim "data" a volume on the node b, whose bytes it must have in the end.
+func (in *incident) fill() *corev1.PersistentVolume {
+	in.Must(in.Storage.Import(in.T.Context(), in.data, in.b.Name))
+	in.source = in.data.DeepCopy()
+	return in.WaitBound(in.data)
 }
 
 // start creates the pod, and for it a clone of a source on the node b unless there is a claim.

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -69,7 +71,24 @@ func furnishLive(f *testenv.Fixture) *repairFixture {
 	s := newRepairFixture(f)
 	volume, source := testenv.BoundClaim(s.name, "source", s.b.Name)
 	content, snapshot := testenv.Snapshot(s.name, "nightly", volume)
-	f.Create(volume, source, content, snapshot)
+	secret := map[string]string{"password": liveSecret}
+	volume.Spec.CSI.VolumeAttributes = secret
+	s.replaceClass(func(class *storagev1.StorageClass) { class.Parameters = secret })
+	attachment := &storagev1.VolumeAttachment{
+		ObjectMeta: metav1.ObjectMeta{Name: s.name},
+		Spec:       storagev1.VolumeAttachmentSpec{Attacher: testenv.Driver, NodeName: s.b.Name},
+		Status:     storagev1.VolumeAttachmentStatus{AttachmentMetadata: secret},
+	}
+	attachment.Spec.Source.PersistentVolumeName = &volume.Name
+	elsewhere := f.NewNamespace()
+	foreign, foreignClaim := testenv.Pod(elsewhere, "foreign"), testenv.Claim(elsewhere, "foreign")
+	foreignClaim.Spec.StorageClassName = &s.name
+	foreign.Spec.NodeName, foreign.Status.Phase = s.a.Name, corev1.PodRunning
+	for _, object := range []testenv.Object{volume, source, content, snapshot, attachment, foreign, foreignClaim} {
+		f.Create(testenv.Annotated(object, "example.com/token", liveSecret))
+	}
+	f.Annotate(s.a, "example.com/token", liveSecret)
+	f.Annotate(s.a, "example.com/tier", "gold")
 	s.add(testenv.Restore(s.name, "data", "nightly"), nil)
 	s.add(testenv.Claim(s.name, "pinned"), nil)
 	s.report(s.add(testenv.Clone(s.name, "wrong", "source"), s.a), "NotFound", 0)
@@ -85,7 +104,7 @@ func furnishLive(f *testenv.Fixture) *repairFixture {
 	container.Lifecycle = &corev1.Lifecycle{PreStop: hook}
 	pinned := testenv.Pod(s.name, "pinned", "pinned")
 	pinned.Spec.NodeName = s.a.Name
-	f.Create(pod, pinned, testenv.Pod(s.name, "plain"))
+	f.Create(pod, pinned, testenv.Pod(s.name, "plain"), selecting(s.name, "choosy", "example.com/tier=gold"))
 	return s
 }
 
@@ -99,7 +118,7 @@ func TestLiveExplain(t *testing.T) {
 		f := f.For(t)
 		result := explainLive(f, reader, scope...)
 		f.Must(testenv.ContainsAll(liveSummary(f, result),
-			"pod restore: placeable ["+s.b.Name+"]", "pod pinned: stuck",
+			"pod restore: placeable ["+s.b.Name+"]", "pod pinned: stuck", "pod choosy: placeable ["+s.a.Name+"]",
 			"claim pinned: The controller would select the node "+s.a.Name,
 			"claim wrong: The controller would release the node "+s.a.Name+" in 30s",
 			"claim running: The controller would keep the node "+s.a.Name,
@@ -110,7 +129,7 @@ func TestLiveExplain(t *testing.T) {
 		}
 	})
 
-	t.Run("a saved cluster gives the same answer and holds no environment or command", func(t *testing.T) {
+	t.Run("a saved cluster gives the same answer and holds only what Berth reads", func(t *testing.T) {
 		f := f.For(t)
 		expectSameOffline(f, reader, "-A")
 		file := expectSameOffline(f, reader, scope...)
@@ -119,6 +138,12 @@ func TestLiveExplain(t *testing.T) {
 		if strings.Contains(string(text), liveSecret) {
 			t.Error("the file holds the secret")
 		}
+		upcoming, err := json.Marshal(testenv.Fields{"apiVersion": "v1", "kind": "Pod",
+			"metadata": selecting(s.name, "new", "example.com/token").ObjectMeta, "spec": testenv.Pod("", "").Spec})
+		f.Must(err)
+		with := []string{"--with", f.Path(f.WriteFile("upcoming.json", upcoming))}
+		expectAnswer(f, f.Berth(append([]string{"explain", "-f", file}, with...)...), 2, "was not saved in this dump")
+		expectSameOffline(f, reader, with...)
 		f.Must(testenv.ContainsAll(f.Kubectl("label", "--local", "-f", file, "a=b", "-o", "name"), "pod/restore",
 			"node/"+s.a.Name))
 	})

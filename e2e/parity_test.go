@@ -32,7 +32,7 @@ var (
 // timing. A node selector on this label keeps each pod among its own cluster's nodes; the dumps leave it out.
 const clusterLabel = "example.com/cluster"
 
-func TestTheHarnessFindsTheSameNodesAsTheScheduler(t *testing.T) {
+func TestTheModelsFindsTheSameNodesAsTheScheduler(t *testing.T) {
 	f := testenv.New(t, testenv.Options{APIServerFlags: []string{crossNamespaceSources}})
 	drivers := parityDrivers()
 	f.Create(drivers...)

@@ -13,7 +13,7 @@ import (
 )
 
 // An API server that is too old for a field drops it, and its scheduler then lacks the filter too.
-func TestTheHarnessKnowsTheFiltersOfLaterVersions(t *testing.T) {
+func TestTheModelsKnowsTheFiltersOfLaterVersions(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
 	furnishBare(f, 3)
 	const declared = "RestartAllContainersOnContainerExits"

@@ -22,7 +22,7 @@ jobs:
       - id: list
         run: |
           source scripts/lib/kubernetes.sh
-          echo "list=$(jq -cn '$ARGS.positional' --args 'lint rust scheduler package' "${minors[@]:?}")" >>"$GITHUB_OUTPUT"
+          echo "list=$(jq -cn '$ARGS.positional' --args 'lint rust scheduler package' 'race install' "${minors[@]:?}")" >>"$GITHUB_OUTPUT"
 
   test:
     needs: parts

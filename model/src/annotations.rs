@@ -15,11 +15,29 @@ pub const SOURCE_TOPOLOGY: &str = "berth.sched/source-topology";
 pub const SOURCE_AFFINITY: &str = "berth.sched/source-affinity";
 /// On a claim: a JSON list of [`RejectedNode`].
 pub const REJECTED_NODES: &str = "berth.sched/rejected-nodes";
+/// On a claim or its class: `true` lets the claim be bound to an Available volume, whatever its source.
+pub const ALLOW_EXISTING_VOLUME: &str = "berth.sched/allow-existing-volume";
+/// Set by a host on its own copy of an object, from `managedFields`: when the API server stored a claim's
+/// `selected-node`, or last stored an Event. It tells errors on an earlier node apart even after downtime.
+pub const WRITTEN_AT: &str = "berth.sched/written-at";
 
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+/// On a volume, Kubernetes and not the user chose its claim. On a claim, Kubernetes chose its volume.
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+/// On a VolumeSnapshotContent.
+pub const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 /// Deprecated, yet Kubernetes still lets it override `storageClassName`.
 pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+/// On a StorageClass: `true` makes it the class of claims that name none.
+pub const DEFAULT_CLASS: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+
+/// Whether a host reads annotations of this key. A saved dump keeps them.
+pub fn is_read_by_hosts(key: &str) -> bool {
+    let of_kubernetes = [SELECTED_NODE, BIND_COMPLETED, BOUND_BY_CONTROLLER, ALLOW_MODE_CHANGE, BETA_STORAGE_CLASS];
+    key.trim_start_matches("gate.").starts_with(PREFIX) || of_kubernetes.contains(&key) || DEFAULT_CLASS.contains(&key)
+}
 
 /// A node on which provisioning was given up.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]

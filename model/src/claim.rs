@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::annotations::{BETA_STORAGE_CLASS, BIND_COMPLETED, SELECTED_NODE};
+use crate::annotations::{ALLOW_EXISTING_VOLUME, BETA_STORAGE_CLASS, BIND_COMPLETED, SELECTED_NODE};
 use crate::{LabelSelector, Metadata, Quantity, Resources, SNAPSHOT_GROUP, StorageClass};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -100,7 +100,7 @@ impl Claim {
     }
 
     /// Whether it has no volume yet, and gets one only once a node is chosen. `class` is its own.
-    pub fn is_delayed(&self, class: &StorageClass) -> bool {
+    pub fn waits_for_consumer(&self, class: &StorageClass) -> bool {
         self.spec.volume_name.is_empty() && class.waits_for_first_consumer()
     }
 
@@ -115,6 +115,20 @@ impl Claim {
     /// The data source as written, of any kind.
     pub fn data_source(&self) -> Option<&DataSource> {
         self.spec.data_source_ref.as_deref().or(self.spec.data_source.as_deref())
+    }
+
+    /// Whether its owner asks for an existing volume with a selector, or allows one. The source then plays no part.
+    pub fn accepts_existing_volume(&self, class: Option<&StorageClass>) -> bool {
+        let of_class = || class?.metadata.annotations.get(ALLOW_EXISTING_VOLUME);
+        let allowed = self.metadata.annotations.get(ALLOW_EXISTING_VOLUME).or_else(of_class);
+        self.spec.selector.is_some() || allowed.map(str::trim) == Some("true")
+    }
+
+    /// Whether Velero's data mover is restoring it. Velero adds a selector that keeps provisioners from making an empty
+    /// volume, and later binds one that it has filled.
+    pub fn awaits_velero(&self) -> bool {
+        let is_marked = |selector: &LabelSelector| selector.match_labels.get("velero.io/dynamic-pv-restore").is_some();
+        self.spec.volume_name.is_empty() && self.spec.selector.as_deref().is_some_and(is_marked)
     }
 
     /// Whether a populator fills it, and not the provisioner.

@@ -20,3 +20,15 @@ fields! {
         pub last_observed_time: String,
     }
 }
+
+impl Event {
+    pub const PROVISIONING: &str = "Provisioning";
+    pub const PROVISIONING_FAILED: &str = "ProvisioningFailed";
+    pub const PROVISIONING_SUCCEEDED: &str = "ProvisioningSucceeded";
+
+    /// Whether it is a provisioner's report on a claim. Berth reads no other Events.
+    pub fn is_about_provisioning(&self) -> bool {
+        self.involved_object.kind == "PersistentVolumeClaim"
+            && [Self::PROVISIONING, Self::PROVISIONING_FAILED, Self::PROVISIONING_SUCCEEDED].contains(&&*self.reason)
+    }
+}

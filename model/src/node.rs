@@ -29,6 +29,11 @@ fields! {
         pub allocatable: Quantities,
         pub conditions: Box<[NodeCondition]>,
         pub declared_features: Box<[Box<str>]>,
+        pub node_info: NodeSystemInfo,
+    }
+
+    pub struct NodeSystemInfo {
+        pub kubelet_version: Box<str>,
     }
 
     pub struct NodeCondition {
@@ -48,6 +53,11 @@ impl Node {
     /// Whether the control plane has lost touch with it.
     pub fn is_unreachable(&self) -> bool {
         self.spec.taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT)
+            || self
+                .status
+                .conditions
+                .iter()
+                .any(|condition| condition.r#type == "Ready" && condition.status == "Unknown")
     }
 
     /// The API server defaults `allocatable` to `capacity`.

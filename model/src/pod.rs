@@ -5,8 +5,6 @@ use crate::{LabelSelector, Labels, Metadata, NodeSelector, NodeSelectorTerm, Qua
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// The scheduling gate that the controller lifts.
 pub const GATE: &str = "berth.sched/placement";
-/// The name of the pod that a host makes up to ask about a claim. See `pre-filter` in the WIT.
-pub const PROBE_POD: &str = "berth-probe";
 
 fields! {
     pub struct Pod {
@@ -36,6 +34,7 @@ fields! {
 
     pub struct PodStatus {
         pub phase: String,
+        pub start_time: Option<Box<str>>,
     }
 
     pub struct Affinity {
@@ -173,6 +172,11 @@ impl Pod {
     /// Whether it uses a node's resources.
     pub fn is_on_a_node(&self) -> bool {
         !self.spec.node_name.is_empty() && !self.is_finished()
+    }
+
+    /// Whether it has a node whose kubelet has yet to admit or refuse it.
+    pub fn awaits_admission(&self) -> bool {
+        self.is_on_a_node() && self.status.start_time.is_none() && self.status.phase != "Running"
     }
 
     /// Whether a scheduler still has to place it.

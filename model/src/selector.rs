@@ -136,13 +136,8 @@ impl NodeSelector {
 impl NodeSelectorTerm {
     /// See [`NodeSelector::matches`].
     pub fn matches(&self, name: Option<&str>, labels: &Labels) -> bool {
-        self.matches_by(name, |key| labels.get(key))
-    }
-
-    /// As [`Self::matches`], for labels in any form.
-    pub fn matches_by<'a>(&self, name: Option<&str>, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         !(self.match_expressions.is_empty() && self.match_fields.is_empty())
-            && self.match_expressions.iter().all(|requirement| requirement.accepts(label(&requirement.key)))
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
             && (name.is_none() || self.match_fields.iter().all(|field| field.accepts(name)))
     }
 }

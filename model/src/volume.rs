@@ -73,55 +73,24 @@ impl Volume {
     /// The stock rules of static matching, apart from node affinity. `None` means that it fits.
     pub fn mismatch(&self, claim: &Claim) -> Option<VolumeMismatch> {
         let (offered, wanted) = (&self.spec, &claim.spec);
-        // A volume that names the claim is spared the checks that pick among free ones.
-        let free = !self.is_reserved_for(claim);
+        // A volume that names the claim is spared the checks that pick among Available ones.
+        let is_open = !self.is_reserved_for(claim);
         let labels = &self.metadata.labels;
         let selected = wanted.selector.as_ref().is_none_or(|selector| selector.matches(labels));
         let accessible = wanted.access_modes.iter().all(|mode| offered.access_modes.contains(mode));
         let same_attributes = offered.volume_attributes_class_name == wanted.volume_attributes_class_name;
         [
             (self.class_name() != claim.class_name(), VolumeMismatch::OtherClass),
-            (free && offered.claim_ref.is_some(), VolumeMismatch::ClaimedByAnother),
+            (is_open && offered.claim_ref.is_some(), VolumeMismatch::ClaimedByAnother),
             (self.size() < claim.requested_size(), VolumeMismatch::TooSmall),
             (!same_attributes, VolumeMismatch::OtherAttributesClass),
             (self.metadata.is_being_deleted(), VolumeMismatch::BeingDeleted),
-            (free && self.status.phase != AVAILABLE, VolumeMismatch::NotAvailable),
-            (free && !selected, VolumeMismatch::NotSelected),
-            (free && !accessible, VolumeMismatch::MissingAccessMode),
+            (is_open && self.status.phase != AVAILABLE, VolumeMismatch::NotAvailable),
+            (is_open && !selected, VolumeMismatch::NotSelected),
+            (is_open && !accessible, VolumeMismatch::MissingAccessMode),
             (offered.volume_mode != wanted.volume_mode, VolumeMismatch::OtherVolumeMode),
         ]
         .into_iter()
         .find_map(|(applies, mismatch)| applies.then_some(mismatch))
-    }
-}
-
-/// Matches a pod's claims to existing volumes as the scheduler does: the smallest claim goes first, and each takes
-/// the smallest volume that is left.
-///
-/// `claims` come smallest first, and so do the volumes that `fitting` lists for one. Each list is read only as far
-/// as needed, so a caller with many volumes can search an index.
-pub fn match_volumes<C: Copy, V: Copy + PartialEq, Fitting: IntoIterator<Item = V>>(
-    claims: impl IntoIterator<Item = C>,
-    mut fitting: impl FnMut(C) -> Fitting,
-) -> impl Iterator<Item = (C, Option<V>)> {
-    let mut taken = Vec::new();
-    claims.into_iter().map(move |claim| {
-        let volume = fitting(claim).into_iter().find(|volume| !taken.contains(volume));
-        if let Some(volume) = volume {
-            taken.push(volume);
-        }
-        (claim, volume)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::match_volumes;
-
-    #[test]
-    fn each_claim_takes_the_smallest_volume_that_is_left() {
-        let fitting = |claim| [2, 3, 9].into_iter().filter(move |&volume| volume >= claim);
-        let matched: Vec<_> = match_volumes([1, 2, 2, 5], fitting).collect();
-        assert_eq!(matched, [(1, Some(2)), (2, Some(3)), (2, Some(9)), (5, None)]);
     }
 }

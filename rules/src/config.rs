@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use berth_model::{SourceKind, excerpt};
-use berth_sdk::from_yaml;
+use berth_model::{SourceKind, StorageClass, excerpt};
+use berth_sdk::{Cluster, from_yaml};
 use serde::Deserialize;
 
 use crate::drivers::DriverTable;
+use crate::resources::BY_DRIVER;
 use crate::rows::{Handle, Populator, Record};
 
-/// How strongly a source's place binds the pod, from weakest to strongest.
+/// How strongly a source's topology binds the pod, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -81,6 +82,17 @@ impl Config {
             handles: [config.take("handles")?, handles].into_iter().flatten().collect(),
             records: [config.take("records")?, records].into_iter().flatten().collect(),
         })
+    }
+
+    /// A misspelt driver would otherwise leave the real one on its default, in silence.
+    pub(crate) fn warn_of_unused_drivers(&self, cluster: &mut Cluster) {
+        for driver in self.drivers.keys() {
+            if cluster.find::<StorageClass>(BY_DRIVER, &[driver]).is_ok_and(|classes| classes.is_empty()) {
+                let driver = excerpt(driver, 100);
+                cluster
+                    .warn(format!("the guest's configuration names the driver {driver}, which no StorageClass uses"));
+            }
+        }
     }
 
     pub(crate) fn mode(&self, driver: &str, kind: SourceKind) -> Option<Mode> {

@@ -1,12 +1,11 @@
 //! The built-in driver table.
 
-use berth_model::{Labels, SourceKind, excerpt};
+use berth_model::{Labels, NodeSet, SourceKind, excerpt};
 use berth_sdk::from_yaml;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::config::Mode;
-use crate::place::Place;
 
 #[derive(Default)]
 pub struct DriverTable(Vec<Driver>);
@@ -19,11 +18,9 @@ pub struct Driver {
     pub traits: Vec<Trait>,
     clone: Option<Mode>,
     restore: Option<Mode>,
-    /// A StorageClass with one of these spans zones.
-    clone_preferred_if: Vec<Parameter>,
-    /// A VolumeSnapshotClass with this keeps its snapshots where their volume is.
-    restore_required_if: Option<Parameter>,
-    /// The label of a wider place, which no copy leaves even where its source's own place is only preferred.
+    clone_exception: Option<Exception>,
+    restore_exception: Option<Exception>,
+    /// The label of a wider domain, which no copy leaves even where its source's own is only preferred.
     pub within: Option<String>,
     /// For the manual.
     #[serde(rename = "note")]
@@ -38,23 +35,56 @@ pub enum Trait {
     Inferred,
 }
 
+/// The mode that applies in place of the usual one if a class has one of these parameters.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Parameter {
-    parameter: String,
-    value: String,
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Exception {
+    mode: Mode,
+    #[serde(default)]
+    class: Labels,
+    #[serde(default)]
+    snapshot_class: Labels,
+    /// The parameters that set the number of replicas. Further replicas than the source has may go anywhere, so the
+    /// exception does not apply if the class asks for those.
+    #[serde(default)]
+    replicas: Vec<String>,
 }
 
-impl Parameter {
-    /// As the class writes it. Most of these drivers take parameters in any case.
-    fn find_in(&self, parameters: &Labels) -> Option<String> {
-        let (key, value) = parameters.iter().find(|(key, value)| {
-            key.eq_ignore_ascii_case(&self.parameter)
-                && !value.is_empty()
-                && matches(&self.value.to_ascii_lowercase(), &value.to_ascii_lowercase())
-        })?;
+/// What a row's exceptions depend on.
+pub struct Circumstances<'a> {
+    pub kind: SourceKind,
+    /// The parameters of the copy's StorageClass.
+    pub class: &'a Labels,
+    /// The parameters of the snapshot's VolumeSnapshotClass.
+    pub snapshot_class: &'a Labels,
+    /// How many nodes have the source, if its topology lists them.
+    pub source_nodes: Option<usize>,
+}
+
+impl Exception {
+    /// The parameter that makes it apply, as the class writes it.
+    fn cause(&self, found: &Circumstances) -> Option<String> {
+        let stated = self.replicas.iter().find_map(|name| parameter(found.class, name, "*"));
+        // A restore starts from one replica, however many its source has.
+        let copied = found.source_nodes.filter(|_| found.kind == SourceKind::Claim).unwrap_or(1);
+        if stated.is_some_and(|(_, count)| !count.parse().is_ok_and(|count: usize| count <= copied)) {
+            return None;
+        }
+        let lists = [(&self.class, found.class), (&self.snapshot_class, found.snapshot_class)];
+        let (key, value) = lists
+            .iter()
+            .find_map(|(wanted, given)| wanted.iter().find_map(|(name, value)| parameter(given, name, value)))?;
         Some(format!("{key}: {}", excerpt(value, 100)))
     }
+}
+
+/// Most of these drivers take parameters in any case.
+fn parameter<'a>(parameters: &'a Labels, name: &str, pattern: &str) -> Option<(&'a str, &'a str)> {
+    parameters.iter().find(|(key, value)| {
+        key.eq_ignore_ascii_case(name)
+            && !value.is_empty()
+            && matches(&pattern.to_ascii_lowercase(), &value.to_ascii_lowercase())
+    })
 }
 
 impl DriverTable {
@@ -62,32 +92,39 @@ impl DriverTable {
         from_yaml(include_str!("drivers.yaml")).map(Self)
     }
 
-    pub fn find(&self, name: &str, place: Option<&Place>) -> Option<&Driver> {
+    pub fn find(&self, name: &str, source: Option<&NodeSet>) -> Option<&Driver> {
         let by_name = self.0.iter().find(|row| row.name.as_ref().is_some_and(|pattern| matches(pattern, name)));
         by_name.or_else(|| {
             self.0.iter().find(|row| {
-                place.into_iter().flat_map(Place::label_keys).any(|key| row.topology_key.as_deref() == Some(key))
+                source.into_iter().flat_map(NodeSet::label_keys).any(|key| row.topology_key.as_deref() == Some(key))
             })
         })
+    }
+
+    /// Every parameter that some row reads.
+    pub fn parameter_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for each in self.0.iter().flat_map(|row| row.clone_exception.iter().chain(&row.restore_exception)) {
+            names.extend(each.class.iter().chain(each.snapshot_class.iter()).map(|(name, _)| name));
+            names.extend(each.replicas.iter().map(String::as_str));
+        }
+        names
     }
 }
 
 impl Driver {
     pub fn reads_snapshot_class(&self) -> bool {
-        self.restore_required_if.is_some()
+        self.restore_exception.as_ref().is_some_and(|exception| !exception.snapshot_class.is_empty())
     }
 
-    /// The mode, and the parameter if that is what set it. The parameters are the StorageClass's for a clone, and
-    /// the VolumeSnapshotClass's for a restore.
-    pub fn mode(&self, kind: SourceKind, parameters: &Labels) -> Option<(Mode, Option<String>)> {
-        let (usual, exceptions, exceptional) = match kind {
-            SourceKind::Claim => (self.clone, self.clone_preferred_if.as_slice(), Mode::Preferred),
-            SourceKind::Snapshot => (self.restore, self.restore_required_if.as_slice(), Mode::Required),
+    /// The mode, and the parameter if that is what set it.
+    pub fn mode(&self, circumstances: &Circumstances) -> Option<(Mode, Option<String>)> {
+        let (usual, exception) = match circumstances.kind {
+            SourceKind::Claim => (self.clone, &self.clone_exception),
+            SourceKind::Snapshot => (self.restore, &self.restore_exception),
         };
-        match exceptions.iter().find_map(|exception| exception.find_in(parameters)) {
-            Some(parameter) => Some((exceptional, Some(parameter))),
-            None => usual.map(|mode| (mode, None)),
-        }
+        let exceptional = exception.as_ref().and_then(|each| Some((each.mode, Some(each.cause(circumstances)?))));
+        exceptional.or(usual.map(|mode| (mode, None)))
     }
 }
 

@@ -17,36 +17,52 @@
 - name: local.csi.aliyun.com
   traits: [node-local]
   restore: ignored
-  restoreRequiredIf: {parameter: csi.aliyun.com/readonly, value: "true"}
+  restoreException: {mode: required, snapshotClass: {csi.aliyun.com/readonly: "true"}}
 - name: ebs.csi.aws.com
   clone: required
   restore: ignored
-  restoreRequiredIf: {parameter: outpostArn, value: "*"}
+  restoreException: {mode: required, snapshotClass: {outpostArn: "*"}}
   note: no object shows that a snapshot is kept in a Local Zone, so set the mode for those
+- {name: ebs.csi.eks.amazonaws.com, clone: required, restore: ignored, note: EKS Auto Mode; assumed to behave as EBS does}
 - name: pd.csi.storage.gke.io
   clone: required
   restore: ignored
-  clonePreferredIf:
-  - {parameter: replication-type, value: regional-pd}
-  - {parameter: type, value: hyperdisk-balanced-high-availability}
+  cloneException: {mode: preferred, class: {replication-type: regional-pd, type: hyperdisk-balanced-high-availability}}
 - name: disk.csi.azure.com
   clone: required
   restore: ignored
-  clonePreferredIf: [{parameter: skuName, value: "*_ZRS"}, {parameter: storageAccountType, value: "*_ZRS"}]
+  cloneException: {mode: preferred, class: {skuName: "*_ZRS", storageAccountType: "*_ZRS"}}
+- {name: blockvolume.csi.oraclecloud.com, clone: required, restore: ignored}
+- {name: diskplugin.csi.alibabacloud.com, restore: ignored}
+- {name: vpc.block.csi.ibm.io, restore: ignored}
 - {name: csi.scaleway.com, restore: required}
 - {name: csi.proxmox.sinextra.dev, clone: preferred, restore: preferred, within: topology.kubernetes.io/region}
 - name: cinder.csi.openstack.org
   clone: required
   restore: required
-  note: set the mode if your cloud copies across zones, or uses backups as snapshots
+  restoreException: {mode: ignored, snapshotClass: {type: backup}}
+  note: set the mode if your cloud copies across zones
 - name: csi.vsphere.vmware.com
   restore: required
   note: set the mode if a datastore is shared beyond the volume's topology
-- {name: linstor.csi.linbit.com, traits: [inferred], clone: preferred, restore: preferred}
+- {name: csi.trident.netapp.io, clone: required, restore: required, note: "without topology, its volumes rule no node out"}
+- name: linstor.csi.linbit.com
+  traits: [inferred]
+  clone: preferred
+  restore: preferred
+  cloneException:
+    mode: required
+    class: {linstor.csi.linbit.com/allowRemoteVolumeAccess: "false", allowRemoteVolumeAccess: "false"}
+    replicas: [linstor.csi.linbit.com/placementCount, linstor.csi.linbit.com/autoPlace, placementCount, autoPlace]
+  restoreException:
+    mode: required
+    class: {linstor.csi.linbit.com/allowRemoteVolumeAccess: "false", allowRemoteVolumeAccess: "false"}
+    replicas: [linstor.csi.linbit.com/placementCount, linstor.csi.linbit.com/autoPlace, placementCount, autoPlace]
+  note: a clone stays preferred if `placementCount` is above its source's replicas, and a restore if it is above 1
 - {name: driver.longhorn.io, traits: [inferred], clone: preferred, restore: preferred}
 - name: "*rbd.csi.ceph.com"
   traits: [inferred]
   clone: preferred
-  restore: required
-  note: without topology, its volumes limit nothing
+  restore: ignored
+  restoreException: {mode: required, class: {topologyConstrainedPools: "*"}}
 - {name: io.openebs.csi-mayastor, restore: ignored}

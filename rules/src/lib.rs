@@ -4,17 +4,13 @@ mod annotation;
 mod claims;
 mod config;
 mod drivers;
-mod free;
-mod group;
-mod limit;
 mod lookups;
-mod place;
-mod pool;
 mod resources;
 mod rows;
 mod source;
-mod supply;
-mod words;
+mod topology;
+
+type Finding = berth_sdk::Finding<berth_model::NodeSet>;
 
 pub use annotation::NodeAnnotations;
 pub use claims::Claims;

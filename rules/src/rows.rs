@@ -9,7 +9,7 @@ use serde_json::Value;
 #[serde(try_from = "String")]
 pub struct Path(pub String);
 
-/// That of an API resource, version or kind.
+/// The name of an API version or kind.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(pub String);

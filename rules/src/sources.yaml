@@ -10,6 +10,8 @@ populators:
 handles:
 - {driver: zfs.csi.openebs.io, separator: "@"}
 - {driver: local.csi.openebs.io, separator: "@"}
+- {driver: csi.trident.netapp.io, separator: /}
+- {driver: csi.vsphere.vmware.com, separator: +}
 
 records:
 - driver: topolvm.io

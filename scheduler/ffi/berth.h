@@ -41,6 +41,7 @@ typedef struct {
 /* Answers one of these lists with a list made by berth_buffer_copy:
  *   "get", resource, namespace, name        no object or one
  *   "find", resource, index, key parts...   the objects
+ *   "served", resource                      nothing, or one absent item if the cluster does not serve it
  *   "nodes", key, value, limit in decimal   the names, or one absent item if there are too many
  */
 typedef berth_result (*berth_lookup)(uintptr_t context, berth_bytes query);
@@ -62,11 +63,9 @@ berth_result berth_redact(berth_bytes url);
 /* handle: a guest. data: its declarations as JSON. An empty `cache_dir` means the default one. */
 berth_result berth_load(berth_bytes component, berth_bytes config, berth_bytes cache_dir);
 void berth_guest_free(void *guest);
-/* data: the object's common part, a zero byte, and its own part. A look-up may call this. */
-berth_result berth_split(const void *guest, berth_bytes resource, berth_bytes index, berth_bytes object);
 
 /* handle: an attempt, which keeps its guest alive, or null if the guest skips the pod.
- * data: the decision as JSON, or empty for a skip with no warnings. */
+ * data: the decision as JSON, or empty for a skip with no warnings and no copies. */
 berth_result berth_pre_filter(const void *guest, berth_bytes pod, berth_cluster cluster);
 void berth_attempt_free(void *attempt);
 

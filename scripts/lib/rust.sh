@@ -51,7 +51,7 @@ fi
 build_rust() {
     local generated
     generated=$(cargo build --locked --release --workspace --message-format=json-render-diagnostics |
-        sed -n '/berth-runtime/s/.*"out_dir":"\([^"]*\)".*/\1/p')
+        sed -n '/berth-builtin/s/.*"out_dir":"\([^"]*\)".*/\1/p')
     mkdir -p "$1"
     install -m 755 "$CARGO_TARGET_DIR/release/berth" "$1"
     install -m 644 "$generated/berth.wasm" "$1"

@@ -1,11 +1,10 @@
-//! Everything that a guest's rules conclude about one pod.
+//! Everything that a guest's rules conclude about one pod, or about the subject of `locate`.
 
 use berth_model::excerpt;
 
 use crate::cluster::Host;
-use crate::pair::ask;
 use crate::plan::Plan;
-use crate::{Cluster, Effect, Finding, Pod, Result, Rule};
+use crate::{Cluster, Effect, Finding, Result, Rule};
 
 /// kube-scheduler cuts an Event's text at 1,024 bytes, and its own counts need room too.
 const MAX_MESSAGE: usize = 700;
@@ -16,9 +15,12 @@ pub(crate) struct Assessment<R: Rule> {
 }
 
 impl<R: Rule> Assessment<R> {
-    pub(crate) fn new(rule: &R, pod: &Pod, host: &dyn Host) -> Result<Self> {
+    pub(crate) fn new(
+        host: &dyn Host,
+        ask: impl FnOnce(&mut Cluster) -> Result<Vec<Finding<R::Limit>>>,
+    ) -> Result<Self> {
         let mut cluster = Cluster::new(host);
-        let findings = ask(rule, pod, &mut cluster)?;
+        let findings = ask(&mut cluster)?;
         Ok(Self { findings, warnings: cluster.warnings })
     }
 
@@ -28,7 +30,7 @@ impl<R: Rule> Assessment<R> {
             match &finding.effect {
                 Effect::Required(limit) => plan.require(limit),
                 Effect::Preferred { weight, limit } => plan.preferred.push((*weight, limit.clone())),
-                Effect::Ignored => {}
+                Effect::Ignored | Effect::Unknown => {}
                 Effect::Held => return Plan { held: true, faulty: finding.links.is_empty(), ..Plan::default() },
             }
         }
@@ -42,7 +44,7 @@ impl<R: Rule> Assessment<R> {
         (!reasons.is_empty()).then(|| message(&reasons))
     }
 
-    /// What limits the pod, for its status.
+    /// What constrains the pod, for its status.
     pub(crate) fn summary(&self) -> String {
         let required = self.findings.iter().filter(|finding| matches!(finding.effect, Effect::Required(_)));
         let summaries = required.map(|it| if it.summary.is_empty() { &*it.reason } else { &*it.summary });

@@ -1,5 +1,7 @@
 //! A rule behind the WIT. It only converts. Nothing here is for use outside [`guest!`](crate::guest).
 
+mod decision;
+
 use std::any::Any;
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -11,91 +13,78 @@ use exports::berth::scheduler::hooks as wit;
 use crate::assessment::Assessment;
 use crate::cluster::Host;
 use crate::config::configured;
+use crate::pair::ask;
 use crate::plan::Plan;
 use crate::resource::{Index, merged};
-use crate::{Cluster, Effect, Finding, Link, Node, Pod, Resource, Result, Rule};
+use crate::{Link, Node, Pod, Resource, Result, Rule, Subject};
 
-wit_bindgen::generate!({
-    path: ["../wit", "../wit/gate", "../wit/bulk"],
-    inline: "package berth:sdk;
-        world guest {
-            include berth:scheduler/plugin@0.1.0;
-            include berth:gate/gate@0.1.0;
-            include berth:bulk/bulk@0.1.0;
-        }",
-    world: "berth:sdk/guest",
-    generate_all,
-    pub_export_macro: true,
-});
-
-mod bulk;
-mod gate;
+wit_bindgen::generate!({ path: "../wit", world: "guest", pub_export_macro: true });
 
 /// A static cannot be generic, but a guest has only one type of rule.
 type Erased = Rc<dyn Any>;
 
 thread_local! {
     static RULE: RefCell<Option<Erased>> = const { RefCell::new(None) };
-    /// The state last decoded and its plan, since every node of a cycle comes with the same one.
+    /// The state last decoded and its plan, since every batch of a cycle comes with the same one.
     static LAST_PLAN: RefCell<Option<(Vec<u8>, Erased)>> = const { RefCell::new(None) };
 }
 
 pub struct Exports<R>(PhantomData<R>);
 
 impl<R: Rule> wit::Guest for Exports<R> {
-    fn configure(config: String) -> Result<()> {
-        RULE.set(Some(Rc::new(configured::<R>(&config)?)));
-        Ok(())
-    }
-
-    fn resources() -> Vec<wit::ResourceType> {
+    fn configure(config: String) -> Result<wit::Declarations> {
+        let rule = configured::<R>(&config)?;
         let index = |Index { name, fields }| wit::Index { name, fields };
-        let resource = |Resource { name, version, kind, namespaced, indexes, .. }| {
+        let resource = |Resource { name, version, kind, namespaced, indexes, fields }| {
             let indexes = indexes.into_iter().map(index).collect();
-            wit::ResourceType { name, version, kind, namespaced, indexes }
+            wit::ResourceType { name, version, kind, namespaced, indexes, fields }
         };
-        merged(rule::<R>().resources()).into_iter().map(resource).collect()
+        let (resources, pods): (Vec<_>, _) =
+            (merged(rule.resources()).into_iter().map(resource).collect(), rule.pods());
+        let concerns = wit::Concerns { claims: pods.claims, annotation_prefixes: pods.annotation_prefixes };
+        RULE.set(Some(Rc::new(rule)));
+        let events = events(&resources);
+        Ok(wit::Declarations { resources, events, pods: (!pods.all).then_some(concerns), pod_fields: pods.fields })
     }
 
-    /// Any change to what a rule reads may help. Hosts ask only about the objects that were read for a pod.
-    fn events() -> Vec<wit::Event> {
-        use wit::Action::{Add, Delete, Update, UpdateAnnotation, UpdateLabel, UpdateTaint};
-        let event = |resource: &str, actions: &[_]| wit::Event { resource: resource.into(), actions: actions.into() };
-        // Taints are listed because kube-scheduler would otherwise add them itself, with no hint.
-        let own = [event("nodes", &[Add, UpdateLabel, UpdateTaint, UpdateAnnotation]), event("pods", &[Update])];
-        let read = Self::resources().into_iter().map(|resource| event(&resource.name, &[Add, Update, Delete]));
-        own.into_iter().chain(read).collect()
+    fn pre_filter(pod: Vec<u8>, with_evidence: bool) -> Result<wit::Decision> {
+        let pod = Pod::new(&pod)?;
+        let start = || [Link::new("Pod", &pod.metadata.namespace, &pod.metadata.name, "")];
+        decision::of(assess::<R>(&pod)?, with_evidence.then(start).as_ref().map(|start| &start[..]))
     }
 
-    fn pods() -> Option<wit::Concerns> {
-        let pods = rule::<R>().pods();
-        (!pods.all).then_some(wit::Concerns { claims: pods.claims, annotation_prefixes: pods.annotation_prefixes })
-    }
-
-    fn pre_filter(pod: Vec<u8>) -> Result<wit::Decision> {
-        let assessment = assess::<R>(&Pod::new(&pod)?)?;
-        let plan = assessment.plan();
-        let (filters, scores) = (!plan.required.is_empty(), !plan.preferred.is_empty());
-        let verdict = match assessment.hold() {
-            Some(reason) => wit::Verdict::Hold(reason),
-            None if !filters && !scores => wit::Verdict::Skip,
-            None => wit::Verdict::Proceed(wit::Plan {
-                reads: node_keys(&plan),
-                filters,
-                scores,
-                candidates: plan.candidates(&Cluster::new(&Imports)),
-                summary: assessment.summary(),
-            }),
+    fn locate(subject: wit::Subject) -> Result<wit::Decision> {
+        let subject = match subject {
+            wit::Subject::Claim(wit::ClaimSubject { claim, beside }) => {
+                let claim =
+                    serde_json::from_slice(&claim).map_err(|error| format!("cannot read the claim: {error}"))?;
+                Subject::Claim { claim, beside }
+            }
+            wit::Subject::Snapshot(wit::SnapshotSubject { namespace, name, class }) => {
+                Subject::Snapshot { namespace, name, class }
+            }
+            wit::Subject::SnapshotContent(name) => Subject::SnapshotContent(name),
+            wit::Subject::Volume(name) => Subject::Volume(name),
         };
-        Ok(wit::Decision { verdict, state: plan.encode()?, warnings: assessment.warnings })
+        decision::of(Assessment::<R>::new(&Imports, |cluster| rule::<R>().locate(&subject, cluster))?, Some(&[]))
     }
 
-    fn filter(state: Vec<u8>, node: wit::Node) -> Option<String> {
-        plan::<R>(state).filter(&from_wit(node)).map(String::from)
+    fn filter(state: Vec<u8>, nodes: wit::Batch) -> wit::Rejections {
+        let (plan, mut reasons) = (plan::<R>(state), Vec::<&str>::new());
+        let nodes = for_each(nodes, |node| {
+            let Some(reason) = plan.filter(node) else { return 0 };
+            let position = reasons.iter().position(|other| *other == reason).unwrap_or(reasons.len());
+            if position == reasons.len() {
+                reasons.push(reason);
+            }
+            position as u8 + 1
+        });
+        wit::Rejections { reasons: reasons.into_iter().map(String::from).collect(), nodes }
     }
 
-    fn score(state: Vec<u8>, node: wit::Node) -> u8 {
-        plan::<R>(state).score(&from_wit(node))
+    fn score(state: Vec<u8>, nodes: wit::Batch) -> Vec<u8> {
+        let plan = plan::<R>(state);
+        for_each(nodes, |node| plan.score(node))
     }
 
     fn node_hint(state: Vec<u8>, _: wit::Action, before: Option<wit::Node>, after: Option<wit::Node>) -> wit::Hint {
@@ -107,12 +96,15 @@ impl<R: Rule> wit::Guest for Exports<R> {
     fn object_hint(state: Vec<u8>, pod: Vec<u8>, _: wit::Change) -> Result<wit::Hint> {
         Ok(hint(assess::<R>(&Pod::new(&pod)?)?.plan().is_looser_than(&plan(state))))
     }
+}
 
-    fn explain(pod: Vec<u8>) -> Result<Vec<wit::Chain>> {
-        let pod = Pod::new(&pod)?;
-        let start = Link::new("Pod", &pod.metadata.namespace, &pod.metadata.name, "");
-        assess::<R>(&pod)?.findings.into_iter().map(|finding| chain::<R>(&start, finding)).collect()
-    }
+/// Any change to what a rule reads may help. Hosts ask only about the objects that were read for a pod.
+fn events(resources: &[wit::ResourceType]) -> Vec<wit::Event> {
+    use wit::Action::{Add, Delete, Update, UpdateAnnotation, UpdateLabel, UpdateTaint};
+    let event = |resource: &str, actions: &[_]| wit::Event { resource: resource.into(), actions: actions.into() };
+    // Taints are listed because kube-scheduler would otherwise add them itself, with no hint.
+    let own = [event("nodes", &[Add, UpdateLabel, UpdateTaint, UpdateAnnotation]), event("pods", &[Update])];
+    own.into_iter().chain(resources.iter().map(|resource| event(&resource.name, &[Add, Update, Delete]))).collect()
 }
 
 fn rule<R: Rule>() -> Rc<R> {
@@ -120,7 +112,7 @@ fn rule<R: Rule>() -> Rc<R> {
 }
 
 fn assess<R: Rule>(pod: &Pod) -> Result<Assessment<R>> {
-    Assessment::new(&*rule::<R>(), pod, &Imports)
+    Assessment::new(&Imports, |cluster| ask(&*rule::<R>(), pod, cluster))
 }
 
 /// Only a faulty host can alter the state, and a trap tells it so.
@@ -128,42 +120,38 @@ fn plan<R: Rule>(state: Vec<u8>) -> Rc<Plan<R>> {
     LAST_PLAN.with_borrow_mut(|last| {
         let same = last.as_ref().filter(|(last_state, _)| *last_state == state);
         same.and_then(|(_, plan)| plan.clone().downcast().ok()).unwrap_or_else(|| {
-            let plan = Rc::new(Plan::decode(&state).expect("the state is one that pre-filter returned"));
+            let plan = Rc::new(Plan::decode(&state).expect("the state is one that the guest returned"));
             *last = Some((state, plan.clone()));
             plan
         })
     })
 }
 
-/// The plan that accepts just the nodes that satisfy one limit.
-fn requiring<R: Rule>(limit: &R::Limit) -> Plan<R> {
-    Plan { required: vec![limit.clone()], ..Plan::default() }
+/// One node's strings serve for all, since allocating them would take longer than judging the node.
+fn for_each(nodes: wit::Batch, mut judge: impl FnMut(&Node) -> u8) -> Vec<u8> {
+    let blank = |keys: Vec<String>| keys.into_iter().map(|key| (key, None)).collect();
+    let mut node = Node { name: String::new(), labels: blank(nodes.labels), annotations: blank(nodes.annotations) };
+    let (mut text, mut answers) = (nodes.text.as_str(), Vec::new());
+    let mut fill = |value: &mut String, length: i32| {
+        value.clear();
+        value.push_str(&text[..length.max(0) as usize]);
+        text = &text[value.len()..];
+    };
+    for lengths in nodes.lengths.chunks(1 + node.labels.len() + node.annotations.len()) {
+        fill(&mut node.name, lengths[0]);
+        for ((_, value), &length) in node.labels.iter_mut().chain(&mut node.annotations).zip(&lengths[1..]) {
+            match length {
+                0.. => fill(value.get_or_insert_default(), length),
+                _ => *value = None,
+            }
+        }
+        answers.push(judge(&node));
+    }
+    answers
 }
 
 fn hint(helps: bool) -> wit::Hint {
     if helps { wit::Hint::Queue } else { wit::Hint::Skip }
-}
-
-fn node_keys<R: Rule>(plan: &Plan<R>) -> wit::NodeKeys {
-    let keys = plan.reads();
-    let (labels, annotations) = (Vec::from_iter(keys.labels), Vec::from_iter(keys.annotations));
-    wit::NodeKeys { name: keys.name, labels, annotations }
-}
-
-fn chain<R: Rule>(start: &Link, finding: Finding<R::Limit>) -> Result<wit::Chain> {
-    let (effect, limit) = match &finding.effect {
-        Effect::Required(limit) => (wit::Effect::Required, Some(limit)),
-        Effect::Preferred { limit, .. } => (wit::Effect::Preferred, Some(limit)),
-        Effect::Ignored => (wit::Effect::Ignored, None),
-        Effect::Held => (wit::Effect::Held, None),
-    };
-    let probe = match limit.map(requiring::<R>) {
-        Some(plan) => Some(wit::Probe { state: plan.encode()?, reads: node_keys(&plan) }),
-        None => None,
-    };
-    let link = |Link { kind, namespace, name, note }| wit::Link { kind, namespace, name, note };
-    let links = [start.clone()].into_iter().chain(finding.links).map(link).collect();
-    Ok(wit::Chain { links, effect, place: finding.place, rule: finding.reason, advice: finding.advice, probe })
 }
 
 fn from_wit(wit::Node { name, labels, annotations }: wit::Node) -> Node {
@@ -180,6 +168,10 @@ impl Host for Imports {
 
     fn find(&self, resource: &str, index: &str, key: &[&str]) -> Result<Vec<Vec<u8>>> {
         cluster::find(resource, index, &key.iter().map(|&part| part.into()).collect::<Vec<_>>())
+    }
+
+    fn is_served(&self, resource: &str) -> Result<bool> {
+        cluster::is_served(resource)
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>> {

@@ -9,12 +9,13 @@ use crate::{Object, Result};
 pub(crate) trait Host {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>>;
     fn find(&self, resource: &str, index: &str, key: &[&str]) -> Result<Vec<Vec<u8>>>;
+    fn is_served(&self, resource: &str) -> Result<bool>;
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>>;
 }
 
 /// The objects of the resources that the rules declared. A resource that the cluster does not serve has none.
 pub struct Cluster<'a> {
-    pub(crate) host: &'a dyn Host,
+    host: &'a dyn Host,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -31,7 +32,6 @@ impl<'a> Cluster<'a> {
     /// The objects with this key in a [declared index](crate::Resource::with_index), by namespace and name.
     pub fn find<T: Object>(&self, index: &str, key: &[&str]) -> Result<Vec<T>> {
         let mut found = self.find_in(T::RESOURCE, index, key)?.collect::<Result<Vec<T>>>()?;
-        // With a cached key, the guest has one copy of the sort for all kinds.
         found.sort_by_cached_key(|object| qualified_name(&object.metadata().namespace, &object.metadata().name));
         Ok(found)
     }
@@ -50,9 +50,13 @@ impl<'a> Cluster<'a> {
         key: &[&str],
     ) -> Result<impl Iterator<Item = Result<T>> + use<'r, T>> {
         let found = self.host.find(resource, index, key)?;
-        Ok(found
-            .into_iter()
-            .map(move |json| serde_json::from_slice(&json).map_err(|error| unreadable(resource, &error))))
+        let unreadable = move |error| format!("cannot read one of the {resource}: {error}");
+        Ok(found.into_iter().map(move |json| serde_json::from_slice(&json).map_err(unreadable)))
+    }
+
+    /// Whether the cluster serves a declared resource, which it does not until the CRD is installed.
+    pub fn is_served(&self, resource: &str) -> Result<bool> {
+        self.host.is_served(resource)
     }
 
     /// The names of the nodes with this label, or none if there are more than `limit`. Use it only in
@@ -73,8 +77,4 @@ impl<'a> Cluster<'a> {
         let found = self.host.get(resource, namespace, name)?;
         found.map(|json| serde_json::from_slice(&json).map_err(unreadable)).transpose()
     }
-}
-
-pub(crate) fn unreadable(resource: &str, error: &dyn std::fmt::Display) -> String {
-    format!("cannot read one of the {resource}: {error}")
 }

@@ -39,6 +39,8 @@ pub enum Effect<L> {
     },
     /// Nothing is ruled out, and `berth explain` says why.
     Ignored,
+    /// Where the data is may matter, but the rule cannot tell. Nothing is ruled out, and `berth explain` warns.
+    Unknown,
     /// The pod waits.
     Held,
 }
@@ -57,16 +59,23 @@ pub struct Finding<L> {
     pub place: String,
     /// What the pod's status says of a required limit when no node fits, if not the reason.
     pub summary: String,
-    /// What a person can do if this keeps the pod waiting. On [`Effect::Ignored`] it also tells hosts that the place
-    /// may matter, but is unknown.
+    /// What a person can do if this keeps the pod waiting, is [`Effect::Unknown`] or is a guess.
     pub advice: String,
+    /// The name of the claim that it is about, if any.
+    pub claim: Option<String>,
+    /// The claim must be filled from its source, so hosts keep it from being bound to an Available volume.
+    pub is_copy: bool,
+    /// The claim or snapshot that is copied, if the rule has followed the claim that far.
+    pub source: Option<Link>,
+    /// Whether the effect is only a default for storage that the rule does not know.
+    pub is_guess: bool,
 }
 
 impl<L> Finding<L> {
-    /// With no place, summary or advice.
+    /// Leaves the other fields empty.
     pub fn new(links: Vec<Link>, effect: Effect<L>, reason: impl Into<String>) -> Self {
-        let (place, summary, advice) = Default::default();
-        Self { links, effect, reason: reason.into(), place, summary, advice }
+        let (place, summary, advice, claim, is_copy, source, is_guess) = Default::default();
+        Self { links, effect, reason: reason.into(), place, summary, advice, claim, is_copy, source, is_guess }
     }
 
     /// Sets [`Self::place`].
@@ -85,13 +94,14 @@ impl<L> Finding<L> {
     }
 
     pub(crate) fn map<M>(self, wrap: fn(L) -> M) -> Finding<M> {
-        let Self { links, effect, reason, place, summary, advice } = self;
+        let Self { links, effect, reason, place, summary, advice, claim, is_copy, source, is_guess } = self;
         let effect = match effect {
             Effect::Required(limit) => Effect::Required(wrap(limit)),
             Effect::Preferred { weight, limit } => Effect::Preferred { weight, limit: wrap(limit) },
             Effect::Ignored => Effect::Ignored,
+            Effect::Unknown => Effect::Unknown,
             Effect::Held => Effect::Held,
         };
-        Finding { links, effect, reason, place, summary, advice }
+        Finding { links, effect, reason, place, summary, advice, claim, is_copy, source, is_guess }
     }
 }

@@ -1,7 +1,7 @@
 //! Makes a Berth guest from a list of rules.
 //!
 //! Implement [`Rule`], and name it in [`guest!`]. The SDK supplies the rest of the WIT: the state between hooks, the
-//! events and their hints, the evidence for `berth explain`, and the limits for the scheduling gate.
+//! events and their hints, the evidence for `berth explain`, and the constraints for the scheduling gate.
 //!
 //! ```
 //! use berth_sdk::testing::FakeCluster;
@@ -46,26 +46,26 @@ pub mod bindings;
 mod cluster;
 mod config;
 mod finding;
-#[doc(hidden)]
-pub mod group;
 mod node;
 mod pair;
 mod plan;
 mod pod;
 mod resource;
 mod rule;
+mod subject;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod yaml;
 
-pub use berth_model::{Labels, Metadata, MountedClaim, Operator, Requirement};
+pub use berth_model::{Labels, Metadata, MountedClaim, NodeSet as Affinity, Operator, Requirement};
 pub use cluster::Cluster;
 pub use config::Config;
 pub use finding::{Effect, Finding, Link};
 pub use node::{Node, NodeKeys};
 pub use pod::{Pod, Pods};
 pub use resource::{Object, Resource};
-pub use rule::{Affinity, Rule};
+pub use rule::Rule;
+pub use subject::Subject;
 pub use yaml::from_yaml;
 
 /// An error says why a rule cannot tell, and the host's failure policy applies. It never means that an object is missing.

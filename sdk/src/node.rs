@@ -47,12 +47,12 @@ impl NodeKeys {
 
     /// These labels.
     pub fn labels<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { labels: owned(&mut keys.into_iter()), ..Self::default() }
+        Self { labels: keys.into_iter().map(String::from).collect(), ..Self::default() }
     }
 
     /// These annotations.
     pub fn annotations<'a>(keys: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { annotations: owned(&mut keys.into_iter()), ..Self::default() }
+        Self { annotations: keys.into_iter().map(String::from).collect(), ..Self::default() }
     }
 
     /// Both.
@@ -62,10 +62,4 @@ impl NodeKeys {
         self.annotations.extend(other.annotations);
         self
     }
-}
-
-fn owned(keys: &mut dyn Iterator<Item = &str>) -> BTreeSet<String> {
-    let mut all = BTreeSet::new();
-    all.extend(keys.map(String::from));
-    all
 }

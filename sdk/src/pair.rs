@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::rule::Affinity;
-use crate::{Cluster, Config, Finding, Node, NodeKeys, Pod, Pods, Resource, Result, Rule};
+use crate::{Affinity, Cluster, Config, Finding, Node, NodeKeys, Pod, Pods, Resource, Result, Rule, Subject};
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub enum Either<A, B> {
@@ -20,13 +19,20 @@ pub(crate) fn ask<R: Rule>(rule: &R, pod: &Pod, cluster: &mut Cluster) -> Result
     if rule.pods().include(pod) { rule.findings(pod, cluster) } else { Ok(Vec::new()) }
 }
 
+fn joined<A, B>(first: Vec<Finding<A>>, second: Vec<Finding<B>>) -> Vec<Finding<Either<A, B>>> {
+    let first = first.into_iter().map(|finding| finding.map(First));
+    first.chain(second.into_iter().map(|finding| finding.map(Second))).collect()
+}
+
 impl<A: Rule, B: Rule> Rule for (A, B) {
     type Limit = Either<A::Limit, B::Limit>;
 
     fn findings(&self, pod: &Pod, cluster: &mut Cluster) -> Result<Vec<Finding<Self::Limit>>> {
-        let first = ask(&self.0, pod, cluster)?.into_iter().map(|finding| finding.map(First));
-        let second = ask(&self.1, pod, cluster)?.into_iter().map(|finding| finding.map(Second));
-        Ok(first.chain(second).collect())
+        Ok(joined(ask(&self.0, pod, cluster)?, ask(&self.1, pod, cluster)?))
+    }
+
+    fn locate(&self, subject: &Subject, cluster: &mut Cluster) -> Result<Vec<Finding<Self::Limit>>> {
+        Ok(joined(self.0.locate(subject, cluster)?, self.1.locate(subject, cluster)?))
     }
 
     fn node_keys(limit: &Self::Limit) -> NodeKeys {

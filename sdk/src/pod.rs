@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use berth_model::{PROBE_POD, PodVolume};
+use berth_model::PodVolume;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
+use crate::resource::{Path, either_fields, path};
 use crate::{Metadata, MountedClaim, Result};
 
 /// A pod that waits for a node.
@@ -14,7 +15,6 @@ pub struct Pod<'a> {
     pub metadata: Metadata,
     /// Each claim that it mounts, once.
     pub claims: Vec<MountedClaim>,
-    is_probe: bool,
     json: &'a [u8],
 }
 
@@ -27,17 +27,16 @@ struct Fields {
 #[derive(Default, Deserialize)]
 struct Spec {
     volumes: Option<Vec<PodVolume>>,
-    containers: Option<IgnoredAny>,
 }
 
 impl<'a> Pod<'a> {
     pub(crate) fn new(json: &'a [u8]) -> Result<Self> {
         let Fields { metadata, spec } = decode(json)?;
-        let Spec { volumes, containers } = spec.unwrap_or_default();
+        let Spec { volumes } = spec.unwrap_or_default();
         let mut seen = BTreeSet::new();
         let claims = volumes.iter().flatten().filter_map(|volume| volume.claim(&metadata.name));
         let claims = claims.filter(|claim| seen.insert(claim.clone())).collect();
-        Ok(Self { is_probe: metadata.name == PROBE_POD && containers.is_none(), metadata, claims, json })
+        Ok(Self { metadata, claims, json })
     }
 
     /// Reads the whole pod as a type that has the fields which the rule needs. An absent field may be `null`.
@@ -56,29 +55,34 @@ pub struct Pods {
     pub(crate) all: bool,
     pub(crate) claims: bool,
     pub(crate) annotation_prefixes: Vec<String>,
+    pub(crate) fields: Option<Vec<Path>>,
 }
 
 impl Pods {
-    /// Every real pod.
+    /// Every pod.
     pub fn all() -> Self {
         Self { all: true, ..Self::default() }
     }
 
-    /// Those that mount a claim, for a rule about where a claim's volume can be made.
-    ///
-    /// The controller and `berth audit` ask such rules about a claim too, with a made-up pod that has nothing else.
-    /// They take a node that is ruled out for one that cannot reach the data, and may release the claim from it.
+    /// The pods that mount a claim.
     pub fn with_claims() -> Self {
         Self { claims: true, ..Self::default() }
     }
 
-    /// Those with an annotation whose key starts so.
+    /// The pods with an annotation whose key starts so.
     pub fn with_annotation_prefix(prefix: &str) -> Self {
         Self { annotation_prefixes: vec![prefix.into()], ..Self::default() }
     }
 
-    /// Those in either set.
+    /// As [`Resource::with_fields`](crate::Resource::with_fields), for these pods. The annotations that have one of
+    /// the set's prefixes need not be listed.
+    pub fn with_fields(self, fields: &[&str]) -> Self {
+        Self { fields: Some(fields.iter().copied().map(path).collect()), ..self }
+    }
+
+    /// The pods in either set.
     pub fn or(mut self, other: Self) -> Self {
+        self.fields = either_fields(self.fields, other.fields);
         self.all |= other.all;
         self.claims |= other.claims;
         self.annotation_prefixes.extend(other.annotation_prefixes);
@@ -87,7 +91,7 @@ impl Pods {
 
     pub(crate) fn include(&self, pod: &Pod) -> bool {
         let has_prefix = |key: &str| self.annotation_prefixes.iter().any(|prefix| key.starts_with(prefix.as_str()));
-        self.all && !pod.is_probe
+        self.all
             || self.claims && !pod.claims.is_empty()
             || pod.metadata.annotations.iter().any(|(key, _)| has_prefix(key))
     }

@@ -4,7 +4,8 @@ use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotClass, SnapshotConten
 use serde::de::DeserializeOwned;
 
 use crate::Metadata;
-use crate::group::Splitter;
+
+pub(crate) type Path = Vec<String>;
 
 /// The fields that a rule reads of one kind of object. An absent field may be `null`.
 pub trait Object: DeserializeOwned {
@@ -29,38 +30,60 @@ pub struct Resource {
     pub(crate) kind: String,
     pub(crate) namespaced: bool,
     pub(crate) indexes: Vec<Index>,
-    /// By the name of each index whose objects may be grouped.
-    pub(crate) splitters: Vec<(String, Splitter)>,
+    pub(crate) fields: Option<Vec<Path>>,
 }
 
 #[derive(PartialEq)]
 pub(crate) struct Index {
     pub(crate) name: String,
-    pub(crate) fields: Vec<Vec<String>>,
+    pub(crate) fields: Vec<Path>,
 }
 
 impl Resource {
-    /// That of a type.
+    /// The resource that serves a type.
     pub fn of<T: Object>() -> Self {
         Self::new(T::RESOURCE, T::VERSION, T::KIND, T::NAMESPACED)
     }
 
-    /// One that only the configuration names. The arguments are [`Object`]'s constants.
+    /// A resource that only the configuration names. The arguments are [`Object`]'s constants.
     pub fn new(name: &str, version: &str, kind: &str, namespaced: bool) -> Self {
-        let (indexes, splitters) = Default::default();
-        Self { name: name.into(), version: version.into(), kind: kind.into(), namespaced, indexes, splitters }
+        let (indexes, fields) = Default::default();
+        Self { name: name.into(), version: version.into(), kind: kind.into(), namespaced, indexes, fields }
     }
 
     /// Adds an index for [`Cluster::find`](crate::Cluster::find), over fields such as `spec.csi.driver`. One that is
     /// absent, or is no string, counts as the empty string.
     pub fn with_index(mut self, name: &str, fields: &[&str]) -> Self {
-        let fields = fields.iter().map(|field| field.split('.').map(String::from).collect()).collect();
+        let fields = fields.iter().copied().map(path).collect();
         self.indexes.push(Index { name: name.into(), fields });
+        self
+    }
+
+    /// Lists the fields that the rule reads, such as `spec.source`. A saved dump then keeps only those, the indexed
+    /// ones and what Berth reads itself. Without a list, it keeps the objects whole.
+    pub fn with_fields(mut self, fields: &[&str]) -> Self {
+        self.fields.get_or_insert_default().extend(fields.iter().copied().map(path));
+        self
+    }
+
+    /// As [`Self::with_fields`], for keys of a mapping such as `metadata.annotations`. A key may have dots.
+    pub fn with_keys(mut self, mapping: &str, keys: &[&str]) -> Self {
+        let paths = keys.iter().map(|&key| [path(mapping), vec![key.into()]].concat());
+        self.fields.get_or_insert_default().extend(paths);
         self
     }
 }
 
-/// Each resource once, with the indexes of all who named it.
+pub(crate) fn path(field: &str) -> Path {
+    field.split('.').map(String::from).collect()
+}
+
+/// What two rules read together. It is unknown if either does not say.
+pub(crate) fn either_fields(these: Option<Vec<Path>>, those: Option<Vec<Path>>) -> Option<Vec<Path>> {
+    Some([these?, those?].concat())
+}
+
+/// Each resource once, with the indexes and fields of all who named it.
 pub(crate) fn merged(resources: Vec<Resource>) -> Vec<Resource> {
     let mut all: Vec<Resource> = Vec::new();
     for mut resource in resources {
@@ -68,6 +91,7 @@ pub(crate) fn merged(resources: Vec<Resource>) -> Vec<Resource> {
             Some(other) => {
                 resource.indexes.retain(|index| !other.indexes.contains(index));
                 other.indexes.extend(resource.indexes);
+                other.fields = either_fields(other.fields.take(), resource.fields);
             }
             None => all.push(resource),
         }

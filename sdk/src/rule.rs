@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Cluster, Config, Finding, Node, NodeKeys, Pod, Pods, Requirement, Resource, Result};
+use crate::{Affinity, Cluster, Config, Finding, Node, NodeKeys, Pod, Pods, Resource, Result, Subject};
 
 /// One reason to hold a pod, or to require or prefer some nodes for it. A pair of rules is a rule too.
 ///
@@ -39,12 +39,19 @@ pub trait Rule: Default + 'static {
         Vec::new()
     }
 
+    /// Where data is, or can be copied to. Implement it only for a rule about that: the controller takes a node that
+    /// the answer rules out for one that cannot reach the data, and may release a claim from it.
+    fn locate(&self, _subject: &Subject, _cluster: &mut Cluster) -> Result<Vec<Finding<Self::Limit>>> {
+        Ok(Vec::new())
+    }
+
     /// A short list that holds every node that satisfies the limit, so that the scheduler need look at no other.
     fn candidates(_limit: &Self::Limit, _cluster: &Cluster) -> Option<BTreeSet<String>> {
         None
     }
 
-    /// The limit as a node affinity. Without it, the scheduling gate lists the nodes that satisfy it by name.
+    /// The limit as a node affinity, which must hold just the nodes that [`Self::filter`] accepts. Without it,
+    /// the scheduling gate lists the nodes that satisfy it by name.
     fn affinity(_limit: &Self::Limit) -> Option<Affinity> {
         None
     }
@@ -58,18 +65,4 @@ pub trait Rule: Default + 'static {
     fn merge(_limit: &mut Self::Limit, _other: &Self::Limit) -> bool {
         false
     }
-}
-
-/// A limit in a form that the scheduling gate can write into a pod.
-#[non_exhaustive]
-pub enum Affinity {
-    /// The nodes whose labels meet every requirement of any one term. Autoscalers understand this.
-    Labels(Vec<Box<[Requirement]>>),
-    /// Any node but these.
-    Except {
-        /// They are ruled out.
-        permanent: Vec<String>,
-        /// They are only avoided, since a pod's affinity cannot be taken back.
-        temporary: Vec<String>,
-    },
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::assessment::Assessment;
 use crate::cluster::Host;
 use crate::config::configured;
+use crate::pair::ask;
 use crate::plan::Plan;
 use crate::resource::merged;
 use crate::{Cluster, Node, NodeKeys, Pod, Resource, Result, Rule};
@@ -48,7 +49,8 @@ impl<R: Rule> FakeCluster<R> {
 
     /// Makes one attempt to schedule a pod.
     pub fn schedule(&self, pod: &Value) -> Result<Outcome> {
-        let assessment = Assessment::new(&self.rule, &Pod::new(pod.to_string().as_bytes())?, self)?;
+        let pod = pod.to_string();
+        let assessment = Assessment::<R>::new(self, |cluster| ask(&self.rule, &Pod::new(pod.as_bytes())?, cluster))?;
         let plan = Plan::<R>::decode(&assessment.plan().encode()?)?;
         if plan.required != assessment.plan().required || plan.preferred != assessment.plan().preferred {
             return Err("a limit is not the same after it is written as JSON and read back".into());
@@ -95,6 +97,10 @@ impl<R: Rule> Host for FakeCluster<R> {
             parts.map(|part| part.as_str().unwrap_or_default()).eq(key.iter().copied())
         };
         Ok(self.of_kind(&declared.kind).filter(has_key).map(|object| object.to_string().into()).collect())
+    }
+
+    fn is_served(&self, resource: &str) -> Result<bool> {
+        self.declared(resource).map(|_| true)
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>> {

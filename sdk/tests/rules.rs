@@ -163,16 +163,6 @@ fn each_rule_is_asked_only_about_its_own_pods() {
 }
 
 #[test]
-fn only_a_rule_about_claims_sees_the_pod_that_a_host_makes_up() {
-    let cluster = cluster::<(TeamRack, Favourites)>("favourites: [n3]");
-    let mut probe = with_claim(json!({"metadata": {"name": "berth-probe"}}));
-    assert_eq!(cluster.schedule(&probe).unwrap().nodes, ["n3", "n1", "n2"]);
-    // A real pod cannot escape a rule by taking that name.
-    probe["spec"]["containers"] = json!([{"name": "app"}]);
-    assert!(cluster.schedule(&probe).unwrap().hold.is_some());
-}
-
-#[test]
 fn a_rule_sees_only_the_resources_and_node_keys_that_are_declared() {
     let error = cluster::<Undeclared>("").schedule(&pod("red")).unwrap_err();
     assert_eq!(error, "no rule declares the resource racks.example.com");

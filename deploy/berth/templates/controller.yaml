@@ -1,6 +1,6 @@
 {{- define "berth.controllerContainer" -}}
 {{- $guest := .Values.guest -}}
-{{- $gate := .Values.gate | default dict -}}
+{{- $gate := .Values.gate -}}
 command: [berth, controller]
 args:
   - --scheduler-name={{ .Values.schedulerName }}

@@ -1,10 +1,10 @@
 {{- define "berth.monitoringMetadata" -}}
 {{- $metadata := include "berth.metadata" . | fromYaml -}}
-{{- $_ := merge $metadata.labels ((first .).Values.monitoring.labels | default dict) -}}
+{{- $_ := merge $metadata.labels ((first .).Values.monitoring.labels) -}}
 {{ toYaml $metadata }}
 {{- end }}
 
-{{- $monitoring := .Values.monitoring | default dict }}
+{{- $monitoring := .Values.monitoring }}
 {{- range $component := list "controller" "scheduler" }}
 {{- if and (get $.Values $component).enabled (or $monitoring.services $monitoring.serviceMonitors) }}
 {{- $this := list $ (print $component "-metrics") }}

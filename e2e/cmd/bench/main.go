@@ -20,13 +20,13 @@ import (
 
 var (
 	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "lists", "sources", "gate", "size"}
-	allRows     = append(slices.Clone(defaultRows), "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready", "free", "fitting")
+	allRows     = append(slices.Clone(defaultRows), "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready")
 )
 
 type settings struct {
-	rows, baselines                                                                          []string
-	nodes, snapshots, plain, pods, copies, parked, stuck, volumes, free, lists, rounds, turn int
-	profileDir                                                                               string
+	rows, baselines                                                                    []string
+	nodes, snapshots, plain, pods, copies, parked, stuck, volumes, lists, rounds, turn int
+	profileDir                                                                         string
 }
 
 func main() {
@@ -57,7 +57,6 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
 	flag.IntVar(&s.stuck, "stuck", 2000, "claims for the rows releases, failing and ready; releases has five volumes for each")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
-	flag.IntVar(&s.free, "free", 500, "Available volumes for the rows free and fitting, with 2 restores parked for 5; then ten times as many")
 	flag.IntVar(&s.lists, "lists", 100, "nodes for the row lists")
 	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row")
 	flag.IntVar(&s.turn, "turn", 100, "pods that a scheduler places before the next has its turn")
@@ -66,7 +65,7 @@ func parseFlags() (settings, error) {
 	if flag.NArg() > 0 {
 		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.stuck, s.volumes, s.free, s.lists, s.rounds, s.turn) < 1 || s.nodes < 2 {
+	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.stuck, s.volumes, s.lists, s.rounds, s.turn) < 1 || s.nodes < 2 {
 		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
 	}
 	var rowsErr, baselinesErr error
@@ -123,8 +122,6 @@ func run(ctx context.Context, s settings) error {
 		{"releases", sourceCount, (*cluster).measureReleases},
 		{"failing", s.nodes, (*cluster).measureFailing},
 		{"ready", s.nodes, (*cluster).measureReady},
-		{"free", s.nodes, (*cluster).measureFree},
-		{"fitting", s.nodes, (*cluster).measureFitting},
 	} {
 		if !s.wants(row.name) {
 			continue
@@ -151,6 +148,6 @@ func measureSize(report *report) error {
 		return err
 	}
 	report.section("size")
-	report.judge("berth.wasm, MB", exactly(float64(file.Size())/megabyte), 1)
+	report.show("berth.wasm, MB", exactly(float64(file.Size())/megabyte))
 	return nil
 }

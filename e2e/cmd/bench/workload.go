@@ -67,7 +67,7 @@ func (s settings) workloads() []workload {
 		}),
 		selecting("distinct", func(int) (string, *corev1.NodeSelector) { return above(0) }),
 		selecting("unique", above),
-		s.copying("copies-bound", 0.2, byLabel, true), s.copying("by-name-bound", 0, byName, true),
+		s.copying("copies-bound", 0.25, byLabel, true), s.copying("by-name-bound", 0, byName, true),
 		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 1.10, byName, false),
 	}
 }

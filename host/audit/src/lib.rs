@@ -1,30 +1,30 @@
 //! Finds, with no side effect, which snapshots can be restored and which volumes can be reached.
 
-mod probe;
+mod report;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, project};
-use berth_harness::{place_of_volume, reaches_volume};
-use berth_model::{Claim, Node, Snapshot, Volume, excerpt, is_node_label};
-use berth_runtime::{Attempt, CallError, Chain, Effect, Lookup, Plugin};
+use berth_cluster::{Cluster, Typed};
+use berth_core::{Attempt, CallError, Constraint, Effect, Finding, Guest, Question};
+use berth_model::{Claim, Node, Requirement, Snapshot, SnapshotContent, StorageClass, Volume, excerpt};
+use berth_scheduling::{reaches_volume, topology_of_volume};
 
-use crate::probe::Probe;
+pub use crate::report::{LostClaim, Report};
 
-/// Names, in order.
+/// Names of nodes, in order.
 pub type Nodes = Arc<[Arc<str>]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum Restorability {
     Restorable,
     Unrestorable,
     NotReady,
-    /// The place may matter, and there is no evidence of it.
+    /// There is no evidence of where it is, or only a guess of whether it can be restored elsewhere.
     Unknown,
 }
 
-impl Verdict {
+impl Restorability {
     pub const ALL: [Self; 4] = [Self::Restorable, Self::Unrestorable, Self::NotReady, Self::Unknown];
 
     pub fn name(self) -> &'static str {
@@ -39,7 +39,7 @@ impl Verdict {
 
 #[derive(Clone)]
 pub struct SnapshotState {
-    pub verdict: Verdict,
+    pub verdict: Restorability,
     /// The remaining nodes that reach it. Snapshots of one place share the list.
     pub nodes: Nodes,
     /// Such as `node n2` or `topology.kubernetes.io/zone=a`. Empty if it is tied to none.
@@ -48,61 +48,109 @@ pub struct SnapshotState {
 }
 
 impl SnapshotState {
-    pub fn nowhere(verdict: Verdict, message: impl Into<String>) -> Self {
+    fn nowhere(verdict: Restorability, message: impl Into<String>) -> Self {
         Self { verdict, nodes: Nodes::default(), place: String::new(), message: message.into() }
     }
+
+    /// Whether the nodes that had it are gone, and it is unknown whether any other can restore it.
+    pub fn may_be_lost(&self) -> bool {
+        self.verdict == Restorability::Unknown && !self.place.is_empty()
+    }
+}
+
+/// The remaining nodes that reach some data.
+#[derive(Clone)]
+struct Reach {
+    nodes: Nodes,
+    place: String,
+    /// Why the data is out of reach, if it is. A zone that has no node now keeps its storage, and is no loss.
+    loss: Option<&'static str>,
 }
 
 /// Remembers what it has found out about the nodes, so start another when they may have changed.
 /// It keeps no hold on the cluster between calls.
 pub struct Audit {
-    without: HashSet<String>,
+    without: BTreeSet<String>,
+    unreachable: BTreeSet<String>,
     remaining: Nodes,
-    /// For the places of many nodes, by the guest's plan.
-    shared: HashMap<String, SnapshotState>,
-    /// Whether a node is left, for the volumes that only a zone label limits.
-    zones: HashMap<String, bool>,
+    /// By the constraint or the zone label that was judged.
+    known: HashMap<String, Reach>,
+    warnings: BTreeSet<String>,
 }
 
 impl Audit {
-    /// Judges as if the nodes of these names were gone.
-    pub fn new(cluster: &Cluster, without: HashSet<String>) -> Self {
-        let names = cluster.all::<Node>().map(|node| node.metadata.name.as_str());
-        let remaining = names.filter(|name| !without.contains(*name)).map(Arc::from).collect();
-        Self { without, remaining, shared: HashMap::new(), zones: HashMap::new() }
+    /// Judges as if the nodes of these names were gone, and the unreachable ones too.
+    pub fn new(cluster: &Cluster, without: BTreeSet<String>) -> Self {
+        let others = cluster.all::<Node>().filter(|node| !without.contains(&node.metadata.name));
+        let (unreachable, remaining): (Vec<_>, Vec<_>) = others.partition(|node| node.is_unreachable());
+        let unreachable = unreachable.iter().map(|node| node.metadata.name.clone()).collect();
+        let remaining = remaining.iter().map(|node| node.metadata.name.as_str().into()).collect();
+        Self { without, unreachable, remaining, known: HashMap::new(), warnings: BTreeSet::new() }
     }
 
     pub fn snapshot(
         &mut self,
         cluster: &Arc<Cluster>,
-        plugin: &Plugin,
+        guest: &dyn Guest,
         snapshot: &Snapshot,
     ) -> Result<SnapshotState, CallError> {
+        use Restorability::{NotReady, Restorable, Unknown, Unrestorable};
         if !snapshot.status.ready_to_use {
-            return Ok(SnapshotState::nowhere(Verdict::NotReady, excerpt(&snapshot.status.error.message, 300)));
+            return Ok(SnapshotState::nowhere(NotReady, excerpt(&snapshot.status.error.message, 300)));
         }
-        let probe = |is_strict| probe::restore(cluster, snapshot, is_strict);
-        let (state, attempt) = self.judge(cluster, plugin, probe(false))?;
-        let prefers_node = attempt.plan().is_some_and(|plan| {
-            plan.scores && (plan.reads.name || plan.reads.labels.iter().any(|key| is_node_label(key)))
-        });
-        if state.verdict != Verdict::Restorable || !prefers_node {
-            return Ok(state);
+        let (namespace, name, class) =
+            (&snapshot.metadata.namespace, &snapshot.metadata.name, class_for(cluster, snapshot));
+        let attempt = guest.locate(Question::Snapshot { namespace, name, class }, cluster.clone())?;
+        self.warnings.extend(attempt.warnings.iter().cloned());
+        let mut state = SnapshotState { nodes: self.remaining.clone(), ..SnapshotState::nowhere(Restorable, "") };
+        if self.remaining.is_empty() {
+            state = SnapshotState::nowhere(Unrestorable, "no node is left");
         }
-        // That a copy can be made away from its source's node does not say that it can be made without it.
-        Ok(match self.judge(cluster, plugin, probe(true))?.0 {
-            SnapshotState { verdict: Verdict::Unrestorable, message, .. } => {
-                SnapshotState::nowhere(Verdict::Unknown, format!("{message}, though that place is only preferred"))
+        let mut doubt =
+            attempt.findings.is_empty().then(|| SnapshotState::nowhere(Unknown, "the guest does not locate snapshots"));
+        for finding @ Finding { effect, evidence, is_guess, .. } in &attempt.findings {
+            let constraint = match (effect, finding.constraint()) {
+                (Effect::Held, _) => return Ok(SnapshotState::nowhere(Unrestorable, &evidence.rule)),
+                (Effect::Unknown, _) => {
+                    return Ok(SnapshotState::nowhere(Unknown, format!("{}. {}", evidence.rule, evidence.advice)));
+                }
+                (_, None) => continue,
+                (_, Some(constraint)) => constraint,
+            };
+            let Reach { nodes, place, loss } = self.reach(cluster, guest, &attempt, finding, constraint)?;
+            let is_required = finding.required().is_some();
+            let with =
+                |verdict, message| SnapshotState { verdict, nodes: nodes.clone(), place: place.clone(), message };
+            match loss.map(|loss| format!("it is at {place}, {loss}")) {
+                Some(lost) if *is_guess => {
+                    doubt = Some(with(
+                        Unknown,
+                        format!(
+                            "{lost}, and whether its driver can restore it elsewhere is unknown. {}",
+                            evidence.advice
+                        ),
+                    ));
+                }
+                Some(lost) if is_required => return Ok(with(Unrestorable, lost)),
+                // That a copy can be made away from its source's node does not say that it can be made without it.
+                Some(lost) if constraint.nodes().is_none_or(|set| set.names_nodes()) => {
+                    doubt = Some(with(Unknown, format!("{lost}, though that place is only preferred")));
+                }
+                None if is_required && nodes.is_empty() => {
+                    state = with(Restorable, format!("a restore needs a node at {place}, where there is none now"))
+                }
+                None if is_required => state = with(Restorable, String::new()),
+                _ => {}
             }
-            _ => state,
-        })
+        }
+        Ok(doubt.unwrap_or(state))
     }
 
     /// Where the claim's volume is, if it is bound to one that no remaining node reaches.
     pub fn lost_place(
         &mut self,
         cluster: &Arc<Cluster>,
-        plugin: &Plugin,
+        guest: &dyn Guest,
         claim: &Claim,
     ) -> Result<Option<String>, CallError> {
         if claim.status.phase == "Lost" {
@@ -110,113 +158,83 @@ impl Audit {
         }
         let volume = cluster.get::<Volume>("", &claim.spec.volume_name);
         let Some(volume) = volume.filter(|_| claim.is_reported_bound()) else { return Ok(None) };
-        if let Some(selector) = &volume.spec.node_affinity.required {
-            let mut removed = HashSet::new();
-            let terms = selector.node_selector_terms.iter();
-            let mut reaching = terms
-                .flat_map(|term| cluster.candidates(term).filter(|node| term.matches(None, &node.metadata.labels)));
-            let is_kept = reaching.any(|Node { metadata, .. }| {
-                removed.extend(self.without.get(&metadata.name));
-                !self.without.contains(&metadata.name)
-            });
-            return Ok((!is_kept).then(|| match Vec::from_iter(removed)[..] {
-                [only] => format!("node {only}"),
-                _ => selector.to_string(),
-            }));
-        }
-        if let Some(zone) = place_of_volume(volume) {
-            let mut left = cluster.all::<Node>().filter(|node| !self.without.contains(&node.metadata.name));
-            let has_node =
-                self.zones.entry(zone.clone()).or_insert_with(|| left.any(|node| reaches_volume(node, volume)));
-            return Ok((!*has_node).then_some(zone));
-        }
-        let Some(probe) = probe::clone(cluster, claim) else { return Ok(None) };
-        let (state, _) = self.judge(cluster, plugin, probe)?;
-        Ok((state.verdict == Verdict::Unrestorable && !state.place.is_empty()).then_some(state.place))
-    }
-
-    fn judge(
-        &mut self,
-        cluster: &Arc<Cluster>,
-        plugin: &Plugin,
-        probe: Probe,
-    ) -> Result<(SnapshotState, Attempt), CallError> {
-        let Probe { pod, view } = probe;
-        let view: Arc<dyn Lookup> = Arc::new(view);
-        let attempt = plugin.pre_filter(pod.as_bytes(), view.clone())?;
-        let find =
-            |is_it: fn(&Chain) -> bool| Ok(plugin.explain(pod.as_bytes(), view.clone())?.into_iter().find(is_it));
-        let place = || Ok(find(|chain| chain.effect == Effect::Required)?.map(|chain| chain.place).unwrap_or_default());
-        let state = match attempt.verdict() {
-            berth_runtime::Verdict::Hold(reason) => {
-                SnapshotState::nowhere(Verdict::Unrestorable, probe::without_claim(reason))
+        let reach = match topology_of_volume(volume) {
+            Some(place) => {
+                let terms = volume.spec.node_affinity.required.as_ref().map(|selector| &selector.node_selector_terms);
+                self.remembered(format!("{place} {terms:?} {:?}", volume.metadata.labels), |audit| {
+                    let mut nodes: Vec<&Node> = terms.map_or_else(
+                        || cluster.all().collect(),
+                        |terms| terms.iter().flat_map(|term| cluster.candidates(term)).collect(),
+                    );
+                    nodes.retain(|node| reaches_volume(node, volume));
+                    let is_zone = terms.is_none_or(|terms| terms.iter().any(|term| is_zone(&term.match_expressions)));
+                    Ok(audit.among(nodes, &place, is_zone))
+                })?
             }
-            berth_runtime::Verdict::Proceed(plan) if plan.filters => match &plan.candidates {
-                Some(names) => {
-                    let nodes = names.iter().filter_map(|name| cluster.get("", name));
-                    self.among(accepted(plugin, &attempt, nodes)?, place)?
-                }
-                None if let Some(known) = self.shared.get(&attempt.plan_id()) => known.clone(),
-                None => {
-                    let state = self.among(accepted(plugin, &attempt, cluster.all())?, place)?;
-                    self.shared.insert(attempt.plan_id(), state.clone());
-                    state
-                }
-            },
-            _ => match find(|chain| chain.effect == Effect::Ignored && !chain.advice.is_empty())? {
-                Some(chain) => SnapshotState::nowhere(Verdict::Unknown, format!("{}. {}", chain.rule, chain.advice)),
-                None if self.remaining.is_empty() => SnapshotState::nowhere(Verdict::Unrestorable, "no node is left"),
-                None => {
-                    SnapshotState { nodes: self.remaining.clone(), ..SnapshotState::nowhere(Verdict::Restorable, "") }
-                }
-            },
+            None => {
+                let attempt = guest.locate(Question::Volume(&volume.metadata.name), cluster.clone())?;
+                let located = attempt.findings.iter().find_map(|finding| Some((finding, finding.constraint()?)));
+                let Some((finding, constraint)) = located else { return Ok(None) };
+                self.reach(cluster, guest, &attempt, finding, constraint)?
+            }
         };
-        Ok((state, attempt))
+        Ok(reach.loss.map(|_| reach.place))
     }
 
-    fn among(
-        &self,
-        reaching: Vec<&Node>,
-        place: impl FnOnce() -> Result<String, CallError>,
-    ) -> Result<SnapshotState, CallError> {
-        let place = match reaching[..] {
-            [only] => format!("node {}", only.metadata.name),
-            _ => place()?,
-        };
-        let left: Vec<_> = reaching.into_iter().filter(|node| !self.without.contains(&node.metadata.name)).collect();
-        let (verdict, message) = match left.iter().all(|node| node.is_unreachable()) {
-            _ if left.is_empty() => (Verdict::Unrestorable, format!("it is at {place}, where no node is left")),
-            true => (Verdict::Restorable, "every node that reaches it is unreachable now".into()),
-            false => (Verdict::Restorable, String::new()),
-        };
-        Ok(SnapshotState {
-            verdict,
-            nodes: left.iter().map(|node| node.metadata.name.as_str().into()).collect(),
-            place,
-            message,
+    fn reach(
+        &mut self,
+        cluster: &Cluster,
+        guest: &dyn Guest,
+        attempt: &Attempt,
+        finding: &Finding,
+        constraint: &Constraint,
+    ) -> Result<Reach, CallError> {
+        self.remembered(format!("{constraint:?}"), |audit| {
+            let is_alone = finding.required().is_some() && attempt.findings.len() == 1;
+            let candidates = attempt.plan().and_then(|plan| plan.candidates.as_deref()).filter(|_| is_alone);
+            let nodes = attempt.accepted(guest, Some(constraint), cluster.nodes_among(candidates))?;
+            let is_zone = constraint.nodes().is_some_and(|set| set.terms().iter().any(|term| is_zone(term)));
+            Ok(audit.among(nodes, &finding.evidence.place, is_zone))
         })
     }
-}
 
-/// Where the driver's record has the claim's volume, if that is out of the node's reach.
-pub fn recorded_place(cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim, node: &Node) -> Option<String> {
-    let Probe { pod, view } = probe::clone(cluster, claim)?;
-    let rules_out = |chain: &Chain| {
-        let mut probe = chain.probe.iter().filter(|_| chain.effect == Effect::Required);
-        probe.any(|probe| matches!(plugin.satisfies(probe, &project(&probe.reads, node)), Ok(false)))
-    };
-    plugin.explain(pod.as_bytes(), Arc::new(view)).ok()?.into_iter().find(rules_out).map(|chain| chain.place)
-}
-
-fn accepted<'a>(
-    plugin: &Plugin,
-    attempt: &Attempt,
-    nodes: impl Iterator<Item = &'a Node>,
-) -> Result<Vec<&'a Node>, CallError> {
-    let mut accepted = Vec::new();
-    for node in nodes {
-        accepted.extend(plugin.filter(attempt, &project(attempt.node_keys(), node))?.is_none().then_some(node));
+    fn remembered(
+        &mut self,
+        key: String,
+        find: impl FnOnce(&Self) -> Result<Reach, CallError>,
+    ) -> Result<Reach, CallError> {
+        let reach = self.known.get(&key).cloned().map_or_else(|| find(self), Ok)?;
+        Ok(self.known.entry(key).or_insert(reach).clone())
     }
-    accepted.sort_by_key(|node| &node.metadata.name);
-    Ok(accepted)
+
+    fn among(&self, reaching: Vec<&Node>, place: &str, is_zone: bool) -> Reach {
+        let names = BTreeSet::from_iter(reaching.iter().map(|node| node.metadata.name.as_str()));
+        let is_left = |name: &&str| !self.without.contains(*name) && !self.unreachable.contains(*name);
+        let nodes: Nodes = names.iter().copied().filter(is_left).map(Arc::from).collect();
+        let loss = match names.iter().any(|name| self.unreachable.contains(*name)) {
+            _ if !nodes.is_empty() || names.is_empty() && is_zone => None,
+            true => Some("where no node is reachable"),
+            false => Some("where no node is left"),
+        };
+        let only = names.first().filter(|_| names.len() == 1);
+        Reach { nodes, place: only.map_or_else(|| place.into(), |name| format!("node {name}")), loss }
+    }
+}
+
+/// Whether a term asks for nothing but a zone or a region, to judge by its keys.
+fn is_zone(term: &[Requirement]) -> bool {
+    !term.is_empty()
+        && term.iter().all(|requirement| ["zone", "region"].iter().any(|word| requirement.key.ends_with(word)))
+}
+
+/// A class may set how strongly a snapshot's place binds, so its source's own is the best guess.
+fn class_for<'a>(cluster: &'a Cluster, snapshot: &Snapshot) -> &'a str {
+    let content = cluster.get::<SnapshotContent>("", &snapshot.status.bound_volume_snapshot_content_name);
+    let source = cluster.get::<Claim>(&snapshot.metadata.namespace, &snapshot.spec.source.persistent_volume_claim_name);
+    // The controller trims a bound volume's decoded fields, so read its JSON.
+    let volume = source.and_then(|claim| cluster.object(&Volume::KIND.resource, "", &claim.spec.volume_name));
+    let volume = volume.and_then(|volume| serde_json::from_str::<Volume>(volume.json()).ok());
+    let own = volume.and_then(|volume| cluster.get::<StorageClass>("", volume.class_name()));
+    let is_of_driver = |class: &&StorageClass| content.is_some_and(|content| content.spec.driver == class.provisioner);
+    own.into_iter().chain(cluster.all()).find(is_of_driver).map_or("", |class| &class.metadata.name)
 }

@@ -3,11 +3,12 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_controller::{Election, Options, Webhook};
+use berth_core::{Repair, Settings};
 use berth_gate::FailurePolicy;
-use berth_repair::{Repair, Settings};
 use clap::ArgAction;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
@@ -121,7 +122,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         gate: gate.gate.then_some(gate.gate_failure_policy),
         webhook,
     };
-    berth_controller::run(options, move || guest.load().map_err(|error| format!("{error:#}")))?;
+    berth_controller::run(options, move || {
+        guest.load().map(|loaded| Arc::new(loaded) as _).map_err(|error| format!("{error:#}"))
+    })?;
     Ok(ExitCode::SUCCESS)
 }
 

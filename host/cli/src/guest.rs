@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use berth_runtime::{EMBEDDED, Options, Plugin, default_cache_dir};
+use berth_builtin::EMBEDDED;
+use berth_core::default_cache_dir;
+use berth_runtime::{Options, WasmGuest};
 
 #[derive(clap::Args)]
 pub struct RegistryArgs {
@@ -40,13 +42,13 @@ impl RegistryArgs {
 }
 
 impl GuestArgs {
-    pub fn load(&self) -> Result<Plugin> {
+    pub fn load(&self) -> Result<WasmGuest> {
         load(self.plugin.as_deref(), &self.component()?, self.plugin_config.as_deref())
     }
 
     /// With this text in place of `--plugin-config`.
-    pub fn load_with(&self, config: &str) -> Result<Plugin> {
-        Ok(Plugin::load(&self.component()?, options(config.into()))?)
+    pub fn load_with(&self, config: &str) -> Result<WasmGuest> {
+        Ok(WasmGuest::load(&self.component()?, options(config.into()))?)
     }
 
     fn component(&self) -> Result<Cow<'static, [u8]>> {
@@ -57,9 +59,9 @@ impl GuestArgs {
 }
 
 /// Loads a component that came from `reference`, or is the embedded one.
-pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<Plugin> {
+pub fn load(reference: Option<&str>, component: &[u8], config_file: Option<&Path>) -> Result<WasmGuest> {
     let config = config_file.map(berth_manifest::read_text).transpose()?.unwrap_or_default();
-    Plugin::load(component, options(config)).with_context(|| {
+    WasmGuest::load(component, options(config)).with_context(|| {
         let guest = reference.map_or("the embedded guest".into(), berth_distribution::redact);
         let with = config_file.map(|path| format!(" with {}", path.display())).unwrap_or_default();
         format!("cannot load {guest}{with}")

@@ -1,15 +1,14 @@
 //! The cluster to answer about, from files or from an API server, and the guest to ask.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use berth_cluster::{Cluster, Typed};
-use berth_live::{Connection, Installed, Origin};
-use berth_model::{Metadata, Node};
-use berth_repair::Timestamp;
-use berth_runtime::Plugin;
+use berth_cluster::{Cluster, Object, Typed};
+use berth_core::{Guest, Origin, Timestamp};
+use berth_explain::Input;
+use berth_live::Connection;
+use berth_model::Node;
 
 use crate::guest::GuestArgs;
 use crate::output::{self, Progress};
@@ -34,72 +33,79 @@ pub struct InputArgs {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// Answer by the settings of the controller in this namespace; NS/NAME names its Lease [default: the only one]
+    #[arg(long, value_name = "NS")]
+    controller_namespace: Option<String>,
     #[command(flatten)]
     guest: GuestArgs,
 }
 
-pub struct Input {
-    pub cluster: Arc<Cluster>,
-    pub plugin: Plugin,
-    /// None for all of them.
-    pub namespace: Option<String>,
-    /// Set for a live cluster, and for a dump that was saved from one.
-    pub origin: Option<Origin>,
-    /// When the cluster was read, or else the present.
-    pub time: Timestamp,
-    /// The workload that each made-up pod stands for, by the pod's namespace and name.
-    pub stand_ins: BTreeMap<(String, String), String>,
-    /// Printed once it is clear that this reading is the last.
-    warnings: Vec<String>,
-}
-
-impl Input {
-    pub fn read(args: &InputArgs) -> Result<Self> {
-        let mut input = Self::read_for(args, args.guest.load()?)?;
-        if let Some(plugin) = input.configured_as_installed(args) {
-            // Rows of the configuration may name more resources, and standard input can be read only once.
-            if plugin.resources().len() == input.plugin.resources().len() {
-                input.plugin = plugin;
-            } else if args.files.iter().all(|file| file.is_file() || file.is_dir()) {
-                input = Self::read_for(args, plugin)?;
+impl InputArgs {
+    pub fn read(&self) -> Result<Input> {
+        let (mut input, mut warnings) = self.read_for(Arc::new(self.guest.load()?))?;
+        let installed = input.controller().filter(|_| self.guest.plugin_config.is_none());
+        let config = installed.and_then(|installed| installed.guest_config.as_ref());
+        if let Some(config) = config.filter(|config| *config != input.guest.config()) {
+            match self.guest.load_with(config) {
+                Ok(guest) => self.reconfigure(Arc::new(guest), &mut input, &mut warnings)?,
+                Err(error) => {
+                    warnings.push(format!("the controller's configuration does not suit this guest: {error:#}"))
+                }
             }
         }
-        if let Some((path, origin)) = args.save.as_ref().zip(input.origin.as_ref()) {
-            berth_live::save(path, &input.cluster, origin)?;
-        }
-        for warning in args.idle_flags().iter().chain(&input.warnings).chain(&input.other_guest()) {
+        for warning in self.idle_flags().iter().chain(&warnings).chain(&other_guest(&input)) {
             output::warning(warning);
         }
         if input.cluster.all::<Node>().next().is_none() && input.cluster.check_readable(&Node::KIND.resource).is_ok() {
-            ensure!(!args.files.is_empty(), "the cluster has no node");
+            ensure!(!self.files.is_empty(), "the cluster has no node");
             bail!("the input has no node; add some, for instance from `kubectl get nodes -o yaml`");
         }
         Ok(input)
     }
 
-    pub fn covers(&self, object: &Metadata) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
+    /// Does what `--save` asks. The dump keeps the node annotations that the `upcoming` pods' rules name too.
+    pub fn save(&self, Input { cluster, guest, origin, .. }: &Input, upcoming: &[Object]) -> Result<()> {
+        if let Some((path, origin)) = self.save.as_ref().zip(origin.as_ref()) {
+            berth_live::save(path, cluster, &**guest, origin, upcoming)?
+                .iter()
+                .for_each(|warning| output::warning(warning));
+        }
+        Ok(())
     }
 
-    pub fn controller(&self) -> Option<&Installed> {
-        self.origin.as_ref()?.controller.as_ref()
+    /// Another configuration may declare other indexes, and resources that the first reading skipped.
+    fn reconfigure(&self, guest: Arc<dyn Guest>, input: &mut Input, warnings: &mut Vec<String>) -> Result<()> {
+        let declared = &guest.declarations().resources;
+        let is_skipped = |resource: &&String| input.cluster.kinds().iter().all(|kind| kind.resource != **resource);
+        let skipped = Vec::from_iter(declared.iter().map(|resource| &resource.name).filter(is_skipped));
+        if !skipped.is_empty() && self.files.iter().all(|file| file.is_file() || file.is_dir()) {
+            (*input, *warnings) = self.read_for(guest)?;
+            return Ok(());
+        } else if *declared != input.guest.declarations().resources {
+            let mut cluster = input.cluster.redeclared(declared);
+            for resource in skipped {
+                let reason =
+                    format!("{resource} were skipped, since a pipe can be read only once; give the dump as a file");
+                cluster.set_unreadable(resource, Some(reason.clone()));
+                warnings.push(reason);
+            }
+            input.cluster = Arc::new(cluster);
+        }
+        input.guest = guest;
+        Ok(())
     }
 
-    /// Whole seconds from the object's creation to the reading, if the time of both is known.
-    pub fn age(&self, object: &Metadata) -> Option<i64> {
-        let created: Timestamp = object.creation_timestamp.as_deref()?.parse().ok()?;
-        Some(self.origin.as_ref()?.read_at.duration_since(created).as_secs())
-    }
-
-    fn read_for(args: &InputArgs, plugin: Plugin) -> Result<Self> {
-        let (mut cluster, mut loaded) = (Cluster::new(plugin.resources()), berth_manifest::Loaded::default());
-        let origin = if args.files.is_empty() {
-            Some(read_live(args, &mut cluster)?)
+    /// The warnings are returned, since another reading may follow.
+    fn read_for(&self, guest: Arc<dyn Guest>) -> Result<(Input, Vec<String>)> {
+        let (mut cluster, mut loaded) =
+            (Cluster::new(&guest.declarations().resources), berth_manifest::Loaded::default());
+        let origin = if self.files.is_empty() {
+            Some(read_live(self, &mut cluster)?)
         } else {
-            loaded = berth_manifest::load(&args.files, &mut cluster, &manifest_options(args.namespace.as_deref()))?;
+            loaded = berth_manifest::load(&self.files, &mut cluster, &manifest_options(self.namespace.as_deref()))?;
             berth_live::restore(&mut cluster)?
         };
-        let namespace = args.scope(origin.as_ref());
+        let namespace = self.scope(origin.as_ref());
         // These kinds are reported under "Not modelled", only for the pods that need them.
         let is_needed =
             |resource: &str| cluster.kinds().iter().all(|kind| kind.resource != resource || !kind.is_for_pod_filters());
@@ -107,28 +113,12 @@ impl Input {
             origin.iter().flat_map(|origin| &origin.unreadable).filter(|(resource, _)| is_needed(resource));
         loaded.warnings.extend(unreadable.map(|(_, reason)| reason.clone()));
         let time = origin.as_ref().map_or_else(Timestamp::now, |origin| origin.read_at);
-        let (stand_ins, warnings) = (loaded.stand_ins, loaded.warnings);
-        Ok(Self { cluster: Arc::new(cluster), plugin, namespace, origin, time, stand_ins, warnings })
+        Ok((
+            Input { cluster: Arc::new(cluster), guest, namespace, origin, time, stand_ins: loaded.stand_ins },
+            loaded.warnings,
+        ))
     }
 
-    /// The guest with the installed controller's configuration, unless the user gave one.
-    fn configured_as_installed(&self, args: &InputArgs) -> Option<Plugin> {
-        let config = self.controller()?.plugin_config.as_ref().filter(|config| *config != self.plugin.config())?;
-        args.guest.plugin_config.is_none().then(|| args.guest.load_with(config).ok())?
-    }
-
-    fn other_guest(&self) -> Option<String> {
-        let (installed, used) = (self.controller()?, self.plugin.digest());
-        if installed.plugin != used {
-            let theirs = &installed.plugin;
-            return Some(format!("the controller runs the guest {theirs}, but this answer is by {used}; see --plugin"));
-        }
-        (installed.plugin_config.as_deref() != Some(self.plugin.config()))
-            .then(|| "the controller's guest has another configuration than this answer's; see --plugin-config".into())
-    }
-}
-
-impl InputArgs {
     /// A dump keeps the scope that it was saved with, in which no namespace means all.
     fn scope(&self, origin: Option<&Origin>) -> Option<String> {
         let namespace = self.namespace.as_ref().or(origin.map(|origin| &origin.namespace));
@@ -141,12 +131,25 @@ impl InputArgs {
         let flags = [
             (has_files && self.kubeconfig.is_some(), "--kubeconfig has no effect with -f"),
             (has_files && self.context.is_some(), "--context has no effect with -f"),
+            (has_files && self.controller_namespace.is_some(), "--controller-namespace has no effect with -f"),
             (!has_files && self.all_namespaces && self.namespace.is_some(), "-n does not narrow the answer with -A"),
             (!is_fetched && registry.plain_http, "--plain-http has no effect unless --plugin is a URL"),
             (!is_fetched && registry.ca_file.is_some(), "--ca-file has no effect unless --plugin is a URL"),
         ];
         flags.into_iter().filter(|(is_idle, _)| *is_idle).map(|(_, warning)| warning.into()).collect()
     }
+}
+
+fn other_guest(input: &Input) -> Option<String> {
+    let (installed, used) = (input.controller()?, input.guest.digest());
+    if installed.guest != used {
+        return Some(format!(
+            "the controller runs the guest {}, but this answer is by {used}; see --plugin",
+            installed.guest
+        ));
+    }
+    (installed.guest_config.as_deref() != Some(input.guest.config()))
+        .then(|| "the controller's guest has another configuration than this answer's; see --plugin-config".into())
 }
 
 /// Its progress bar clears when it is dropped.
@@ -165,7 +168,10 @@ fn read_live(args: &InputArgs, cluster: &mut Cluster) -> Result<Origin> {
         Connection { kubeconfig: args.kubeconfig.clone(), context: args.context.clone(), ..Default::default() };
     let progress = Progress::new("Reading the cluster");
     let namespace = args.namespace.as_deref().filter(|namespace| !namespace.is_empty());
-    let mut origin = berth_live::read(&connection, namespace, cluster, &|_, objects| progress.set(objects as u64, 0))?;
+    let mut origin =
+        berth_live::read(&connection, namespace, args.controller_namespace.as_deref(), cluster, &|_, objects| {
+            progress.set(objects as u64, 0)
+        })?;
     origin.namespace = args.scope(Some(&origin)).unwrap_or_default();
     Ok(origin)
 }

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use berth_builtin::EMBEDDED;
+use berth_core::Guest;
 use berth_distribution::{Fetched, is_registry_reference, redact, registry_by_default};
 use berth_model::printable;
-use berth_runtime::{EMBEDDED, Plugin};
+use berth_runtime::WasmGuest;
 use serde::Serialize;
 
 use crate::guest::{self, RegistryArgs};
@@ -73,8 +75,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => Fetched { component: EMBEDDED.to_vec(), pinned: None },
     };
     let source = reference.as_deref().map_or_else(|| "embedded".into(), redact);
-    let plugin = guest::load(reference.as_deref(), &fetched.component, args.plugin_config.as_deref())?;
-    let report = Report::new(source, fetched, &plugin);
+    let guest = guest::load(reference.as_deref(), &fetched.component, args.plugin_config.as_deref())?;
+    let report = Report::new(source, fetched, &guest);
     match args.output {
         Some(Format::Json) => output::print_json(&report),
         Some(Format::Yaml) => output::print_yaml(&report),
@@ -84,26 +86,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl<'a> Report<'a> {
-    fn new(source: String, fetched: Fetched, plugin: &'a Plugin) -> Self {
-        let pods = plugin
-            .concerns()
+    fn new(source: String, fetched: Fetched, guest: &'a WasmGuest) -> Self {
+        let pods = guest
+            .declarations()
+            .pods
+            .as_ref()
             .map(|concerns| Pods { claims: concerns.claims, annotation_prefixes: &concerns.annotation_prefixes });
-        let resources = plugin.resources().iter().map(|declared| Resource {
+        let resources = guest.declarations().resources.iter().map(|declared| Resource {
             name: &declared.name,
             version: &declared.version,
             kind: &declared.kind,
             namespaced: declared.namespaced,
         });
-        let events = plugin.events().iter().map(|event| Event {
+        let events = guest.declarations().events.iter().map(|event| Event {
             resource: &event.resource,
             actions: event.actions.iter().map(|action| action.name()).collect(),
         });
         Self {
             source,
             pinned: fetched.pinned,
-            digest: plugin.digest(),
+            digest: guest.digest(),
             size: fetched.component.len(),
-            interface_version: plugin.interface_version(),
+            interface_version: guest.interface_version(),
             pods,
             resources: resources.collect(),
             events: events.collect(),

@@ -51,7 +51,7 @@ enum Command {
     Simulate(simulate::Args),
     /// Repair stuck claims in a cluster, and place gated pods
     Controller(Box<controller::Args>),
-    /// Lift Berth's scheduling gate from pods, and add no limits
+    /// Lift Berth's scheduling gate from pods, and add no affinity
     Ungate(ungate::Args),
     /// Publish a guest to an OCI registry
     Push(push::Args),

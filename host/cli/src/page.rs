@@ -23,6 +23,13 @@ impl Page {
         self.put(PLAIN, "  ").put(HEADING, title).end_line();
     }
 
+    /// Says whose settings an answer is by.
+    pub fn installation(&mut self, lease: Option<&str>) {
+        if let Some(lease) = lease {
+            self.put(FAINT, &format!("By the settings of the controller with the Lease {lease}.")).end_line();
+        }
+    }
+
     pub fn list(&mut self, title: &str, items: &[String]) {
         if !items.is_empty() {
             self.heading(title);

@@ -28,8 +28,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = args.registry.options();
     let bytes = berth_distribution::fetch(&args.file, &options)?;
     let component = to_component(&bytes).with_context(|| format!("cannot load {}", redact(&args.file)))?;
-    let plugin = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
-    let pinned = berth_distribution::push(&registry_by_default(&args.reference), &component, &plugin, &options)?;
+    let guest = guest::load(Some(&args.file), &component, args.plugin_config.as_deref())?;
+    let pinned = berth_distribution::push(
+        &registry_by_default(&args.reference),
+        &component,
+        [guest.exports(), guest.imports()],
+        &options,
+    )?;
     output::print(&format!("{pinned}\n"))?;
     Ok(ExitCode::SUCCESS)
 }

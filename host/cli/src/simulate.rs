@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use berth_runtime::Plugin;
+use berth_core::Guest;
 use berth_simulate::{Outcome, junit, load, play};
 use serde::Serialize;
 
@@ -71,13 +71,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn play_all(args: &Args) -> Result<Vec<Played>> {
     let scenarios = load(&args.paths)?;
-    let plugin = (!args.stock).then(|| args.guest.load()).transpose()?;
-    let resources = plugin.as_ref().map_or(&[][..], Plugin::resources);
+    let guest = (!args.stock).then(|| args.guest.load()).transpose()?;
+    let guest = guest.as_ref().map(|guest| guest as &dyn Guest);
+    let resources = guest.map_or(&[][..], |guest| &guest.declarations().resources);
     let progress = Progress::new("Playing scenarios");
     let mut all = Vec::new();
     for scenario in &scenarios {
         progress.set(all.len() as u64, scenarios.len() as u64);
-        let outcome = play(scenario, plugin.as_ref(), resources)?;
+        let outcome = play(scenario, guest, resources)?;
         all.push(Played { outcome, stock: args.compare.then(|| play(scenario, None, resources)).transpose()? });
     }
     Ok(all)

@@ -156,9 +156,38 @@ fn a_guest_that_fails_on_a_claim_is_an_error() {
     let mut objects = backed_up("db", LOCAL, "n1");
     objects[0]["spec"]["nodeAffinity"] = json!({});
     audit(
-        &["--plugin", test_guest("trap-in-pre-filter", dir.path()).to_str().unwrap()],
+        &["--plugin", test_guest("trap-in-locate", dir.path()).to_str().unwrap()],
         &[&objects[..2], &[zoned("n1", "a")]].concat(),
     )
     .exits(2)
     .complains("PersistentVolumeClaim default/db: the guest failed");
+}
+
+#[test]
+fn an_unreachable_node_leads_and_its_data_counts_as_lost() {
+    let tainted = json!({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}});
+    for state in [tainted, json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})] {
+        let objects = [site(), vec![patched(zoned("n2", "a"), state)]].concat();
+        let text = audit(&[], &objects).exits(1).says("default/db").stdout;
+        assert!(text.starts_with("Node n2 is unreachable. Without n2, 1 of 4 snapshots cannot be restored"), "{text}");
+        assert_eq!(audit(&["-o", "json"], &objects).json()["unreachableNodes"], json!(["n2"]));
+    }
+}
+
+#[test]
+fn a_guess_is_unknown_once_the_sources_nodes_are_gone() {
+    for (key, place) in [(LOCAL.1, "n3"), (ZONE, "b")] {
+        let objects =
+            [vec![zoned("n1", "a"), zoned("n3", "b")], backed_up("db", ("new.example.com", key), place)].concat();
+        audit(&[], &objects).exits(0);
+        let report = audit(&["--without", "n3", "-o", "json"], &objects).exits(1).says("To settle it").json();
+        assert_eq!(summary(&report), "db unknown []; db []");
+    }
+}
+
+#[test]
+fn a_zone_that_is_scaled_to_zero_is_not_lost() {
+    let objects = [vec![zoned("n1", "a")], backed_up("db", ("cinder.csi.openstack.org", ZONE), "b")].concat();
+    let report = audit(&["-o", "json"], &objects).exits(0).says("a restore needs a node at").json();
+    assert_eq!(summary(&report), "db restorable []");
 }

@@ -85,8 +85,9 @@ fn the_manuals_dump_command_lists_every_kind() {
     let manual = include_str!("../../../docs/input.md");
     let command = manual.split("```sh").nth(1).unwrap().split("```").next().unwrap();
     let listed: Vec<_> = command.split(|c: char| c == '\'' || c.is_whitespace()).collect();
-    let plugin = berth_runtime::Plugin::load(berth_runtime::EMBEDDED, Default::default()).unwrap();
-    for kind in berth_cluster::Cluster::new(plugin.resources()).kinds() {
+    use berth_core::Guest;
+    let guest = berth_runtime::WasmGuest::load(berth_builtin::EMBEDDED, Default::default()).unwrap();
+    for kind in berth_cluster::Cluster::new(&guest.declarations().resources).kinds() {
         assert!(listed.contains(&&*kind.resource), "{}", kind.resource);
     }
 }

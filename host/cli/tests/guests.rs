@@ -1,14 +1,13 @@
 //! Other people's guests, as the core modules that `cargo build` writes.
 
-use std::path::Path;
-
 use serde_json::json;
 
-use crate::support::{berth, built_guest, run, run_with_input};
+use crate::example::{explain, node, patched, restored_claim};
+use crate::support::{berth, built_guest, run, run_with_input, test_guest};
 
 #[test]
 fn the_built_in_guest_names_no_folder_of_the_machine_that_built_it() {
-    let text = String::from_utf8_lossy(berth_runtime::EMBEDDED);
+    let text = String::from_utf8_lossy(berth_builtin::EMBEDDED);
     assert!(text.contains("crates/serde_json-"));
     for folder in ["/registry/src/", "/rustlib/", concat!(env!("CARGO_MANIFEST_DIR"), "/")] {
         assert!(!text.contains(folder), "it names {folder}");
@@ -51,14 +50,29 @@ fn an_added_rule_makes_no_snapshot_look_lost() {
 
 #[test]
 #[ignore = "needs scripts/build-test-guests; scripts/test runs it"]
-fn a_guest_on_the_released_wit_still_places_pods() {
-    let scenario = Path::new("testdata/released-guest/scenario.yaml");
-    run(berth(["simulate", "--plugin"]).arg(built_guest("released")).arg(scenario)).exits(0);
+fn a_rule_that_does_not_implement_locate_gets_no_claim_released() {
+    let maintained =
+        patched(node("n2", json!({})), json!({"metadata": {"annotations": {"example.com/maintenance": "yes"}}}));
+    let claim = restored_claim(json!({"volume.kubernetes.io/selected-node": "n2"}), "20Gi");
+    let failure = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "failure"}, "reason": "ProvisioningFailed",
+                         "involvedObject": {"kind": "PersistentVolumeClaim", "namespace": "default", "name": "db-restored"},
+                         "message": "rpc error: code = Internal desc = no"});
+    let guest = built_guest("maintenance");
+    let answer =
+        explain(&["-o", "json", "--plugin", guest.to_str().unwrap()], &[maintained, claim, failure]).exits(1).json();
+    assert!(answer["pods"][0]["message"].to_string().contains("under maintenance"), "{answer}");
+    let controller = answer["claims"][0]["controller"].to_string();
+    assert!(controller.contains("for long enough") && !controller.contains("cannot reach"), "{controller}");
 }
 
 #[test]
-fn the_example_stays_short() {
-    assert!(include_str!("../../../examples/maintenance/src/lib.rs").lines().count() <= 60);
+fn an_old_guest_is_refused_with_both_versions_and_the_cure() {
+    let dir = tempfile::tempdir().unwrap();
+    run(berth(["inspect"]).arg(test_guest("old-version", dir.path())))
+        .exits(2)
+        .complains("0.1.0")
+        .complains("0.2.0")
+        .complains("ebuild");
 }
 
 #[test]

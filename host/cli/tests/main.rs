@@ -13,3 +13,4 @@ mod simulate;
 mod stuck;
 mod subjects;
 mod support;
+mod without_data;

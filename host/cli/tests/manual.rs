@@ -13,7 +13,7 @@ fn in_repository(path: &str) -> PathBuf {
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(in_repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.chain(["README.md", "CONTRIBUTING.md", "SECURITY.md"].map(in_repository)).collect()
+    docs.chain(["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(in_repository)).collect()
 }
 
 /// A `console` block is commands after `$ `, each followed by what it prints. `...` ends that early.
@@ -45,19 +45,20 @@ fn the_driver_table_is_current() {
 
 fn driver_row(row: &Value) -> String {
     let text = |value: &Value| value.as_str().unwrap_or("-").to_owned();
-    let list = |value: &Value| match value {
-        Value::Object(_) => vec![value.clone()],
-        _ => value.as_array().cloned().unwrap_or_default(),
-    };
-    let mode = |usual: &str, exceptions: &str, exceptional: &str| {
-        let parameter = |rule: &Value| format!("`{}: {}`", text(&rule["parameter"]), text(&rule["value"]));
-        let parameters: Vec<_> = list(&row[exceptions]).iter().map(parameter).collect();
-        let unless = if parameters.is_empty() {
-            String::new()
-        } else {
-            format!("; {exceptional} with {}", parameters.join(" or "))
-        };
-        text(&row[usual]) + &unless
+    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let mode = |copy: &str| {
+        let exception = &row[format!("{copy}Exception")];
+        let classes = [("class", "class"), ("snapshotClass", "snapshot class")].into_iter();
+        let unless = classes.filter_map(|(field, class)| {
+            let parameters =
+                exception[field].as_object()?.iter().map(|(name, value)| format!("`{name}: {}`", text(value)));
+            Some(format!(
+                "; {} if the {class} has {}",
+                text(&exception["mode"]),
+                Vec::from_iter(parameters).join(" or ")
+            ))
+        });
+        text(&row[copy]) + &String::from_iter(unless)
     };
     let driver = row["name"]
         .as_str()
@@ -65,8 +66,7 @@ fn driver_row(row: &Value) -> String {
     let mut notes: Vec<_> = list(&row["traits"]).iter().map(text).collect();
     notes.extend(row["within"].as_str().map(|key| format!("the same `{key}` is required")));
     notes.extend(row["note"].as_str().map(Into::into));
-    let (clone, restore) =
-        (mode("clone", "clonePreferredIf", "preferred"), mode("restore", "restoreRequiredIf", "required"));
+    let (clone, restore) = (mode("clone"), mode("restore"));
     format!("| {driver} | {clone} | {restore} | {} |\n", notes.join("; "))
 }
 

@@ -8,7 +8,8 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use berth_runtime::{EMBEDDED, digest};
+use berth_builtin::EMBEDDED;
+use berth_core::digest;
 use serde_json::{Value, json};
 
 use self::server::{ENCODED, PASSWORD, Registry, USER};
@@ -18,11 +19,11 @@ use crate::support::{built_guest, run, test_guest};
 #[test]
 fn inspect_shows_the_embedded_plugin_and_files_alike() {
     let user = User::new();
-    user.berth("inspect").exits(0).says(&digest(EMBEDDED)).says("berth:scheduler@0.1.0").says("update-annotation");
+    user.berth("inspect").exits(0).says(&digest(EMBEDDED)).says("berth:scheduler@0.2.0").says("update-annotation");
     user.berth("inspect -o yaml").exits(0).says("source: embedded");
     for reference in ["plugin.wasm".into(), format!("file://{}", user.path("plugin.wasm").display())] {
         let report = user.berth(&format!("inspect {reference} -o json")).exits(0).json();
-        assert_eq!((&report["digest"], &report["interfaceVersion"]), (&json!(digest(EMBEDDED)), &json!("0.1.0")));
+        assert_eq!((&report["digest"], &report["interfaceVersion"]), (&json!(digest(EMBEDDED)), &json!("0.2.0")));
         let volumes =
             json!({"name": "persistentvolumes", "version": "v1", "kind": "PersistentVolume", "namespaced": false});
         assert!(report["resources"].as_array().unwrap().contains(&volumes), "{report}");

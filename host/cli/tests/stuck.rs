@@ -17,7 +17,7 @@ fn a_restore_in_another_volume_mode_is_stuck_unless_the_content_allows_it() {
     assert_eq!((&report["pods"][0]["verdict"], &report["pods"][0]["feasible"]), (&json!("stuck"), &json!(["n2"])));
     assert_eq!(
         report["claims"][0]["advice"],
-        json!(["Recreate claim db-restored, which holds no data yet, with volumeMode: Block."])
+        json!(["Recreate claim db-restored, which holds no data yet, with the same source and volumeMode: Block."])
     );
     let allowed =
         json!({"metadata": {"annotations": {"snapshot.storage.kubernetes.io/allow-volume-mode-change": "true"}}});
@@ -81,7 +81,7 @@ fn a_bound_volume_is_named_with_its_place() {
 
 #[test]
 fn a_named_volume_that_cannot_be_had_is_said() {
-    for (volume, fault) in [("absent", "does not exist"), ("pv-db", "belongs to another claim")] {
+    for (volume, fault) in [("absent", "does not exist"), ("pv-db", "was retained from an earlier claim")] {
         let claim = patched(plain_claim("wants"), json!({"spec": {"volumeName": volume}}));
         explain(&["pvc/wants"], &[claim]).exits(1).says(&format!("names the volume {volume}, which {fault}"));
     }

@@ -1,13 +1,13 @@
 //! The store. Everything it lists is sorted by namespace and name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
 
+use berth_core::{ResourceType, Unreadable};
 use berth_model::{
     Claim, Event, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
-use berth_runtime::{ResourceType, Unreadable};
 
 use crate::index::{Indexes, Query};
 use crate::kind::BUILT_IN;
@@ -25,8 +25,9 @@ pub struct Cluster {
     pub(crate) indexes: Indexes,
     pub(crate) by_label: ByLabel,
     unreadable: ByName<Unreadable>,
-    /// Of the unreadable resources, those of which one namespace has been read.
+    /// For each unreadable resource of which one namespace has been read, that namespace.
     read_in: ByName<String>,
+    pub(crate) unserved: BTreeSet<String>,
 }
 
 impl Cluster {
@@ -38,8 +39,20 @@ impl Cluster {
                 kinds.push(resource.into());
             }
         }
-        let (objects, indexes, by_label, unreadable, read_in) = Default::default();
-        Self { kinds, declared: declared.to_vec(), objects, indexes, by_label, unreadable, read_in }
+        let (objects, indexes, by_label, unreadable, read_in, unserved) = Default::default();
+        Self { kinds, declared: declared.to_vec(), objects, indexes, by_label, unreadable, read_in, unserved }
+    }
+
+    /// The same objects, indexed for another guest.
+    #[must_use]
+    pub fn redeclared(&self, declared: &[ResourceType]) -> Self {
+        let Self { unreadable, read_in, unserved, .. } = self;
+        let (unreadable, read_in, unserved) = (unreadable.clone(), read_in.clone(), unserved.clone());
+        let mut other = Self { unreadable, read_in, unserved, ..Self::new(declared) };
+        for object in self.all_objects() {
+            other.insert(object.clone());
+        }
+        other
     }
 
     /// Leaves out the kinds that only serve the filters on other pods or devices, unless the guest declares them.
@@ -101,6 +114,15 @@ impl Cluster {
         self.read_in.insert(resource.into(), namespace.into());
     }
 
+    /// Notes whether the cluster serves a resource. Every resource counts as served until this says otherwise.
+    pub fn set_served(&mut self, resource: &str, is_served: bool) {
+        if is_served {
+            self.unserved.remove(resource)
+        } else {
+            self.unserved.insert(resource.into())
+        };
+    }
+
     pub fn is_all_readable(&self) -> bool {
         self.unreadable.is_empty()
     }
@@ -123,6 +145,11 @@ impl Cluster {
 
     pub fn objects<'a>(&'a self, resource: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.objects.get(resource).into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values)
+    }
+
+    /// Every object, kind by kind.
+    pub fn all_objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.kinds.iter().flat_map(|kind| self.objects(&kind.resource))
     }
 
     /// `namespace` is empty for a cluster-scoped kind.
@@ -152,7 +179,20 @@ impl Cluster {
         self.get("", claim.class_name())
     }
 
-    /// Finished pods included.
+    /// Whether the claim has no volume, and gets one only once a node is chosen.
+    pub fn waits_for_consumer(&self, claim: &Claim) -> bool {
+        self.class_of(claim).is_some_and(|class| claim.waits_for_consumer(class))
+    }
+
+    /// The pod's claims that exist, and are its to use.
+    pub fn claims_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
+        pod.claims().filter_map(|mounted| {
+            let claim = self.get::<Claim>(&pod.metadata.namespace, &mounted.name)?;
+            mounted.belongs_to(&pod.metadata, &claim.metadata).then_some(claim)
+        })
+    }
+
+    /// The pods on a node, finished ones included.
     pub fn pods_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.query(&Query::PodsOnNode(node))
     }
@@ -166,32 +206,46 @@ impl Cluster {
         self.query(&Query::AttachmentsOnNode(node))
     }
 
-    /// Finished pods included.
+    /// The pods that mount the claim, finished ones included.
     pub fn pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
         let Metadata { namespace, name, .. } = &claim.metadata;
         self.query(&Query::PodsUsingClaim { namespace, name }).filter(|pod: &&Pod| pod.uses(&claim.metadata))
     }
 
-    /// Those of them that are on a node, and not finished.
+    /// The pods that mount the claim, are on a node, and have not finished.
     pub fn placed_pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
         let Metadata { namespace, name, .. } = &claim.metadata;
         self.query(&Query::PlacedPodsUsingClaim { namespace, name }).filter(|pod: &&Pod| pod.uses(&claim.metadata))
     }
 
-    /// The volumes whose `claimRef` names this claim.
-    pub fn volumes_reserved_for<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
-        let query = Query::VolumesNamingClaim { namespace: &claim.metadata.namespace, name: &claim.metadata.name };
-        self.query(&query).filter(|volume: &&Volume| volume.is_reserved_for(claim))
+    /// The volumes whose `claimRef` names this claim, or an earlier one of its name.
+    pub fn volumes_naming<'a>(&'a self, Claim { metadata, .. }: &Claim) -> impl Iterator<Item = &'a Volume> + use<'a> {
+        self.query(&Query::VolumesNamingClaim { namespace: &metadata.namespace, name: &metadata.name })
     }
 
-    /// Those of them that it can be bound to.
+    pub fn volumes_reserved_for<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
+        self.volumes_naming(claim).filter(|volume| volume.is_reserved_for(claim))
+    }
+
+    /// The volumes that are reserved for the claim, and that it can be bound to.
     pub fn fitting_reserved_volumes<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Volume> {
         self.volumes_reserved_for(claim).filter(|volume| volume.mismatch(claim).is_none())
     }
 
     /// The volumes of a class that have no `claimRef`, in any phase.
-    pub fn free_volumes<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
-        self.query(&Query::FreeVolumesOfClass(class))
+    pub fn unclaimed_volumes<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
+        self.query(&Query::UnclaimedVolumesOfClass(class))
+    }
+
+    /// The smallest Available volume that fits the claim, wherever it is.
+    pub fn available_volume(&self, claim: &Claim) -> Option<&Volume> {
+        let fitting = self.unclaimed_volumes(claim.class_name()).filter(|volume| volume.mismatch(claim).is_none());
+        fitting.min_by_key(|volume| volume.size())
+    }
+
+    /// The volume that a claim which names none would be bound to, if nodes played no part.
+    pub fn existing_volume<'a>(&'a self, claim: &'a Claim) -> Option<&'a Volume> {
+        self.fitting_reserved_volumes(claim).next().or_else(|| self.available_volume(claim))
     }
 
     pub fn volumes_with_handle<'a>(&'a self, driver: &str, handle: &str) -> impl Iterator<Item = &'a Volume> + use<'a> {
@@ -207,7 +261,7 @@ impl Cluster {
         self.query(&Query::ContentsTakenFrom { driver, handle })
     }
 
-    /// In any namespace.
+    /// The claims of this name, in any namespace.
     pub fn claims_named<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
         self.query(&Query::ClaimsNamed(name))
     }

@@ -1,7 +1,7 @@
 //! The cluster as the guest sees it: look-ups, nodes and changes.
 
-use berth_model::{Node, Pod};
-use berth_runtime::{Action, Concerns, Lookup, NODES, NodeKeys, ObjectChange, Unreadable};
+use berth_core::{Action, Lookup, NODES, ObjectChange, Unreadable};
+use berth_model::Node;
 
 use crate::index::{Query, declared_keys};
 use crate::{Cluster, Object};
@@ -14,7 +14,15 @@ impl Lookup for Cluster {
 
     fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
         self.check_readable(resource)?;
+        let indexes = self.declared.iter().filter(|declared| declared.name == resource).flat_map(|it| &it.indexes);
+        if indexes.into_iter().all(|declared| declared.name != index) {
+            return Err(format!("{resource} were read without the index {index}"));
+        }
         Ok(self.indexes.find(&Query::Declared { resource, index, key }).map(|object| object.json().into()).collect())
+    }
+
+    fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
+        Ok(!self.unserved.contains(resource))
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
@@ -25,7 +33,7 @@ impl Lookup for Cluster {
 }
 
 impl Cluster {
-    /// Describes a change for [`Plugin::object_hint`](berth_runtime::Plugin::object_hint).
+    /// Describes a change for [`Guest::object_hint`](berth_core::Guest::object_hint).
     /// `None` if there is no object on either side.
     pub fn describe_change(&self, before: Option<&Object>, after: Option<&Object>) -> Option<ObjectChange> {
         let (action, object) = match (before, after) {
@@ -40,23 +48,6 @@ impl Cluster {
         }
         Some(change)
     }
-}
-
-/// Whether the guest wants to be asked about the pod.
-pub fn is_concerned(concerns: Option<&Concerns>, pod: &Pod) -> bool {
-    concerns
-        .is_none_or(|concerns| concerns.claims && pod.claims().next().is_some() || has_annotation_for(concerns, pod))
-}
-
-pub fn has_annotation_for(concerns: &Concerns, pod: &Pod) -> bool {
-    let is_wanted = |key: &str| concerns.annotation_prefixes.iter().any(|prefix| key.starts_with(prefix));
-    pod.metadata.annotations.iter().any(|(key, _)| is_wanted(key))
-}
-
-/// Cuts a node down to what the guest reads.
-pub fn project(keys: &NodeKeys, node: &Node) -> berth_runtime::Node {
-    let metadata = &node.metadata;
-    keys.project(&metadata.name, |key| metadata.labels.get(key), |key| metadata.annotations.get(key))
 }
 
 /// The events that kube-scheduler makes of a node's update: one for each aspect that changed.

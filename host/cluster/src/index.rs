@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use berth_core::{Index, ResourceType};
 use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, Volume, VolumeAttachment};
-use berth_runtime::{Index, ResourceType};
 
 use crate::Object;
 
@@ -18,7 +18,7 @@ pub(crate) enum Query<'a> {
     PodsUsingClaim { namespace: &'a str, name: &'a str },
     PlacedPodsUsingClaim { namespace: &'a str, name: &'a str },
     VolumesNamingClaim { namespace: &'a str, name: &'a str },
-    FreeVolumesOfClass(&'a str),
+    UnclaimedVolumesOfClass(&'a str),
     VolumesWithHandle { driver: &'a str, handle: &'a str },
     ContentsTakenFrom { driver: &'a str, handle: &'a str },
     ClaimsNamed(&'a str),
@@ -86,7 +86,7 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
     } else if let Some(volume) = object.as_typed::<Volume>() {
         visit(match &volume.spec.claim_ref {
             Some(claim) => Query::VolumesNamingClaim { namespace: &claim.namespace, name: &claim.name },
-            None => Query::FreeVolumesOfClass(volume.class_name()),
+            None => Query::UnclaimedVolumesOfClass(volume.class_name()),
         });
         if let Some(csi) = &volume.spec.csi {
             visit(Query::VolumesWithHandle { driver: &csi.driver, handle: &csi.volume_handle });

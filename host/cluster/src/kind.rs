@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
+use berth_core::ResourceType;
 use berth_model::{
     Claim, CsiDriver, CsiNode, DeviceClass, Event, Metadata, Namespace, Node, Pod, ReferenceGrant, Snapshot,
     SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
-use berth_runtime::ResourceType;
 use serde::de::DeserializeOwned;
 
 use crate::object::{Object, ObjectError, decode};
@@ -64,7 +64,7 @@ pub trait Typed: DeserializeOwned + 'static {
     fn of(object: &Object) -> Option<&Self>;
 }
 
-#[derive(Debug, serde::Deserialize)]
+#[derive(Debug, serde::Deserialize, serde::Serialize)]
 pub(crate) struct Other {
     #[serde(default)]
     metadata: Metadata,
@@ -84,6 +84,13 @@ macro_rules! kinds {
                     $($resource => Self::$type(decode(json)?),)*
                     _ => Self::Other(Box::new((kind.clone(), decode(json)?))),
                 })
+            }
+
+            pub(crate) fn to_value(&self) -> serde_json::Value {
+                match self {
+                    $(Self::$type(body) => serde_json::json!(body),)*
+                    Self::Other(other) => serde_json::json!(other.1),
+                }
             }
 
             pub(crate) fn kind(&self) -> &Kind {

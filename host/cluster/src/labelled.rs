@@ -10,7 +10,7 @@ use crate::Cluster;
 /// Few keys are ever asked for, but users choose them.
 const MAX_KEYS: usize = 32;
 
-/// In order.
+/// Names of nodes, in order.
 type Names = Arc<[Box<str>]>;
 
 /// A key is indexed when it is first asked for. It is cleared when a node is added, removed or relabelled.
@@ -23,6 +23,11 @@ impl Cluster {
     /// The names of the nodes with this label, in order.
     pub fn labelled(&self, key: &str, value: &str) -> Names {
         self.with_values(key, |by_value| by_value.get(value).cloned().unwrap_or_default())
+    }
+
+    /// The nodes of these names, or without a list every node.
+    pub fn nodes_among(&self, names: Option<&[String]>) -> Vec<&Node> {
+        names.map_or_else(|| self.all().collect(), |names| names.iter().filter_map(|name| self.get("", name)).collect())
     }
 
     /// How many nodes have a label with this key.

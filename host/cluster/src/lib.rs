@@ -3,16 +3,21 @@
 //! The runtime shares a cluster with the guest for the length of a call, so hosts keep it in an
 //! `Arc` and change it through `Arc::make_mut`, which then copies nothing.
 
+pub mod cache;
 mod cluster;
 mod guest;
 mod index;
 mod kind;
 mod labelled;
 mod object;
+mod scrub;
 mod source;
+mod write;
 
 pub use cluster::Cluster;
-pub use guest::{has_annotation_for, is_concerned, node_actions, project};
+pub use guest::node_actions;
 pub use kind::{Kind, Typed};
 pub use object::{Object, ObjectError};
+pub use scrub::scrubbed;
 pub use source::Mismatch;
+pub use write::{EventType, MAX_MESSAGE, NewEvent, Patch, REPEAT_WARNINGS, clip};

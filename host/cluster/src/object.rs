@@ -62,6 +62,11 @@ impl Object {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
+    /// Only the fields that hosts decode.
+    pub fn decoded_fields(&self) -> Value {
+        self.body.to_value()
+    }
+
     pub fn as_typed<T: Typed>(&self) -> Option<&T> {
         T::of(self)
     }

@@ -1,11 +1,9 @@
-//! Compares a clone or a restore with its source.
+//! What keeps a clone or a restore from getting its source's data.
 
-use berth_model::{Claim, Quantity, Snapshot, SnapshotContent, Source, SourceKind};
+use berth_model::annotations::{ALLOW_EXISTING_VOLUME, ALLOW_MODE_CHANGE, BOUND_BY_CONTROLLER};
+use berth_model::{Claim, Metadata, Quantity, Snapshot, SnapshotContent, Source, SourceKind, Volume};
 
-use crate::{Cluster, Typed};
-
-/// On a VolumeSnapshotContent.
-const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
+use crate::{Cluster, NewEvent, Typed};
 
 /// Why provisioners refuse a copy on every node.
 pub struct Mismatch {
@@ -16,6 +14,39 @@ pub struct Mismatch {
 }
 
 impl Cluster {
+    /// Whether the claim names a source, and does not ask for an existing volume in its place.
+    pub fn needs_source(&self, claim: &Claim) -> bool {
+        claim.data_source().is_some()
+            && !claim.accepts_existing_volume(self.class_of(claim))
+            && (!claim.spec.volume_name.is_empty() || self.fitting_reserved_volumes(claim).next().is_none())
+    }
+
+    /// The volume that Kubernetes chose for the claim from the Available ones, so that its source was never copied.
+    pub fn bound_without_source(&self, claim: &Claim) -> Option<&Volume> {
+        let was_matched = |object: &Metadata| object.annotations.get(BOUND_BY_CONTROLLER).is_some();
+        let volume: &Volume = self.get("", &claim.spec.volume_name)?;
+        // The provisioners within Kubernetes set that annotation too. They name a volume after its claim.
+        let was_made_for_it = !claim.metadata.uid.is_empty() && volume.metadata.name.contains(&claim.metadata.uid);
+        let is_accidental = was_matched(&claim.metadata) && was_matched(&volume.metadata) && !was_made_for_it;
+        (is_accidental && volume.is_reserved_for(claim) && self.needs_source(claim)).then_some(volume)
+    }
+
+    /// The Available volume that Kubernetes binds the claim to at once, before anything could copy its source.
+    pub fn binds_without_source(&self, claim: &Claim) -> Option<&Volume> {
+        let is_immediate = claim.spec.volume_name.is_empty() && !self.waits_for_consumer(claim);
+        (is_immediate && self.needs_source(claim)).then(|| self.available_volume(claim))?
+    }
+
+    /// The Event for a copy that gets a node although an Available volume fits it.
+    pub fn passed_over(&self, claim: &Claim) -> Option<NewEvent> {
+        let volume = &self.available_volume(claim)?.metadata.name;
+        let message = format!(
+            "Passed over the Available volume {volume}, so that the claim is filled from its source. To ask for an \
+             existing volume, use volumeName, claimRef or a selector, or annotate the claim with {ALLOW_EXISTING_VOLUME}=true"
+        );
+        Some(NewEvent::normal::<Claim>(&claim.metadata, "VolumePassedOver", &message))
+    }
+
     /// A claim that states no size is not held to its source's.
     pub fn mismatch_with_source(&self, claim: &Claim, source: Source) -> Option<Mismatch> {
         let (size, mode) = self.size_and_mode_of(source)?;

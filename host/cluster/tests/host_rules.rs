@@ -1,9 +1,9 @@
 //! The cases in `testdata/host-rules.json`, which the scheduler's Go tests run too.
 #![cfg(test)]
 
-use berth_cluster::{Cluster, Object, Typed, is_concerned, project};
+use berth_cluster::{Cluster, Object, Typed};
+use berth_core::{Action, Concerns, Declarations, Event, Index, Lookup, NodeKeys, ResourceType};
 use berth_model::Volume;
-use berth_runtime::{Action, Concerns, Event, Index, Lookup, NodeKeys, ResourceType};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -27,7 +27,11 @@ fn concerns_include_only_the_pods_that_they_describe() {
             claims: decode(&given["claims"]),
             annotation_prefixes: decode(&given["annotation_prefixes"]),
         });
-        assert_eq!(is_concerned(concerns.as_ref(), &decode(&case["pod"])), case["included"], "{case}");
+        assert_eq!(
+            Declarations { pods: concerns, ..Default::default() }.concern(&decode(&case["pod"])),
+            case["included"],
+            "{case}"
+        );
     }
 }
 
@@ -37,7 +41,12 @@ fn an_update_covers_each_kind_of_update() {
     for case in cases("/events") {
         let (registered, event) = (&case["registered"], &case["event"]);
         let registered = Event { resource: decode(&registered["resource"]), actions: vec![action(registered)] };
-        assert_eq!(registered.covers(event["resource"].as_str().unwrap(), action(event)), case["covered"], "{case}");
+        assert_eq!(
+            Declarations { events: vec![registered], ..Default::default() }
+                .registers(event["resource"].as_str().unwrap(), action(event)),
+            case["covered"],
+            "{case}"
+        );
     }
 }
 
@@ -50,8 +59,8 @@ fn nodes_are_alike_if_what_the_guest_reads_of_them_is() {
             labels: decode(&keys["labels"]),
             annotations: decode(&keys["annotations"]),
         };
-        let [first, second] = [0, 1].map(|side| project(&keys, &decode(&json!({"metadata": case["pair"][side]}))));
-        assert_eq!(first == second, case["alike"], "{case}");
+        let [first, second] = [0, 1].map(|side| decode(&json!({"metadata": case["pair"][side]})));
+        assert_eq!(keys.values(&first).eq(keys.values(&second)), case["alike"], "{case}");
     }
 }
 
@@ -63,6 +72,7 @@ fn an_index_key_is_the_text_at_a_path_or_empty() {
             version: "v1".into(),
             kind: "PersistentVolume".into(),
             namespaced: false,
+            fields: None,
             indexes: vec![Index { name: "index".into(), fields: vec![decode(&case["path"])] }],
         }]);
         cluster.insert(Object::parse(Volume::KIND, part("/index/volume").to_string()).unwrap());

@@ -2,8 +2,8 @@
 #![cfg(test)]
 
 use berth_cluster::{Cluster, Kind, Object, Typed};
+use berth_core::{Index, Lookup, ResourceType};
 use berth_model::{Node, Pod};
-use berth_runtime::{Index, Lookup, ResourceType};
 use serde_json::json;
 
 const WIDGETS: &str = "widgets.example.com";
@@ -11,8 +11,14 @@ const WIDGETS: &str = "widgets.example.com";
 #[test]
 fn a_resource_that_only_the_guest_knows_is_kept_and_indexed() {
     let indexes = vec![Index { name: "owner".into(), fields: vec![vec!["spec".into(), "owner".into()]] }];
-    let declared =
-        ResourceType { name: WIDGETS.into(), version: "v1".into(), kind: "Widget".into(), namespaced: false, indexes };
+    let declared = ResourceType {
+        name: WIDGETS.into(),
+        version: "v1".into(),
+        kind: "Widget".into(),
+        namespaced: false,
+        fields: None,
+        indexes,
+    };
     let widget = |owner| {
         Object::parse(&Kind::from(&declared), json!({"metadata": {"name": "w"}, "spec": {"owner": owner}}).to_string())
     };

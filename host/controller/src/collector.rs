@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use berth_audit::{Audit, Verdict};
+use berth_audit::{Audit, Restorability};
+use berth_core::Timestamp;
 use berth_model::{Claim, Metadata, Snapshot};
-use berth_repair::{Diagnoser, Timestamp};
+use berth_repair::Diagnoser;
 use tokio::time::Instant;
 
 use crate::metrics::Metrics;
@@ -18,7 +19,7 @@ const REST: u32 = 100;
 
 #[derive(Default)]
 pub(crate) struct Counts {
-    /// In the order of [`Verdict::ALL`].
+    /// In the order of [`Restorability::ALL`].
     pub(crate) snapshots: [i64; 4],
     pub(crate) unreachable_claims: i64,
     pub(crate) stuck_claims: i64,
@@ -70,19 +71,19 @@ impl Collector {
 }
 
 impl Count {
-    fn take_next(&mut self, State { cache, plugin, .. }: &State) -> bool {
-        let cluster = &cache.cluster;
+    fn take_next(&mut self, State { cache, guest, .. }: &State) -> bool {
+        let (cluster, guest) = (&cache.cluster, &**guest);
         let key = |object: &Metadata| (object.namespace.clone(), object.name.clone());
         if let Some(snapshot) = cluster.after::<Snapshot>(&self.snapshot.0, &self.snapshot.1) {
             let verdict =
-                self.audit.snapshot(cluster, plugin, snapshot).map_or(Verdict::Unknown, |found| found.verdict);
+                self.audit.snapshot(cluster, guest, snapshot).map_or(Restorability::Unknown, |found| found.verdict);
             self.counts.snapshots[verdict as usize] += 1;
             self.snapshot = key(&snapshot.metadata);
         } else if let Some(claim) = cluster.after::<Claim>(&self.claim.0, &self.claim.1) {
-            let diagnoser = Diagnoser { cluster, plugin, follows_sources: true, now: Timestamp::now() };
+            let diagnoser = Diagnoser { cluster, guest, follows_sources: true, now: Timestamp::now() };
             self.counts.stuck_claims += i64::from(matches!(diagnoser.diagnose(claim), Ok(Some(_))));
             self.counts.unreachable_claims +=
-                i64::from(matches!(self.audit.lost_place(cluster, plugin, claim), Ok(Some(_))));
+                i64::from(matches!(self.audit.lost_place(cluster, guest, claim), Ok(Some(_))));
             self.claim = key(&claim.metadata);
         } else {
             return false;

@@ -2,10 +2,10 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use berth_cluster::Typed;
+use berth_cluster::{NewEvent, Patch, Typed};
+use berth_core::Timestamp;
 use berth_live::{Api, Error};
 use berth_model::Event;
-use berth_repair::{Notice, Timestamp};
 use serde_json::json;
 
 const COMPONENT: &str = "berth-controller";
@@ -15,16 +15,29 @@ const MAX_STEM: usize = 200;
 /// An Event that has yet to be recorded.
 #[derive(Clone, Debug)]
 pub(crate) struct PendingEvent {
-    pub(crate) notice: Notice,
-    /// What tells one write from the next, such as the resourceVersion that it replaced. A warning has none.
-    pub(crate) write: Option<String>,
+    pub(crate) event: NewEvent,
+    /// For the Event of a write, the resourceVersion that it replaced. That tells it from an equal one's.
+    replaced_version: Option<String>,
     pub(crate) failures: u32,
 }
 
 impl PendingEvent {
+    /// An Event about how things stand, which a new leader would give again.
+    pub(crate) fn standing(event: NewEvent) -> Self {
+        Self { event, replaced_version: None, failures: 0 }
+    }
+
+    pub(crate) fn of_write(event: NewEvent, patch: &Patch) -> Self {
+        Self { event, replaced_version: Some(patch.resource_version.clone()), failures: 0 }
+    }
+
+    pub(crate) fn is_of_write(&self) -> bool {
+        self.replaced_version.is_some()
+    }
+
     /// Recording it twice leaves one Event, so a retry, a restart or a second replica adds no copy.
     pub(crate) async fn record(&self, api: &Api, identity: &str) -> Result<(), Error> {
-        let Notice { kind, namespace, name, uid, reason, message } = &self.notice;
+        let NewEvent { r#type, kind, namespace, name, uid, reason, message } = &self.event;
         // Where Kubernetes keeps the Events of cluster-scoped objects.
         let home = if namespace.is_empty() { "default" } else { namespace };
         let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
@@ -35,7 +48,7 @@ impl PendingEvent {
             "involvedObject": {
                 "apiVersion": kind.api_version(), "kind": kind.name, "namespace": namespace, "name": name, "uid": uid,
             },
-            "type": if self.write.is_some() { "Normal" } else { "Warning" },
+            "type": r#type,
             "reason": reason,
             "message": message,
             "source": {"component": COMPONENT},
@@ -55,8 +68,8 @@ impl PendingEvent {
 
     fn name(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        (&self.notice, &self.write).hash(&mut hasher);
-        let stem: String = self.notice.name.chars().take(MAX_STEM).collect();
+        (&self.event, &self.replaced_version).hash(&mut hasher);
+        let stem: String = self.event.name.chars().take(MAX_STEM).collect();
         format!("{}.{:016x}", stem.trim_end_matches(['.', '-']), hasher.finish())
     }
 }

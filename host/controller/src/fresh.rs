@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_cache::trim;
+use berth_cluster::cache::trim;
 use berth_cluster::{Cluster, Kind, Object};
 use berth_live::{Api, Error, Scope};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -113,7 +113,11 @@ impl List {
             .next_page(|json| found.extend(is_wanted(json).then(|| trim(&self.scope.kind, false, json))))
             .await?
         {}
-        found.into_iter().filter_map(|trimmed| trimmed.map(|trimmed| trimmed.object).transpose()).collect()
+        let invalid = |error| Error::decode(format!("a {}", self.scope.kind.name), error);
+        found
+            .into_iter()
+            .filter_map(|trimmed| trimmed.map(|trimmed| trimmed.object).map_err(invalid).transpose())
+            .collect()
     }
 }
 

@@ -1,13 +1,13 @@
-//! Lifts gates. Pods are waiting, so unlike repairs these writes go side by side and have no rate limit.
+//! Makes the gate's writes. Pods are waiting, so unlike repairs these writes go side by side and have no rate limit.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use berth_cluster::Typed;
-use berth_gate::{Lift, LiftFailure, Step};
+use berth_cluster::{NewEvent, Patch, Typed};
+use berth_core::Timestamp;
+use berth_gate::{Step, Update, UpdateFailure};
 use berth_live::{Api, Error};
-use berth_model::{Claim, Pod, printable, qualified_name};
-use berth_repair::{Notice, Timestamp};
+use berth_model::{Claim, Metadata, printable, qualified_name};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt, try_join_all};
 use futures::stream::FuturesUnordered;
@@ -24,12 +24,11 @@ const MAX_WAITING_EVENTS: usize = 10_000;
 /// So that the watches and the webhook get their turn.
 const MAX_DECISIONS_IN_A_ROW: usize = 8;
 
-/// The pod whose gate was not lifted, and why.
-type FailedLift = Option<(Notice, LiftFailure)>;
-
-enum Done {
-    Lifted(PendingEvent),
-    Failed(Notice, LiftFailure),
+/// How a request ended.
+pub(crate) enum Done {
+    /// With the Events that are still to be recorded.
+    Updated(Vec<PendingEvent>),
+    Failed(Box<Metadata>, UpdateFailure),
     Recorded,
 }
 
@@ -55,37 +54,39 @@ impl GateWriter {
             if self.in_flight.len() >= MAX_IN_FLIGHT {
                 return None;
             }
-            match gate.next(&state.cache.cluster, &state.plugin, Timestamp::now()) {
+            match gate.next(&state.cache.cluster, &*state.guest, Timestamp::now()) {
                 None => break,
                 Some(Step::Wait) => {}
-                Some(Step::Warn(notice)) => self.warn(notice),
-                Some(Step::Lift(lift)) if self.dry_run => tracing::info!("dry run: {}", describe(&lift.event)),
-                Some(Step::Lift(lift)) => {
-                    self.in_flight.push(perform(self.api.clone(), self.metrics.clone(), lift).boxed());
+                Some(Step::Warn(warning)) => self.warn(warning),
+                Some(Step::Update(update)) if self.dry_run => {
+                    update.events.iter().for_each(|event| tracing::info!("dry run: {event}"))
+                }
+                Some(Step::Update(update)) => {
+                    self.in_flight.push(perform(self.api.clone(), self.metrics.clone(), update).boxed());
                 }
             }
         }
         gate.next_due()
     }
 
-    /// Absent if nothing is under way.
-    pub(crate) async fn finished(&mut self) -> Option<FailedLift> {
+    /// Waits for a request to end. `None` if there is none under way.
+    pub(crate) async fn finished(&mut self) -> Option<Done> {
         while (self.in_flight.len() < BUSY || self.unrecorded.len() > MAX_WAITING_EVENTS)
             && let Some(event) = self.unrecorded.pop_front()
         {
             self.record(event);
         }
-        match self.in_flight.next().await? {
-            Done::Lifted(event) => self.unrecorded.push_back(event),
-            Done::Failed(pod, failure) => return Some(Some((pod, failure))),
-            Done::Recorded => {}
+        let mut done = self.in_flight.next().await?;
+        if let Done::Updated(events) = &mut done {
+            self.unrecorded.extend(events.drain(..));
         }
-        Some(None)
+        Some(done)
     }
 
-    pub(crate) fn conclude(&mut self, state: &mut State, failed: FailedLift) {
-        let retried = state.gate.as_mut().zip(failed);
-        if let Some(warning) = retried.and_then(|(gate, (pod, failure))| gate.retry(pod, failure, Timestamp::now())) {
+    pub(crate) fn conclude(&mut self, state: &mut State, done: Done) {
+        if let (Some(gate), Done::Failed(pod, failure)) = (&mut state.gate, done)
+            && let Some(warning) = gate.retry(&pod, failure, Timestamp::now())
+        {
             self.warn(warning);
         }
     }
@@ -98,11 +99,10 @@ impl GateWriter {
             .set(oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs().max(0)));
     }
 
-    fn warn(&mut self, notice: Notice) {
-        tracing::warn!("{}", describe(&notice));
-        self.metrics.count_warning(notice.reason);
+    fn warn(&mut self, warning: NewEvent) {
+        self.metrics.report(&warning);
         if !self.dry_run {
-            self.record(PendingEvent { notice, write: None, failures: 0 });
+            self.record(PendingEvent::standing(warning));
         }
     }
 
@@ -111,37 +111,34 @@ impl GateWriter {
     }
 }
 
-async fn perform(api: Api, metrics: Arc<Metrics>, lift: Lift) -> Done {
-    let Lift { event, is_fallback, .. } = &lift;
-    let (result, failure) = match patch_if_current(&api, &lift).await {
+async fn perform(api: Api, metrics: Arc<Metrics>, update: Update) -> Done {
+    let (result, failure) = match patch_if_current(&api, &update).await {
         Ok(true) => {
-            tracing::info!("{}", describe(event));
             metrics.count_gate_update("done");
-            is_fallback.then(|| metrics.count_warning(event.reason));
-            let write = (!is_fallback).then(String::new);
-            return Done::Lifted(PendingEvent { notice: lift.event, write, failures: 0 });
+            update.events.iter().for_each(|event| metrics.report(event));
+            let pending = |event| Some(PendingEvent::of_write(event, update.patches.last()?));
+            return Done::Updated(update.events.into_iter().filter_map(pending).collect());
         }
-        Ok(false) => ("conflict", LiftFailure::Conflict),
-        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", LiftFailure::Conflict),
+        Ok(false) => ("conflict", UpdateFailure::Conflict),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", UpdateFailure::Conflict),
         Err(error) => {
-            tracing::warn!("Pod {}: {error}", printable(&qualified_name(&event.namespace, &event.name)));
+            tracing::warn!("Pod {}: {error}", printable(&qualified_name(&update.pod.namespace, &update.pod.name)));
             let is_refusal = matches!(error.code(), Some(400 | 403 | 413 | 422));
-            ("error", if is_refusal { LiftFailure::Refusal } else { LiftFailure::Error }(error.to_string()))
+            ("error", if is_refusal { UpdateFailure::Refusal } else { UpdateFailure::Error }(error.to_string()))
         }
     };
     metrics.count_gate_update(result);
-    Done::Failed(lift.event, failure)
+    Done::Failed(update.pod.into(), failure)
 }
 
 /// A restore reuses names, so a claim in the cache may be an earlier one.
-async fn patch_if_current(api: &Api, Lift { patch, event: pod, claims, .. }: &Lift) -> Result<bool, Error> {
+async fn patch_if_current(api: &Api, Update { pod, patches, claims, .. }: &Update) -> Result<bool, Error> {
     let stored = try_join_all(claims.iter().map(|(name, _)| api.get(Claim::KIND, &pod.namespace, name))).await?;
     if stored.iter().zip(claims).any(|(claim, (_, uid))| claim["metadata"]["uid"] != *uid) {
         return Ok(false);
     }
-    api.patch(Pod::KIND, &pod.namespace, &pod.name, patch).await.map(|_| true)
-}
-
-fn describe(notice: &Notice) -> String {
-    format!("Pod {}: {}", printable(&qualified_name(&notice.namespace, &notice.name)), notice.message)
+    for Patch { kind, namespace, name, body, .. } in patches {
+        api.patch(kind, namespace, name, body).await?;
+    }
+    Ok(true)
 }

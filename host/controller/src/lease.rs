@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use berth_live::{Api, Error, Installed, LEASE};
-use berth_repair::Timestamp;
+use berth_core::Installed;
+use berth_core::Timestamp;
+use berth_live::{Api, Error, LEASE};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 #[derive(Clone, Debug)]
 pub struct Election {
-    /// Without it: the pod's own namespace, or the context's.
+    /// The Lease's namespace. By default it is the pod's own, or the context's.
     pub namespace: Option<String>,
     pub name: String,
     /// How long other replicas wait for a leader that has stopped renewing.
@@ -20,7 +21,7 @@ pub struct Election {
 /// Whether this replica may write.
 #[derive(Clone)]
 pub(crate) struct Leadership {
-    /// Absent without an election.
+    /// When the term ends, or `None` without an election.
     until: Option<watch::Receiver<Instant>>,
 }
 
@@ -130,7 +131,7 @@ impl Elector {
         let transitions =
             spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add((!is_renewal).into()));
         let mut metadata = if lease.is_null() { json!({"name": self.name}) } else { lease["metadata"].clone() };
-        self.installed.publish(&self.identity, &mut metadata);
+        berth_live::publish(&self.installed, &mut metadata);
         let renewed = json!({
             "apiVersion": LEASE.api_version(),
             "kind": LEASE.name,

@@ -7,6 +7,7 @@ mod fresh;
 mod gate_writer;
 mod lease;
 mod metrics;
+mod pacing;
 mod recheck;
 mod reconciler;
 mod releases;
@@ -20,10 +21,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_core::Settings;
+use berth_core::{Guest, Installed};
 use berth_gate::FailurePolicy;
-use berth_live::{Api, Connection, Installed};
-use berth_repair::Settings;
-use berth_runtime::Plugin;
+use berth_live::{Api, Connection};
 use futures::future::OptionFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -69,7 +70,7 @@ pub enum Error {
     #[error("cannot start: {0}")]
     Start(std::io::Error),
     #[error("{0}")]
-    Plugin(String),
+    Guest(String),
     #[error("the webhook's certificate: {0}")]
     Certificate(String),
     #[error("cannot lift the gate of {pod}: {cause}")]
@@ -81,7 +82,10 @@ pub enum Error {
 }
 
 /// Runs until SIGTERM or SIGINT. `load` may be slow: signals and health checks are answered meanwhile.
-pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
+pub fn run(
+    options: Options,
+    load: impl FnOnce() -> Result<Arc<dyn Guest>, String> + Send + 'static,
+) -> Result<(), Error> {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     #[expect(unsafe_code, reason = "with an arena for each thread, what compiling the guest took is never used again")]
     // SAFETY: it takes two integers, and no thread of the controller's has started yet.
@@ -95,7 +99,10 @@ pub fn run(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Sen
     result
 }
 
-async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> + Send + 'static) -> Result<(), Error> {
+async fn serve(
+    options: Options,
+    load: impl FnOnce() -> Result<Arc<dyn Guest>, String> + Send + 'static,
+) -> Result<(), Error> {
     let mut stop = std::pin::pin!(termination()?);
     let api = Api::connect(&options.connection, false).await?;
     let lister = Api::connect(&options.connection, true).await?;
@@ -105,23 +112,22 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let listener = endpoints::bind(&options.listen, "/healthz, /readyz and /metrics").await?;
     tasks.spawn(endpoints::serve(listener, metrics.clone()));
 
-    let plugin = tokio::select! {
-        loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Plugin)?,
+    let guest = tokio::select! {
+        loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Guest)?,
         () = &mut stop => return Ok(()),
     };
-    let plugin = Arc::new(plugin);
-    tracing::info!(server = api.server(), plugin = plugin.digest(), dry_run = options.dry_run, "starting");
+    tracing::info!(server = api.server(), guest = guest.digest(), dry_run = options.dry_run, "starting");
 
-    let state = State::new(plugin.clone(), options.gate, metrics.clone());
+    let state = State::new(guest.clone(), options.gate, metrics.clone());
     let (updates, received) = mpsc::channel(BACKLOG);
     for kind in state.cache.cluster.kinds() {
-        let is_declared = plugin.resources().iter().any(|declared| declared.name == kind.resource);
+        let is_declared = guest.declarations().resource(&kind.resource).is_some();
         tasks.spawn(watch::follow(api.clone(), lister.clone(), kind.clone(), is_declared, updates.clone()));
     }
 
     let identity = identity();
     let elector = options.election.clone().filter(|_| !options.dry_run);
-    let installed = Installed::new(&options.settings, options.gate.is_some(), plugin.digest(), plugin.config());
+    let installed = Installed::new(&options.settings, options.gate.is_some(), guest.digest(), guest.config());
     let elector = elector.map(|election| Elector::new(&api, election, identity.clone(), installed));
     let (on_synced, synced) = oneshot::channel();
     let leadership = elector.as_ref().map_or_else(Leadership::permanent, Elector::leadership);
@@ -136,7 +142,7 @@ async fn serve(options: Options, load: impl FnOnce() -> Result<Plugin, String> +
     let writer = Writer::new(&api, identity, leadership.clone(), metrics.clone());
     let (questions, asked) = mpsc::channel(BACKLOG);
     let reviewer =
-        Reviewer { plugin: plugin.clone(), settings: options.settings.clone(), questions, metrics: metrics.clone() };
+        Reviewer { guest: guest.clone(), settings: options.settings.clone(), questions, metrics: metrics.clone() };
     let webhook = options.webhook.clone().map(|webhook| webhook::run(webhook, options.connection.clone(), reviewer));
     let gate_writer = GateWriter::new(&api, writer.clone(), metrics.clone(), options.dry_run);
     let reconciler = Reconciler::new(state, &options, writer, gate_writer, metrics, on_synced);

@@ -1,7 +1,8 @@
 //! What /metrics reports.
 
-use berth_audit::Verdict;
-use berth_repair::Repair;
+use berth_audit::Restorability;
+use berth_cluster::{EventType, NewEvent};
+use berth_core::Repair;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -72,7 +73,7 @@ impl Metrics {
         for repair in Repair::ALL {
             ["done", "conflict", "error"].into_iter().for_each(|result| drop(metrics.writes_of(repair, result)));
         }
-        for reason in ["GateFailed", "BerthIgnored"] {
+        for reason in ["GateFailed", "BerthIgnored", "BoundWithoutSource"] {
             drop(metrics.warnings.get_or_create(&[("reason", reason.into())]));
         }
         metrics
@@ -83,7 +84,7 @@ impl Metrics {
     }
 
     pub(crate) fn set_counts(&self, counts: &Counts) {
-        for (verdict, count) in Verdict::ALL.into_iter().zip(counts.snapshots) {
+        for (verdict, count) in Restorability::ALL.into_iter().zip(counts.snapshots) {
             self.snapshots.get_or_create(&[("verdict", verdict.name().into())]).set(count);
         }
         self.unreachable_claims.set(counts.unreachable_claims);
@@ -102,8 +103,13 @@ impl Metrics {
         self.admissions.get_or_create(&[("result", result.into())]).inc();
     }
 
-    pub(crate) fn count_warning(&self, reason: &str) {
-        self.warnings.get_or_create(&[("reason", reason.into())]).inc();
+    /// Logs an Event, and counts it if it is a Warning.
+    pub(crate) fn report(&self, event: &NewEvent) {
+        if event.r#type == EventType::Normal {
+            return tracing::info!("{event}");
+        }
+        tracing::warn!("{event}");
+        self.warnings.get_or_create(&[("reason", event.reason.into())]).inc();
     }
 
     /// In the OpenMetrics text format.

@@ -4,14 +4,14 @@
 use berth_cluster::{Cluster, Typed};
 use berth_live::{Api, Error};
 use berth_model::{Claim, Event, Labels, Node, Pod, Volume};
-use berth_repair::{MAX_NAME, Repair, Subject, helper_claim_names, is_provisioning_event};
+use berth_repair::{MAX_NAME, Recheck, Subject, helper_claim_names};
 
 use crate::fresh::{Field, lists, read};
 
 /// What the safety of a pin or a release rests on.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Preconditions {
-    pub(crate) repair: Repair,
+    pub(crate) recheck: Recheck,
     namespace: String,
     name: String,
     /// Kubernetes reclaims a volume that is reserved for a claim that is gone, which may delete its data.
@@ -20,42 +20,43 @@ pub(crate) struct Preconditions {
     node_name: String,
     /// The unfinished pods on that node that use the claim: their UIDs, and whether they are being deleted.
     pods: Vec<(String, bool)>,
-    /// Absent for a pin, which takes volumes and nodes from the cache as the scheduler does.
+    /// `None` for a pin, which takes volumes and nodes from the cache as the scheduler does.
     provisioning: Option<Provisioning>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct Provisioning {
-    /// Its UID and labels.
+    /// The node's UID and labels.
     node: Option<(String, Labels)>,
-    /// Their names and resourceVersions.
+    /// The provisioning Events' names and resourceVersions.
     events: Vec<(String, String)>,
     has_volume: bool,
 }
 
 impl Preconditions {
-    /// Absent if the claim is gone.
-    pub(crate) fn of(cluster: &Cluster, subject: &Subject, repair: Repair, node_name: &str) -> Option<Self> {
+    /// `None` if the claim is gone, or there is nothing to confirm.
+    pub(crate) fn of(cluster: &Cluster, subject: &Subject, recheck: &Recheck) -> Option<Self> {
+        let (Recheck::Pin(node_name) | Recheck::Release(node_name)) = recheck else { return None };
         let Subject::Claim { namespace, name } = subject else { return None };
         let claim: &Claim = cluster.get(namespace, name)?;
         let pods =
-            cluster.placed_pods_using(claim).filter(|pod| pod.spec.node_name == node_name).map(|pod| &pod.metadata);
+            cluster.placed_pods_using(claim).filter(|pod| pod.spec.node_name == *node_name).map(|pod| &pod.metadata);
         Some(Self {
-            repair,
+            recheck: recheck.clone(),
             namespace: namespace.clone(),
             name: name.clone(),
             uid: claim.metadata.uid.clone(),
             version: claim.metadata.resource_version.clone(),
             node_name: node_name.into(),
             pods: pods.map(|pod| (pod.uid.clone(), pod.is_being_deleted())).collect(),
-            provisioning: (repair != Repair::Pin).then(|| Provisioning::of(cluster, claim, node_name)),
+            provisioning: matches!(recheck, Recheck::Release(_)).then(|| Provisioning::of(cluster, claim, node_name)),
         })
     }
 
     /// Whether what [`read_fresh`] found is the same, and for a release has no helper claim.
     pub(crate) fn hold_in(&self, fresh: &Cluster) -> bool {
         let has_helper = helper_claim_names(&self.uid).iter().any(|name| fresh.claims_named(name).next().is_some());
-        let found = Self::of(fresh, &Subject::claim(&self.namespace, &self.name), self.repair, &self.node_name);
+        let found = Self::of(fresh, &Subject::claim(&self.namespace, &self.name), &self.recheck);
         found.as_ref() == Some(self) && !(self.provisioning.is_some() && has_helper)
     }
 }
@@ -87,7 +88,7 @@ impl Provisioning {
     fn of(cluster: &Cluster, claim: &Claim, node_name: &str) -> Self {
         let node = cluster.get::<Node>("", node_name).map(|node| &node.metadata);
         let events = cluster.events_about(&Claim::KIND.name, &claim.metadata);
-        let events = events.filter(|event| is_provisioning_event(event)).map(|event| &event.metadata);
+        let events = events.filter(|event| event.is_about_provisioning()).map(|event| &event.metadata);
         Self {
             node: node.map(|node| (node.uid.clone(), node.labels.clone())),
             events: events.map(|event| (event.name.clone(), event.resource_version.clone())).collect(),

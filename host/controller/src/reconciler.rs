@@ -1,35 +1,49 @@
-//! The main loop: takes in changes, decides, and has one request under way for each worker, and one batch of releases.
+//! The main loop. It takes in changes, and leads each repair through these steps:
+//!
+//! 1. A worker that is idle decides on the subject that has been due longest.
+//! 2. A pin is confirmed by a fresh read at once, and a release in the next batch. Other writes need no such read.
+//! 3. What was confirmed is decided again, since the watches went on meanwhile.
+//! 4. The patch is written, and then its Event.
+//!
+//! One task owns all this state, so there are no locks. The watches and the webhook reach it through channels.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_repair::{Decision, Repair, Settings, Subject, Timestamp, Worker, Write, after, decide};
+use berth_core::{Settings, Timestamp, after};
+use berth_repair::{Decision, Recheck, Subject, Worker, Write, decide};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::FuturesUnordered;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
+use crate::Options;
 use crate::collector::Collector;
 use crate::events::PendingEvent;
 use crate::gate_writer::GateWriter;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
+use crate::pacing::{Failures, RETRY_FIRST, RateLimit, UnseenWrites};
 use crate::recheck::Preconditions;
 use crate::releases::Releases;
 use crate::state::State;
 use crate::watch::Update;
 use crate::webhook::Question;
 use crate::writer::{Job, Outcome, Writer};
-use crate::{Options, backoff};
 
-const RETRY_FIRST: Duration = Duration::from_secs(1);
-const RETRY_MOST: Duration = Duration::from_secs(60);
 /// The longest sleep, which bounds how late a change of leader or a step of the clock is noticed.
 const TICK: Duration = Duration::from_millis(500);
 const SHUTDOWN: Duration = Duration::from_secs(10);
+
+/// What a request is made for. A worker has one under way at a time, and a batch of releases any number.
+#[derive(Clone, Copy)]
+enum Lane {
+    Worker(Worker),
+    Releases,
+}
 
 pub(crate) struct Reconciler {
     state: State,
@@ -40,18 +54,15 @@ pub(crate) struct Reconciler {
     metrics: Arc<Metrics>,
     on_synced: Option<oneshot::Sender<()>>,
     is_leader: bool,
-    /// Those of a batch of releases have no worker.
-    jobs: FuturesUnordered<BoxFuture<'static, (Option<Worker>, Outcome)>>,
+    jobs: FuturesUnordered<BoxFuture<'static, (Lane, Outcome)>>,
     is_busy: [bool; Worker::ALL.len()],
     turns: [Worker; Worker::ALL.len()],
     releases: Releases,
     release_reads: FuturesUnordered<BoxFuture<'static, Vec<Outcome>>>,
     outbox: VecDeque<PendingEvent>,
-    write_interval: Duration,
-    next_write: Instant,
-    /// Writes that the cache does not show yet. Deciding without them could reserve a second volume.
-    unseen: Vec<(Subject, Write)>,
-    failures: HashMap<Subject, u32>,
+    rate_limit: RateLimit,
+    unseen: UnseenWrites,
+    failures: Failures,
     /// What a dry run last logged.
     announced: HashMap<Subject, &'static str>,
 }
@@ -80,10 +91,9 @@ impl Reconciler {
             releases: Releases::new(),
             release_reads: FuturesUnordered::new(),
             outbox: VecDeque::new(),
-            write_interval: options.write_interval,
-            next_write: Instant::now(),
-            unseen: Vec::new(),
-            failures: HashMap::new(),
+            rate_limit: RateLimit::new(options.write_interval),
+            unseen: UnseenWrites::default(),
+            failures: Failures::default(),
             announced: HashMap::new(),
         }
     }
@@ -106,9 +116,9 @@ impl Reconciler {
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                Some((worker, outcome)) = self.jobs.next() => self.conclude(worker, outcome),
+                Some((lane, outcome)) = self.jobs.next() => self.conclude(lane, outcome),
                 Some(outcomes) = self.release_reads.next() => self.releases.end_reads(outcomes),
-                Some(failed) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, failed),
+                Some(done) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, done),
                 Some(question) = questions.recv() => question.answer(&self.state),
                 _ = counts.tick() => self.gate_writer.count(&self.state),
                 1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {
@@ -122,13 +132,13 @@ impl Reconciler {
 
     /// Sees the writes in hand through to their Events, and starts no other.
     async fn finish(&mut self) {
-        while let Some((worker, outcome)) = self.jobs.next().await {
+        while let Some((lane, outcome)) = self.jobs.next().await {
             if let Outcome::Written(..) | Outcome::Unrecorded(_) = outcome {
-                self.conclude(worker, outcome);
+                self.conclude(lane, outcome);
             }
         }
         while self.gate_writer.finished().await.is_some() {}
-        for event in self.outbox.drain(..).filter(|event| event.write.is_some()) {
+        for event in self.outbox.drain(..).filter(PendingEvent::is_of_write) {
             self.writer.clone().perform(Job::Record(event)).await;
         }
     }
@@ -137,7 +147,7 @@ impl Reconciler {
         if is_leader != self.is_leader {
             self.is_leader = is_leader;
             self.metrics.leader.set(is_leader.into());
-            self.outbox.retain(|event| event.write.is_some());
+            self.outbox.retain(PendingEvent::is_of_write);
             self.releases.drop_waiting();
             // A leader that could not renew was frozen or cut off. A standby has been watching all along.
             if !is_leader {
@@ -153,7 +163,7 @@ impl Reconciler {
         self.on_synced.take().map(|synced| synced.send(()));
         self.metrics.pending.set(work_queue.pending().try_into().unwrap_or(i64::MAX));
         // The wait for the rate limit comes before the decision, so that the decision is fresh.
-        let held_back = self.next_write.saturating_duration_since(Instant::now());
+        let held_back = self.rate_limit.wait();
         if !held_back.is_zero() {
             return held_back.min(TICK);
         }
@@ -172,15 +182,15 @@ impl Reconciler {
         if worker == Worker::Others
             && let Some(event) = self.outbox.pop_front()
         {
-            self.start(Some(worker), Job::Record(event));
+            self.start(Lane::Worker(worker), Job::Record(event));
             return Duration::ZERO;
         }
         if worker == Worker::Others && self.releases.is_full() {
             return TICK;
         }
-        let State { work_queue: Some(work_queue), cache, plugin, .. } = &mut self.state else { return TICK };
+        let State { work_queue: Some(work_queue), cache, guest, .. } = &mut self.state else { return TICK };
         let Some((subject, decision)) =
-            work_queue.next_for(worker, &cache.cluster, plugin, &self.settings, Timestamp::now())
+            work_queue.next_for(worker, &cache.cluster, &**guest, &self.settings, Timestamp::now())
         else {
             return work_queue.next_due_for(worker).map_or(TICK, until);
         };
@@ -195,7 +205,7 @@ impl Reconciler {
     /// One write at a time, so that each is decided on the latest news and the webhook is answered in between.
     fn advance_releases(&mut self) -> Duration {
         if let Some(outcome) = self.releases.rechecked.pop_front() {
-            self.follow_up(None, outcome);
+            self.follow_up(Lane::Releases, outcome);
             return Duration::ZERO;
         }
         let wait = self.releases.wait().map_or(TICK, |wait| wait.min(TICK));
@@ -206,24 +216,19 @@ impl Reconciler {
         wait
     }
 
-    fn act(&mut self, worker: Worker, subject: Subject, Decision { write, warnings, summary, .. }: Decision) {
+    fn act(&mut self, worker: Worker, subject: Subject, Decision { write, events, summary, .. }: Decision) {
         if !summary.is_empty() {
             tracing::debug!("{subject}: {summary}");
         }
-        for notice in warnings {
-            let about = berth_model::qualified_name(&notice.namespace, &notice.name);
-            tracing::warn!("{} {}: {}", notice.kind.name, berth_model::printable(&about), notice.message);
-            self.metrics.count_warning(notice.reason);
-            self.outbox.extend((!self.dry_run).then_some(PendingEvent { notice, write: None, failures: 0 }));
+        for event in events {
+            self.metrics.report(&event);
+            self.outbox.extend((!self.dry_run).then(|| PendingEvent::standing(event)));
         }
         let cluster = &self.state.cache.cluster;
-        self.unseen.retain(|(_, Write { kind, namespace, name, resource_version, .. })| {
-            let cached = cluster.object(&kind.resource, namespace, name);
-            cached.is_some_and(|object| object.metadata().resource_version == *resource_version)
-        });
+        let is_under_way = self.unseen.has(cluster, &subject) || self.releases.has(&subject);
         match write {
             None => {
-                self.failures.remove(&subject);
+                self.failures.forget(&subject);
                 self.announced.remove(&subject);
             }
             Some(write) if self.dry_run => {
@@ -232,62 +237,60 @@ impl Reconciler {
                     self.metrics.count_write(write.repair, "dry-run");
                 }
             }
-            Some(_) if self.releases.has(&subject) || self.unseen.iter().any(|(other, _)| *other == subject) => {
-                self.postpone(subject, RETRY_FIRST);
-            }
-            Some(Write { repair: Repair::Pin, node: Some(node), .. }) => {
-                if let Some(preconditions) = Preconditions::of(cluster, &subject, Repair::Pin, &node) {
-                    self.start(Some(worker), Job::Recheck(subject, preconditions));
+            Some(_) if is_under_way => self.postpone(subject, RETRY_FIRST),
+            Some(write) => match write.recheck {
+                Recheck::Nothing => self.start(Lane::Worker(worker), Job::Patch(subject, write)),
+                Recheck::Pin(_) => {
+                    if let Some(preconditions) = Preconditions::of(cluster, &subject, &write.recheck) {
+                        self.start(Lane::Worker(worker), Job::Recheck(subject, preconditions));
+                    }
                 }
+                Recheck::Release(_) => {
+                    self.rate_limit.take_turn();
+                    self.releases.add(subject, write.recheck);
+                }
+            },
+        }
+    }
+
+    fn start(&mut self, lane: Lane, job: Job) {
+        match lane {
+            Lane::Worker(worker) => {
+                self.rate_limit.take_turn();
+                self.is_busy[worker as usize] = true;
             }
-            Some(Write { repair, node: Some(node), .. }) => {
-                self.next_write = Instant::now() + self.write_interval;
-                self.releases.add(subject, repair, node);
-            }
-            Some(write) => self.start(Some(worker), Job::Patch(subject, write)),
+            Lane::Releases => self.releases.requests += 1,
         }
+        self.jobs.push(self.writer.clone().perform(job).map(move |outcome| (lane, outcome)).boxed());
     }
 
-    fn start(&mut self, worker: Option<Worker>, job: Job) {
-        if let Some(worker) = worker {
-            self.next_write = Instant::now() + self.write_interval;
-            self.is_busy[worker as usize] = true;
-        } else {
-            self.releases.requests += 1;
+    fn conclude(&mut self, lane: Lane, outcome: Outcome) {
+        match lane {
+            Lane::Worker(worker) => self.is_busy[worker as usize] = false,
+            Lane::Releases => self.releases.requests -= 1,
         }
-        self.jobs.push(self.writer.clone().perform(job).map(move |outcome| (worker, outcome)).boxed());
+        self.follow_up(lane, outcome);
     }
 
-    fn conclude(&mut self, worker: Option<Worker>, outcome: Outcome) {
-        match worker {
-            Some(worker) => self.is_busy[worker as usize] = false,
-            None => self.releases.requests -= 1,
-        }
-        self.follow_up(worker, outcome);
-    }
-
-    fn follow_up(&mut self, worker: Option<Worker>, outcome: Outcome) {
+    fn follow_up(&mut self, lane: Lane, outcome: Outcome) {
         match outcome {
             Outcome::Confirmed(subject, preconditions) => match self.write_if_unchanged(&subject, &preconditions) {
-                Some(write) => self.start(worker, Job::Patch(subject, write)),
+                Some(write) => self.start(lane, Job::Patch(subject, write)),
                 None => self.postpone(subject, Duration::ZERO),
             },
-            Outcome::Written(subject, write) => {
-                let (notice, version) = (write.event.clone(), write.resource_version.clone());
-                self.start(worker, Job::Record(PendingEvent { notice, write: Some(version), failures: 0 }));
-                self.failures.remove(&subject);
-                self.unseen.push((subject, write));
+            Outcome::Written(subject, Write { patch, event, .. }) => {
+                self.start(lane, Job::Record(PendingEvent::of_write(event, &patch)));
+                self.failures.forget(&subject);
+                self.unseen.add(subject, patch);
             }
             Outcome::Outdated(subject) => self.postpone(subject, RETRY_FIRST),
             Outcome::Failed(subject) => {
-                let failures = self.failures.entry(subject.clone()).or_default();
-                let wait = backoff(RETRY_FIRST, RETRY_MOST, *failures);
-                *failures = failures.saturating_add(1);
+                let wait = self.failures.back_off(&subject);
                 self.postpone(subject, wait);
             }
             Outcome::Recorded => {}
             Outcome::Unrecorded(event) => {
-                self.next_write = self.next_write.max(Instant::now() + RETRY_FIRST);
+                self.rate_limit.pause(RETRY_FIRST);
                 self.outbox.push_back(event);
             }
         }
@@ -296,8 +299,8 @@ impl Reconciler {
     /// The watches went on during the recheck, and may have brought news that it missed.
     fn write_if_unchanged(&self, subject: &Subject, confirmed: &Preconditions) -> Option<Write> {
         let (cluster, memory) = (&self.state.cache.cluster, self.state.work_queue.as_ref()?.memory());
-        let write = decide(cluster, &self.state.plugin, &self.settings, memory, Timestamp::now(), subject).write?;
-        let preconditions = Preconditions::of(cluster, subject, write.repair, write.node.as_ref()?)?;
+        let write = decide(cluster, &*self.state.guest, &self.settings, memory, Timestamp::now(), subject).write?;
+        let preconditions = Preconditions::of(cluster, subject, &write.recheck)?;
         (preconditions == *confirmed).then_some(write)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use berth_cluster::Cluster;
 use berth_model::Claim;
-use berth_repair::{Repair, Subject};
+use berth_repair::{Recheck, Subject};
 use tokio::time::Instant;
 
 use crate::recheck::Preconditions;
@@ -18,8 +18,8 @@ const REST: u32 = 6;
 const MAX_REST: Duration = Duration::from_secs(60);
 
 pub(crate) struct Releases {
-    /// These have had their turn under the rate limit. Each has its repair, and the node that it leaves.
-    waiting: Vec<(Subject, Repair, String)>,
+    /// The releases that have had their turn under the rate limit.
+    waiting: Vec<(Subject, Recheck)>,
     batch: Vec<Subject>,
     /// How many of the batch's requests are under way.
     pub(crate) requests: usize,
@@ -35,8 +35,8 @@ impl Releases {
         Self { waiting, batch, requests, rechecked, began: Instant::now(), rested: Instant::now() }
     }
 
-    pub(crate) fn add(&mut self, subject: Subject, repair: Repair, node: String) {
-        self.waiting.push((subject, repair, node));
+    pub(crate) fn add(&mut self, subject: Subject, recheck: Recheck) {
+        self.waiting.push((subject, recheck));
     }
 
     pub(crate) fn has(&self, subject: &Subject) -> bool {
@@ -60,7 +60,7 @@ impl Releases {
     /// A batch has at most one claim of a pod, since the node that one is given decides where the next may go.
     pub(crate) fn start_batch(&mut self, cluster: &Cluster) -> Vec<(Subject, Preconditions)> {
         let (mut batch, mut pods) = (Vec::new(), HashSet::new());
-        self.waiting.retain(|(subject, repair, node)| {
+        self.waiting.retain(|(subject, recheck)| {
             let Subject::Claim { namespace, name } = subject else { return false };
             let users = cluster.get::<Claim>(namespace, name).into_iter().flat_map(|claim| cluster.pods_using(claim));
             let users: HashSet<_> = users.map(|pod| (&pod.metadata.namespace, &pod.metadata.name)).collect();
@@ -68,7 +68,7 @@ impl Releases {
                 return true;
             }
             pods.extend(users);
-            batch.extend(Preconditions::of(cluster, subject, *repair, node).map(|found| (subject.clone(), found)));
+            batch.extend(Preconditions::of(cluster, subject, recheck).map(|found| (subject.clone(), found)));
             false
         });
         self.batch = batch.iter().map(|(subject, _)| subject.clone()).collect();
@@ -106,7 +106,7 @@ mod tests {
         let subject = |name| Subject::claim("default", name);
         for name in ["data", "logs", "other"] {
             cluster.insert(Object::parse(Claim::KIND, json!({"metadata": metadata(name)}).to_string()).unwrap());
-            releases.add(subject(name), Repair::Redirect, "gone".into());
+            releases.add(subject(name), Recheck::Release("gone".into()));
         }
         let mut next = || Vec::from_iter(releases.start_batch(&cluster).into_iter().map(|(subject, _)| subject));
         assert_eq!(next(), [subject("data"), subject("other")]);

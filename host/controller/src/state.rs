@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_cache::{Cache, Change, Id, Trimmed};
+use berth_cluster::cache::{Cache, Change, Id, Trimmed};
 use berth_cluster::{Kind, Object, Typed};
+use berth_core::{Guest, Timestamp};
 use berth_gate::FailurePolicy;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
-use berth_repair::{Timestamp, WorkQueue};
-use berth_runtime::Plugin;
+use berth_repair::WorkQueue;
 
 use crate::metrics::Metrics;
 use crate::watch::Update;
@@ -18,11 +18,11 @@ const ESSENTIAL: [&Kind; 6] = [Node::KIND, Pod::KIND, Claim::KIND, Volume::KIND,
 
 pub(crate) struct State {
     pub(crate) cache: Cache,
-    /// Absent until the essential resources have been read, and every other one at least tried.
+    /// The repairs' queue. It is `None` until the essential resources have been read, and every other one at least tried.
     pub(crate) work_queue: Option<WorkQueue>,
-    /// Absent until then too, and for good without `--gate`.
+    /// The gate's queue. It starts with the repairs' queue, and only with `--gate`.
     pub(crate) gate: Option<berth_gate::WorkQueue>,
-    pub(crate) plugin: Arc<Plugin>,
+    pub(crate) guest: Arc<dyn Guest>,
     gate_policy: Option<FailurePolicy>,
     untried: HashSet<Kind>,
     /// A first list shows what was there all along, not changes.
@@ -31,21 +31,22 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(plugin: Arc<Plugin>, gate_policy: Option<FailurePolicy>, metrics: Arc<Metrics>) -> Self {
-        let mut cache = Cache::new(plugin.resources());
+    pub(crate) fn new(guest: Arc<dyn Guest>, gate_policy: Option<FailurePolicy>, metrics: Arc<Metrics>) -> Self {
+        let mut cache = Cache::new(&guest.declarations().resources);
         let cluster = Arc::make_mut(&mut cache.cluster);
         let untried: HashSet<Kind> = cluster.kinds().iter().cloned().collect();
         for Kind { resource, .. } in &untried {
             cluster.set_unreadable(resource, Some(format!("{resource} have not been read yet")));
             metrics.set_readable(resource, false);
         }
-        Self { cache, work_queue: None, gate: None, plugin, gate_policy, untried, listed: HashSet::new(), metrics }
+        Self { cache, work_queue: None, gate: None, guest, gate_policy, untried, listed: HashSet::new(), metrics }
     }
 
     pub(crate) fn apply(&mut self, kind: &Kind, update: Update) {
         match update {
             Update::Set { namespace, name, kept } => self.set(kind, &namespace, &name, kept),
-            Update::Listed(listed) => {
+            Update::Listed { listed, is_served } => {
+                Arc::make_mut(&mut self.cache.cluster).set_served(&kind.resource, is_served);
                 let is_gone = |object: &&Arc<Object>| {
                     !listed.contains(&Id::new(&object.metadata().namespace, &object.metadata().name))
                 };
@@ -90,7 +91,7 @@ impl State {
             work_queue.observe(&self.cache.cluster, before.as_deref(), after.as_deref(), Timestamp::now());
         }
         if let Some(gate) = self.gate.as_mut().filter(|_| is_news) {
-            gate.observe(&self.cache.cluster, &self.plugin, before.as_deref(), after.as_deref(), Timestamp::now());
+            gate.observe(&self.cache.cluster, &*self.guest, before.as_deref(), after.as_deref(), Timestamp::now());
         }
     }
 

@@ -1,9 +1,8 @@
-//! Lifts every gate and adds no limits: the way out when the controller is gone, or going.
+//! Lifts every gate and adds no affinity: the way out when the controller is gone, or going.
 
 use std::time::Duration;
 
-use berth_cluster::Typed;
-use berth_gate::Lifting;
+use berth_cluster::{Patch, Typed};
 use berth_live::{Api, Connection, Scope};
 use berth_model::{GATE, Pod, qualified_name};
 use futures::StreamExt;
@@ -20,7 +19,7 @@ const MAX_PASSES: usize = 20;
 
 pub struct Ungate {
     pub connection: Connection,
-    /// Without it the context's. Empty for all.
+    /// The pods' namespace: `None` for the context's, and the empty string for all.
     pub namespace: Option<String>,
     /// A MutatingWebhookConfiguration to delete first.
     pub webhook: Option<String>,
@@ -48,9 +47,9 @@ impl Ungate {
             if pods.is_empty() {
                 return Ok(());
             }
-            let lift = async |(Pod { metadata, .. }, patch): (Pod, Value)| {
-                let answer = api.patch(Pod::KIND, &metadata.namespace, &metadata.name, &patch).await;
-                (qualified_name(&metadata.namespace, &metadata.name), answer)
+            let lift = async |Patch { namespace, name, body, .. }| {
+                let answer = api.patch(Pod::KIND, &namespace, &name, &body).await;
+                (qualified_name(&namespace, &name), answer)
             };
             let (mut answers, mut failure) = (futures::stream::iter(pods).map(lift).buffered(MAX_IN_FLIGHT), None);
             while let Some((pod, answer)) = answers.next().await {
@@ -66,11 +65,11 @@ impl Ungate {
     }
 }
 
-async fn gated_pods(api: &Api, scope: &Scope) -> Result<Vec<(Pod, Value)>, Error> {
+async fn gated_pods(api: &Api, scope: &Scope) -> Result<Vec<Patch>, Error> {
     let mut pods = Vec::new();
     let mut take = |json: &str| {
         let value: Value = json.contains(GATE).then(|| serde_json::from_str(json).ok())??;
-        pods.push((Pod::deserialize(&value).ok().filter(Pod::has_gate)?, Lifting::plain(&value).patch));
+        pods.push(berth_gate::lift(&Pod::deserialize(&value).ok().filter(Pod::has_gate)?, &value));
         Some(())
     };
     if let Some(mut listing) = api.list(scope).await? {

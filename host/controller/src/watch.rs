@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cache::{Id, Trimmed, trim};
+use berth_cluster::cache::{Id, Trimmed, trim};
 use berth_cluster::{Kind, Typed};
 use berth_live::{Api, Error, Scope};
 use berth_model::Event;
@@ -34,8 +34,8 @@ const LOOK_FOR_CRD: Duration = Duration::from_secs(10);
 pub(crate) enum Update {
     /// Nothing is kept of an object that was deleted.
     Set { namespace: String, name: String, kept: Trimmed },
-    /// A list has ended, and held only these.
-    Listed(HashSet<Id>),
+    /// A list has ended, and held only these objects.
+    Listed { listed: HashSet<Id>, is_served: bool },
     /// From now on the cache is current, or for this reason is not.
     Health(Result<(), String>),
 }
@@ -74,7 +74,7 @@ struct Watcher {
     kind: Arc<Kind>,
     is_declared: bool,
     updates: Sender<(Arc<Kind>, Update)>,
-    /// What to watch and from which resourceVersion. Absent if a list is needed first.
+    /// What to watch and from which resourceVersion. `None` if a list is needed first.
     position: Option<(Scope, String)>,
 }
 
@@ -127,7 +127,7 @@ impl Watcher {
                 }
             }
         }
-        self.send(Update::Listed(listed)).await;
+        self.send(Update::Listed { listed, is_served: listing.is_some() }).await;
         Ok(listing.map(berth_live::Listing::finish))
     }
 
@@ -173,7 +173,8 @@ impl Watcher {
     }
 
     fn decode(&self, json: &str) -> Result<(Identity, Trimmed), Error> {
-        Ok((self.identify(json)?, trim(&self.kind, self.is_declared, json)?))
+        let invalid = |error| Error::decode(format!("a {}", self.kind.name), error);
+        Ok((self.identify(json)?, trim(&self.kind, self.is_declared, json).map_err(invalid)?))
     }
 
     fn identify(&self, json: &str) -> Result<Identity, Error> {

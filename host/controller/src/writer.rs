@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::Cluster;
+use berth_cluster::{Cluster, Patch};
 use berth_live::{Api, Error};
-use berth_repair::{Repair, Subject, Write};
+use berth_repair::{Recheck, Subject, Write};
 
 use crate::events::PendingEvent;
 use crate::lease::Leadership;
@@ -72,8 +72,8 @@ impl Writer {
     }
 
     fn judge(&self, subject: Subject, preconditions: Preconditions, fresh: &Result<Cluster, Error>) -> Outcome {
-        let (done, withheld) = match preconditions.repair {
-            Repair::Pin => ("pinned", &self.metrics.pins_withheld),
+        let (done, withheld) = match preconditions.recheck {
+            Recheck::Pin(_) => ("pinned", &self.metrics.pins_withheld),
             _ => ("released", &self.metrics.releases_withheld),
         };
         match fresh.as_ref().map(|fresh| preconditions.hold_in(fresh)) {
@@ -89,7 +89,8 @@ impl Writer {
         if !self.leadership.is_held() {
             return Outcome::Outdated(subject);
         }
-        match self.writes.patch(write.kind, &write.namespace, &write.name, &write.patch).await {
+        let Patch { kind, namespace, name, body, .. } = &write.patch;
+        match self.writes.patch(kind, namespace, name, body).await {
             Ok(_) => {
                 tracing::info!(repair = %write.repair, "{subject}: {}", write.event.message);
                 self.metrics.count_write(write.repair, "done");
@@ -108,13 +109,14 @@ impl Writer {
         }
     }
 
-    async fn record(&self, event: PendingEvent) -> Outcome {
+    async fn record(&self, mut event: PendingEvent) -> Outcome {
         let Err(error) = event.record(&self.writes, &self.identity).await else { return Outcome::Recorded };
         let may_pass = error.code().is_none_or(|code| code == 429 || code >= 500);
         if may_pass && event.failures < MAX_EVENT_FAILURES {
-            return Outcome::Unrecorded(PendingEvent { failures: event.failures + 1, ..event });
+            event.failures += 1;
+            return Outcome::Unrecorded(event);
         }
-        tracing::warn!("lost the Event {:?}: {error}", event.notice.message);
+        tracing::warn!("lost the Event {:?}: {error}", event.event.message);
         self.metrics.events_lost.inc();
         Outcome::Recorded
     }

@@ -1,7 +1,6 @@
 //! A component as an OCI artifact, in the CNCF's layout for WebAssembly.
 
 use berth_model::excerpt;
-use berth_runtime::Plugin;
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciManifest};
 use serde_json::{Value, json};
 
@@ -50,10 +49,10 @@ pub(crate) async fn pull(source: &Artifact, cache: &Cache<'_>, options: &Options
 pub(crate) async fn push(
     target: &Artifact,
     component: &[u8],
-    plugin: &Plugin,
+    names: [&[String]; 2],
     options: &Options,
 ) -> Result<String, Cause> {
-    let config = config_for(plugin).to_string().into_bytes();
+    let config = config_for(component, names).to_string().into_bytes();
     let manifest = manifest_for(&config, component).to_string().into_bytes();
     if let Some(expected) = &target.digest {
         expected.verify("the manifest", &manifest)?;
@@ -67,12 +66,12 @@ pub(crate) async fn push(
 
 // The same bytes must give the same digest. So the time and the title are fixed, and keys are written
 // in sorted order, which makes serde_json's `preserve_order` feature irrelevant.
-fn config_for(plugin: &Plugin) -> Value {
+fn config_for(component: &[u8], [exports, imports]: [&[String]; 2]) -> Value {
     json!({
         "architecture": "wasm",
-        "component": {"exports": plugin.exports(), "imports": plugin.imports()},
+        "component": {"exports": exports, "imports": imports},
         "created": "1970-01-01T00:00:00Z",
-        "layerDigests": [plugin.digest()],
+        "layerDigests": [Digest::of(component).to_string()],
         // The layout's word for any component, whether or not it imports WASI.
         "os": "wasip2",
     })

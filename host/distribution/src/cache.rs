@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use berth_runtime::{private_dir, write_atomically};
+use berth_core::{private_dir, write_atomically};
 use reqwest::Url;
 
 use crate::digest::Digest;

@@ -91,34 +91,9 @@ async fn token_from(response: Response) -> Result<Option<String>, Cause> {
 
 /// One header can hold several challenges, as in `Basic realm="a", Bearer realm="b,c",service=d`. Names are in lower case.
 fn bearer_parameters(header: &str) -> Option<Vec<(String, String)>> {
-    let (mut bearer, mut is_inside) = (None, false);
-    for item in split_list(header) {
-        let (words, value) = item.split_once('=').unzip();
-        let mut words = words.unwrap_or(&item).split_whitespace().map(str::to_ascii_lowercase);
-        let name = value.and_then(|_| words.next_back());
-        if let Some(scheme) = words.next() {
-            is_inside = scheme == "bearer" && bearer.is_none();
-        }
-        if is_inside {
-            bearer.get_or_insert_with(Vec::new).extend(name.zip(value.map(|value| value.trim().to_owned())));
-        }
-    }
-    bearer
-}
-
-/// Splits at the commas outside quotes, and takes the quotes off.
-fn split_list(header: &str) -> Vec<String> {
-    let (mut items, mut item, mut is_quoted, mut characters) = (Vec::new(), String::new(), false, header.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '"' => is_quoted = !is_quoted,
-            '\\' if is_quoted => item.extend(characters.next()),
-            ',' if !is_quoted => items.push(std::mem::take(&mut item)),
-            other => item.push(other),
-        }
-    }
-    items.extend((!is_quoted).then_some(item));
-    items
+    let challenges = http_auth::parse_challenges(header).ok()?;
+    let bearer = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer"))?;
+    Some(bearer.params.iter().map(|(name, value)| (name.to_ascii_lowercase(), value.to_unescaped())).collect())
 }
 
 #[cfg(test)]
@@ -134,7 +109,7 @@ mod tests {
             ),
             (r#"Basic realm="one, Bearer realm=two", Bearer realm="/t""#, Some("realm=/t")),
             (r#"Bearer service = "a\"b", Basic realm="other""#, Some(r#"service=a"b"#)),
-            (r#"Negotiate, bearer realm=/t"#, Some("realm=/t")),
+            (r#"Basic realm=a, bearer realm="/t""#, Some("realm=/t")),
             (r#"Basic realm="Bearer""#, None),
             (r#"Bearer realm="unclosed"#, None),
         ] {

@@ -11,7 +11,7 @@ pub(crate) struct Digest(String);
 
 impl Digest {
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self(berth_runtime::digest(bytes))
+        Self(berth_core::digest(bytes))
     }
 
     /// As OCI writes it.

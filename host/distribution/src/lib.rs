@@ -18,8 +18,6 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use berth_runtime::Plugin;
-
 use crate::cache::Cache;
 use crate::digest::Digest;
 use crate::error::Cause;
@@ -30,7 +28,7 @@ pub use reference::{is_registry_reference, redact, registry_by_default};
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Where to keep downloads, such as [`berth_runtime::default_cache_dir`]. Without it, every fetch downloads.
+    /// Where to keep downloads, such as [`berth_core::default_cache_dir`]. Without it, every fetch downloads.
     pub cache_dir: Option<PathBuf>,
     /// Speak HTTP to registries, and allow `http://` URLs.
     pub plain_http: bool,
@@ -79,10 +77,10 @@ pub fn resolve(reference: &str, options: &Options) -> Result<Fetched, Error> {
     fetch_verified(reference, options).map_err(|cause| Error::new("fetch", reference, cause))
 }
 
-/// Uploads `component`, from which `plugin` was loaded, to an `oci://` reference. Returns the pinned reference.
-pub fn push(reference: &str, component: &[u8], plugin: &Plugin, options: &Options) -> Result<String, Error> {
+/// Uploads a component to an `oci://` reference, with the names of its exports and its imports. Returns the pinned reference.
+pub fn push(reference: &str, component: &[u8], names: [&[String]; 2], options: &Options) -> Result<String, Error> {
     let pushed = Artifact::parse(reference)
-        .and_then(|target| http::run(async || artifact::push(&target, component, plugin, options).await));
+        .and_then(|target| http::run(async || artifact::push(&target, component, names, options).await));
     pushed.map_err(|cause| Error::new("push to", reference, cause))
 }
 

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, is_concerned};
+use berth_cluster::{Cluster, Typed};
+use berth_core::{Detail, Guest, Lookup, Settings, Unreadable, Verdict};
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, GATE, Pod};
-use berth_repair::{Overlay, Settings, Timestamp};
-use berth_runtime::{Plugin, Verdict};
+use berth_model::{Claim, GATE, Metadata, Pod};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::record::{ADDED, Added};
-use crate::{hold, items, other_gates};
+use crate::{exposed, hold, items, other_gates};
 
 /// A new pod, and the JSON Patch that it needs so far.
 pub struct NewPod {
@@ -23,8 +22,8 @@ pub struct NewPod {
 }
 
 impl NewPod {
-    /// Decides what needs no look at the cluster. Absent if it is no pod.
-    pub fn review(value: Value, plugin: &Plugin, settings: &Settings) -> Option<Self> {
+    /// Decides what needs no look at the cluster. `None` if it is no pod.
+    pub fn review(value: Value, guest: &dyn Guest, settings: &Settings) -> Option<Self> {
         let pod = Pod::deserialize(&value).ok()?;
         let metadata = &pod.metadata;
         let is_placed = !pod.spec.node_name.is_empty();
@@ -48,7 +47,7 @@ impl NewPod {
             };
             patch.extend(value.pointer(path).map(|_| change));
         }
-        let is_plain = pod.claims().next().is_none() && !has_rules(plugin, &pod);
+        let is_plain = pod.claims().next().is_none() && !guest.declarations().concern_apart_from_claims(&pod);
         let is_open = !(is_exempt || is_plain || pod.has_gate() || settings.serves(&pod));
         Some(Self { value, pod, patch, is_open })
     }
@@ -64,39 +63,44 @@ impl NewPod {
     }
 
     /// Whether it needs the gate, if that can be told without the guest. `claims` are those that were found.
-    pub fn needs_gate_plainly(&self, plugin: &Plugin, claims: &[Value]) -> Option<bool> {
+    pub fn needs_gate_plainly(&self, guest: &dyn Guest, claims: &[Value]) -> Option<bool> {
         let typed = claims.iter().filter_map(|claim| Claim::deserialize(claim).ok());
         let usable: Vec<_> = typed.filter(|claim| !claim.metadata.is_being_deleted()).collect();
         let is_bound =
             usable.len() == self.pod.claims().count() && usable.iter().all(|claim| !claim.spec.volume_name.is_empty());
-        if !self.is_open || is_bound && !has_rules(plugin, &self.pod) {
+        if !self.is_open || is_bound && !guest.declarations().concern_apart_from_claims(&self.pod) {
             return Some(false);
         }
         (usable.len() < self.claims_to_read().len()).then_some(true)
     }
 
-    /// Asks the guest, with each ephemeral volume shown as the claim that it will be.
-    pub fn needs_gate(&self, cluster: &Arc<Cluster>, plugin: &Plugin, mut claims: Vec<Value>) -> bool {
-        if let Some(answer) = self.needs_gate_plainly(plugin, &claims) {
+    /// Asks the guest about the pod as it will be, with the claims that its ephemeral volumes will get.
+    pub fn needs_gate(&self, cluster: &Arc<Cluster>, guest: &dyn Guest, mut claims: Vec<Value>) -> bool {
+        if let Some(answer) = self.needs_gate_plainly(guest, &claims) {
             return answer;
         }
-        let mut shown = self.value.clone();
-        let volumes = shown.pointer_mut("/spec/volumes").and_then(Value::as_array_mut);
-        for (position, volume) in
-            volumes.into_iter().flatten().enumerate().filter(|(_, volume)| volume["ephemeral"].is_object())
-        {
-            let (name, template) = (format!("berth-probe-{position}"), &volume["ephemeral"]["volumeClaimTemplate"]);
-            let metadata = json!({"namespace": self.namespace(), "name": name, "annotations": template["metadata"]["annotations"]});
+        let Metadata { namespace, name, .. } = &self.pod.metadata;
+        for (volume, written) in self.pod.spec.volumes.iter().zip(items(&self.value["spec"]["volumes"])) {
+            let Some(mounted) = volume.claim(name).filter(|mounted| mounted.ephemeral) else { continue };
+            let (template, owner) = (
+                &written["ephemeral"]["volumeClaimTemplate"],
+                json!({"kind": "Pod", "name": name, "controller": true}),
+            );
+            let annotations = &template["metadata"]["annotations"];
+            let metadata = json!({"namespace": namespace, "name": mounted.name, "annotations": annotations, "ownerReferences": [owner]});
             claims.push(json!({"metadata": metadata, "spec": template["spec"]}));
-            *volume = json!({"name": volume["name"], "persistentVolumeClaim": {"claimName": name}});
         }
-        let is_undecided = |claim: Claim| claim.data_source().is_some() && hold::lacks_class(cluster, &claim);
-        if claims.iter().filter_map(|claim| Claim::deserialize(claim).ok()).any(is_undecided) {
+        let typed = Vec::from_iter(claims.iter().filter_map(|claim| Claim::deserialize(claim).ok()));
+        if typed.iter().any(|claim| claim.data_source().is_some() && hold::lacks_class(cluster, claim)) {
             return true;
         }
-        let ask = || plugin.pre_filter(shown.to_string().as_bytes(), Arc::new(Overlay::of_claims(cluster, claims)));
+        let view = Arc::new(WithClaims { cluster: cluster.clone(), claims });
+        let ask = || guest.pre_filter(self.value.to_string().as_bytes(), Detail::Findings, view);
         // The failure policy is for the gate to apply.
-        is_concerned(plugin.concerns(), &self.pod) && !ask().is_ok_and(|attempt| *attempt.verdict() == Verdict::Skip)
+        guest.declarations().concern(&self.pod)
+            && !ask().is_ok_and(|attempt| {
+                attempt.verdict == Verdict::Skip && exposed(cluster, &attempt, typed.iter()).is_empty()
+            })
     }
 
     pub fn patch(&self, adds_gate: bool) -> Vec<Value> {
@@ -106,24 +110,40 @@ impl NewPod {
     }
 }
 
-/// Whether the guest may limit the pod for more than its claims. One that declares no concerns may limit any pod.
-fn has_rules(plugin: &Plugin, pod: &Pod) -> bool {
-    plugin.concerns().is_none_or(|concerns| berth_cluster::has_annotation_for(concerns, pod))
+/// The cluster with a new pod's claims, which the cache may not have yet.
+struct WithClaims {
+    cluster: Arc<Cluster>,
+    claims: Vec<Value>,
 }
 
-/// Whether [`claim_patch`] could have anything for it.
-pub fn is_copy(claim: &Value) -> bool {
-    Claim::deserialize(claim).is_ok_and(|claim| claim.source().is_some())
+impl Lookup for WithClaims {
+    fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
+        let is_it = |claim: &&Value| claim["metadata"]["namespace"] == namespace && claim["metadata"]["name"] == name;
+        match self.claims.iter().find(is_it).filter(|_| resource == Claim::KIND.resource) {
+            Some(claim) => Ok(Some(claim.to_string().into())),
+            None => Lookup::get(&*self.cluster, resource, namespace, name),
+        }
+    }
+
+    fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
+        self.cluster.find(resource, index, key)
+    }
+
+    fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
+        self.cluster.is_served(resource)
+    }
+
+    fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
+        self.cluster.nodes_with_label(key, value, limit)
+    }
 }
 
-/// The JSON Patch that gives a new `Immediate` copy its node.
-pub fn claim_patch(cluster: &Arc<Cluster>, plugin: &Plugin, value: &Value, now: Timestamp) -> Vec<Value> {
-    let node =
-        Claim::deserialize(value).ok().and_then(|claim| berth_repair::node_for_new_claim(cluster, plugin, &claim, now));
-    Vec::from_iter(node.map(|node| match value["metadata"]["annotations"].is_object() {
+/// The JSON Patch that gives a new claim a node.
+pub fn select_node(claim: &Value, node: &str) -> Value {
+    match claim["metadata"]["annotations"].is_object() {
         true => json!({"op": "add", "path": annotation_path(SELECTED_NODE), "value": node}),
         false => json!({"op": "add", "path": "/metadata/annotations", "value": {SELECTED_NODE: node}}),
-    }))
+    }
 }
 
 fn annotation_path(key: &str) -> String {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Object};
-use berth_harness::Cycle;
 use berth_model::Node;
+use berth_scheduling::Cycle;
 use serde_json::{Value, json};
 
-use crate::Obstacle;
+use crate::Kept;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fit {
@@ -42,9 +42,8 @@ impl<'a> Fits<'a> {
     }
 
     /// Until an Immediate claim is bound, for one, any node that is left out may turn out to be the only one.
-    pub(crate) fn check_known(&self) -> Result<(), Obstacle> {
-        let unknown =
-            |why| Obstacle::Object(format!("not all nodes can be listed, and which to keep is unknown: {why}"));
+    pub(crate) fn check_known(&self) -> Result<(), Kept> {
+        let unknown = |why| Kept::Object(format!("not all nodes can be listed, and which to keep is unknown: {why}"));
         self.judged(Fit::Now).1.as_ref().map(unknown).map_or(Ok(()), Err)
     }
 
@@ -63,7 +62,7 @@ impl<'a> Fits<'a> {
                 pod["spec"]["tolerations"] = json!([{"operator": "Exists"}]);
             }
         };
-        let evaluate = if fit == Fit::Now { berth_harness::evaluate } else { berth_harness::evaluate_with_room };
+        let evaluate = if fit == Fit::Now { berth_scheduling::evaluate } else { berth_scheduling::evaluate_with_room };
         evaluate(self.cluster, None, &self.pod.edited(edit).ok()?).ok()
     }
 }

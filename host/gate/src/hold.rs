@@ -3,11 +3,11 @@
 use berth_cluster::{Cluster, Typed};
 use berth_model::{Claim, Node, Pod, StorageClass};
 
-use crate::Obstacle;
+use crate::Kept;
 
-pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Obstacle> {
+pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Kept> {
     for kind in [Node::KIND, Claim::KIND, StorageClass::KIND] {
-        cluster.check_readable(&kind.resource).map_err(Obstacle::Failure)?;
+        cluster.check_readable(&kind.resource).map_err(Kept::Failure)?;
     }
     pod.claims().try_for_each(|mounted| {
         let claim = cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name);
@@ -19,7 +19,7 @@ pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Obstacle>
             Some(claim) if claim.class_name().is_empty() => "has neither a volume nor a StorageClass".into(),
             Some(claim) => format!("is of the StorageClass {}, which is missing", claim.class_name()),
         };
-        Err(Obstacle::Object(format!("claim {} {problem}", mounted.name)))
+        Err(Kept::Object(format!("claim {} {problem}", mounted.name)))
     })
 }
 

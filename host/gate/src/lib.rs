@@ -4,9 +4,10 @@
 //! that through a [`WorkQueue`].
 
 pub mod admission;
+mod affinity;
+mod copies;
 mod fit;
 mod hold;
-mod limits;
 mod listing;
 mod record;
 mod terms;
@@ -14,85 +15,91 @@ mod work_queue;
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object, is_concerned};
+use berth_cluster::{Cluster, NewEvent, Object, Patch};
+use berth_core::{Attempt, CallError, Detail, Guest, Verdict};
 use berth_model::{GATE, Pod};
-use berth_runtime::{Attempt, CallError, Hook, Plugin, Verdict};
 use serde_json::{Value, json};
 
+pub use copies::{Selection, exposed};
 pub use record::ADDED;
-pub use work_queue::{FailurePolicy, Lift, LiftFailure, Step, WorkQueue};
+pub use work_queue::{FailurePolicy, Step, Update, UpdateFailure, WorkQueue};
 
 const RESTORED: &str = ". Its node affinity still has what an earlier gate added, which only the webhook can take out: \
                         recreate the pod while that runs";
 
-pub struct Decision {
-    pub outcome: Result<Lifting, Obstacle>,
-    /// It tells which changes can alter the outcome.
+/// What the gate makes of one pod.
+pub struct Review {
+    pub outcome: Result<GateAction, Kept>,
+    /// The guest's answer, which tells the changes that can alter the outcome.
     attempt: Option<Attempt>,
 }
 
 #[derive(Debug)]
-pub struct Lifting {
-    /// A JSON merge patch of the pod, with a precondition.
-    pub patch: Value,
-    /// What the patch does besides lifting the gate, such as "and required zone=a".
-    pub summary: String,
+pub enum GateAction {
+    Lift {
+        patch: Patch,
+        /// What the patch does besides lifting the gate, such as ", and required zone=a".
+        summary: String,
+        /// A Warning for each copy that the scheduler may now bind to an Available volume.
+        risks: Vec<NewEvent>,
+    },
+    /// The gate stays, and the pod's claims get their node.
+    Select(Selection),
 }
 
+/// Why the gate stays.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum Kept {
     /// An object is missing or not ready.
     Object(String),
     /// No node will do, and none could be added that would.
     Node(String),
+    /// The claim of this name is being filled, which is no cause for concern.
+    Copy(String),
     Failure(String),
 }
 
-impl From<CallError> for Obstacle {
+impl From<CallError> for Kept {
     fn from(error: CallError) -> Self {
         Self::Failure(error.to_string())
     }
 }
 
+/// The node that another pod's claims were given, for when the cluster does not show that yet.
+pub type Chosen<'a> = &'a dyn Fn(&Pod) -> Option<String>;
+
 /// What to do about a pod that has the gate.
-pub fn decide(cluster: &Arc<Cluster>, plugin: &Plugin, object: &Object, pod: &Pod) -> Decision {
+pub fn decide(cluster: &Arc<Cluster>, guest: &dyn Guest, object: &Object, pod: &Pod, chosen: Chosen) -> Review {
     let mut attempt = None;
     let outcome = hold::check_claims(cluster, pod).and_then(|()| {
-        if !is_concerned(plugin.concerns(), pod) {
-            return Ok(Lifting::plain(&object.to_value()));
+        let stored = object.to_value();
+        let mut patch = lift(pod, &stored);
+        if !guest.declarations().concern(pod) {
+            return Ok(GateAction::Lift { patch, summary: String::new(), risks: Vec::new() });
         }
-        let budget = plugin.budget();
-        let pre_filter = || plugin.pre_filter(object.json().as_bytes(), cluster.clone());
-        let attempt = attempt.insert(budget.spend(Hook::PreFilter, pre_filter)?);
-        if let Verdict::Hold(reason) = attempt.verdict() {
-            return Err(Obstacle::Object(reason.clone()));
+        let attempt = attempt.insert(guest.pre_filter(object.json().as_bytes(), Detail::Findings, cluster.clone())?);
+        if let Verdict::Hold(reason) = &attempt.verdict {
+            return Err(Kept::Object(reason.clone()));
         }
         let restored = pod.metadata.annotations.get(ADDED).map_or("", |_| RESTORED);
-        let context = listing::Context::new(cluster, plugin, attempt, budget, object, pod);
-        let (added, summary) = match limits::translate(&context) {
-            Err(Obstacle::Node(why)) => Err(Obstacle::Node(why + restored)),
-            translated => translated,
-        }?;
-        let stored = object.to_value();
-        let mut patch = Lifting::plain(&stored).patch;
-        added.write(&stored, &mut patch);
-        Ok(Lifting { patch, summary: summary + restored })
-    });
-    Decision { outcome, attempt }
-}
-
-impl Lifting {
-    /// Takes off this one gate, and adds nothing.
-    pub fn plain(pod: &Value) -> Self {
-        let mut patch = json!({"spec": {"schedulingGates": other_gates(pod)}});
-        if let Some(version) = pod["metadata"]["resourceVersion"].as_str() {
-            patch["metadata"]["resourceVersion"] = version.into();
+        let explained = |kept| if let Kept::Node(why) = kept { Kept::Node(why + restored) } else { kept };
+        let context = listing::Context { cluster, guest, attempt, object, pod, fits: fit::Fits::new(cluster, object) };
+        if let Some(selection) = copies::select(&context, chosen).map_err(explained)? {
+            return Ok(GateAction::Select(selection));
         }
-        Self { patch, summary: String::new() }
-    }
+        let (added, summary) = affinity::translate(&context).map_err(explained)?;
+        added.write(&stored, &mut patch.body);
+        Ok(GateAction::Lift { patch, summary: summary + restored, risks: copies::risks(&context) })
+    });
+    Review { outcome, attempt }
 }
 
-/// Null if there are none.
+/// The patch that takes off this one gate, and adds nothing. `stored` is the whole of the pod.
+pub fn lift(pod: &Pod, stored: &Value) -> Patch {
+    Patch::new::<Pod>(&pod.metadata, json!({"spec": {"schedulingGates": other_gates(stored)}}))
+}
+
+/// The pod's other gates, or null if it has none.
 fn other_gates(pod: &Value) -> Value {
     let others: Vec<_> = items(&pod["spec"]["schedulingGates"]).iter().filter(|gate| gate["name"] != GATE).collect();
     if others.is_empty() { Value::Null } else { json!(others) }

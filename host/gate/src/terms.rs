@@ -1,6 +1,6 @@
 //! Node selector terms as algebra.
 
-use berth_model::{NodeSelectorTerm, Operator, Requirement, is_node_label};
+use berth_model::{NodeSelectorTerm, Operator, Requirement};
 use serde_json::{Value, json};
 
 pub(crate) type Term = NodeSelectorTerm;
@@ -52,9 +52,8 @@ pub(crate) fn is_satisfiable(term: &Term) -> bool {
 
 /// Whether it is about particular nodes, so that no autoscaler could add one that matches.
 pub(crate) fn names_nodes(term: &Term) -> bool {
-    let lists = |requirement: &&Requirement| requirement.operator() == Operator::In;
-    term.match_fields.iter().any(|field| lists(&field))
-        || term.match_expressions.iter().filter(lists).any(|label| is_node_label(&label.key))
+    term.match_fields.iter().any(|field| field.operator() == Operator::In)
+        || term.match_expressions.iter().any(Requirement::lists_nodes)
 }
 
 /// Joins the ORed terms that differ only in one key's values.

@@ -5,13 +5,11 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::{Cluster, Object, Typed, project};
+use berth_cluster::{Cluster, NewEvent, Object, Patch, REPEAT_WARNINGS, Typed};
+use berth_core::{Attempt, Dependents, Guest, Timestamp, after};
 use berth_model::{Claim, Metadata, Node, Pod, StorageClass};
-use berth_repair::{Notice, REPEAT_WARNINGS, Timestamp, after};
-use berth_runtime::{Attempt, Dependents, Plugin};
-use serde_json::Value;
 
-use crate::{Decision, Lifting, Obstacle, decide};
+use crate::{GateAction, Kept, Review, Selection, decide, lift};
 
 /// Most holds are over sooner, as when an ephemeral claim follows its pod, and get no Event.
 const QUIET: Duration = Duration::from_secs(1);
@@ -22,13 +20,13 @@ const OUTAGE: Duration = Duration::from_secs(60);
 /// How many updates of a pod may fail before it gets a Warning.
 const FAILURES_TO_REPORT: u32 = 5;
 
-/// What to do when the guest fails, or the API server refuses the limits.
+/// What to do when the guest fails, or the API server refuses a write.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FailurePolicy {
     /// Keep the gate, and try again.
     #[default]
     Fail,
-    /// Lift the gate, and add no limits.
+    /// Lift the gate, and add no affinity.
     Ignore,
 }
 
@@ -45,24 +43,24 @@ impl FromStr for FailurePolicy {
 }
 
 pub enum Step {
-    Lift(Lift),
-    Warn(Notice),
+    Update(Update),
+    Warn(NewEvent),
     Wait,
 }
 
-/// The update that lifts a gate. The pod gets no second one until it changes, or [`WorkQueue::retry`] is called.
-pub struct Lift {
-    pub patch: Value,
-    /// To be left once the patch is in. It also names the pod.
-    pub event: Notice,
-    /// The failure policy made it, so the Event is a Warning.
-    pub is_fallback: bool,
+/// The writes for one gated pod. It gets no others until the cluster shows these, or [`WorkQueue::retry`] is called.
+pub struct Update {
+    pub pod: Metadata,
+    /// To be made in this order.
+    pub patches: Vec<Patch>,
+    /// To be left once the patches are in.
+    pub events: Vec<NewEvent>,
     /// The names and UIDs of the claims that it rests on.
     pub claims: Vec<(String, String)>,
 }
 
-/// Why a [`Lift`] did not go in.
-pub enum LiftFailure {
+/// Why an [`Update`] did not go in.
+pub enum UpdateFailure {
     /// The pod or a claim has changed.
     Conflict,
     /// With the API server's words.
@@ -79,11 +77,14 @@ struct Gated {
     due: Option<Timestamp>,
     attempt: Option<Attempt>,
     waits_for_node: bool,
+    waits_for_copy: bool,
     is_lifting: bool,
+    /// The latest writes to its claims.
+    selection: Option<Selection>,
     failures: u32,
     /// Why the API server refused the last patch.
     refusal: Option<String>,
-    warned: Option<(Notice, Timestamp)>,
+    warned: Option<(NewEvent, Timestamp)>,
     /// When this work queue first held it.
     held_since: Option<Timestamp>,
     unreadable_since: Option<Timestamp>,
@@ -108,7 +109,7 @@ impl WorkQueue {
     pub fn observe(
         &mut self,
         cluster: &Cluster,
-        plugin: &Plugin,
+        guest: &dyn Guest,
         before: Option<&Object>,
         after: Option<&Object>,
         now: Timestamp,
@@ -126,10 +127,14 @@ impl WorkQueue {
             woken.extend(self.pods.iter().filter(|(_, gated)| is_woken(gated)).map(|(key, _)| key.clone()));
         };
         if let Some(node) = after.and_then(Object::as_typed::<Node>) {
-            let [old, new] =
-                [before, after].map(|node| node.map(|node| (&node.metadata().labels, &node.metadata().annotations)));
-            let accepts =
-                |attempt: &Attempt| !matches!(plugin.filter(attempt, &project(attempt.node_keys(), node)), Ok(Some(_)));
+            let [old, new] = [before, after].map(|node| {
+                node.and_then(Object::as_typed::<Node>)
+                    .map(|node| (&node.metadata.labels, &node.metadata.annotations, &node.spec))
+            });
+            let accepts = |attempt: &Attempt| {
+                attempt.budget.renew();
+                !attempt.accepted(guest, None, [node]).is_ok_and(|accepted| accepted.is_empty())
+            };
             if old != new {
                 wake(&|gated| gated.waits_for_node && gated.attempt.as_ref().is_some_and(accepts));
             }
@@ -146,21 +151,21 @@ impl WorkQueue {
         woken.into_iter().for_each(|key| self.schedule(key, now));
     }
 
-    /// Asks for another decision after a [`Lift`]. Gives a Warning if the failure policy will not explain the wait.
-    pub fn retry(&mut self, pod: Notice, failure: LiftFailure, now: Timestamp) -> Option<Notice> {
-        let key = (pod.namespace.clone(), pod.name.clone());
+    /// Asks for another decision after an [`Update`] that failed. Gives a Warning if the failure policy will not explain the wait.
+    pub fn retry(&mut self, pod: &Metadata, failure: UpdateFailure, now: Timestamp) -> Option<NewEvent> {
+        let key = key_of(pod);
         let gated = self.pods.get_mut(&key)?;
         let (refusal, unreported) = match failure {
-            LiftFailure::Conflict => (None, None),
-            LiftFailure::Refusal(why) => {
+            UpdateFailure::Conflict => (None, None),
+            UpdateFailure::Refusal(why) => {
                 (Some(why.clone()), Some(why).filter(|_| self.policy == FailurePolicy::Ignore))
             }
-            LiftFailure::Error(why) => (None, Some(why)),
+            UpdateFailure::Error(why) => (None, Some(why)),
         };
         let wait = if refusal.is_some() && gated.failures == 0 { Duration::ZERO } else { gated.backoff() };
-        (gated.is_lifting, gated.refusal) = (false, refusal);
+        (gated.is_lifting, gated.selection, gated.refusal) = (false, None, refusal);
         let warning = unreported
-            .map(|why| Notice { reason: "GateFailed", message: format!("Cannot lift the gate: {why}"), ..pod })
+            .map(|why| NewEvent::warning::<Pod>(pod, "GateFailed", &format!("Cannot lift the gate: {why}")))
             .filter(|warning| gated.failures >= FAILURES_TO_REPORT && !gated.has_said(warning, now));
         gated.warned = warning.clone().map(|warning| (warning, now)).or(gated.warned.take());
         self.schedule(key, after(now, wait));
@@ -171,57 +176,73 @@ impl WorkQueue {
         self.queue.first().map(|(time, _)| *time)
     }
 
-    /// How many pods have the gate, and when the oldest was created.
+    /// How many pods have the gate, and when the oldest was created of those that do not wait for a copy.
     pub fn gated(&self) -> (usize, Option<Timestamp>) {
-        (self.pods.len(), self.pods.values().map(|gated| gated.since).min())
+        (self.pods.len(), self.pods.values().filter(|gated| !gated.waits_for_copy).map(|gated| gated.since).min())
     }
 
     /// Decides on the pod that has been due longest.
-    pub fn next(&mut self, cluster: &Arc<Cluster>, plugin: &Plugin, now: Timestamp) -> Option<Step> {
+    pub fn next(&mut self, cluster: &Arc<Cluster>, guest: &dyn Guest, now: Timestamp) -> Option<Step> {
         self.next_due().filter(|due| *due <= now)?;
         let (_, key) = self.queue.pop_first()?;
         let gated = self.pods.get_mut(&key)?;
         gated.due = None;
         let object = cluster.object(&Pod::KIND.resource, &key.0, &key.1)?;
         let pod: &Pod = object.as_typed()?;
-        let Decision { outcome, attempt } = match gated.refusal.take() {
-            Some(refusal) => Decision { outcome: Err(Obstacle::Failure(refusal)), attempt: None },
-            None => decide(cluster, plugin, object, pod),
+        if gated.selection.iter().flat_map(|selection| &selection.patches).any(|patch| patch.is_unseen(cluster)) {
+            self.schedule(key, after(now, QUIET));
+            return Some(Step::Wait);
+        }
+        gated.selection = None;
+        let refusal = gated.refusal.take();
+        let chosen = |other: &Pod| Some(self.pods.get(&key_of(&other.metadata))?.selection.as_ref()?.node.clone());
+        let Review { outcome, attempt } = match refusal {
+            Some(refusal) => Review { outcome: Err(Kept::Failure(refusal)), attempt: None },
+            None => decide(cluster, guest, object, pod, &chosen),
         };
-        self.dependents.set(&key, attempt.as_slice());
-        (gated.attempt, gated.waits_for_node) = (attempt, matches!(outcome, Err(Obstacle::Node(_))));
+        self.dependents.set(&key, &attempt);
+        let gated = self.pods.get_mut(&key)?;
+        (gated.attempt, gated.waits_for_node) = (attempt, matches!(outcome, Err(Kept::Node(_))));
+        gated.waits_for_copy = matches!(outcome, Err(Kept::Copy(_)));
 
-        let notice = |reason, message: String| Notice::about::<Pod>(&pod.metadata, reason, &message);
+        let warning = |reason, message: String| NewEvent::warning::<Pod>(&pod.metadata, reason, &message);
+        let claims = cluster.claims_of(pod).map(|Claim { metadata, .. }| (metadata.name.clone(), metadata.uid.clone()));
+        let update =
+            |patches, events, claims| Some(Step::Update(Update { pod: pod.metadata.clone(), patches, events, claims }));
         gated.unreadable_since = (!cluster.is_all_readable()).then(|| gated.unreadable_since.unwrap_or(now));
         let (warning, wait) = match outcome {
-            Ok(Lifting { patch, summary }) => {
+            Ok(GateAction::Lift { patch, summary, risks }) => {
                 gated.is_lifting = true;
-                let claims = pod.claims().filter_map(|mounted| cluster.get::<Claim>(&key.0, &mounted.name));
-                let claims = claims.map(|claim| (claim.metadata.name.clone(), claim.metadata.uid.clone())).collect();
-                let event = notice("GateLifted", format!("Lifted the gate{summary}"));
-                return Some(Step::Lift(Lift { patch, event, is_fallback: false, claims }));
+                let event = NewEvent::normal::<Pod>(&pod.metadata, "GateLifted", &format!("Lifted the gate{summary}"));
+                return update(vec![patch], [vec![event], risks].concat(), claims.collect());
             }
-            Err(Obstacle::Failure(why)) if self.policy == FailurePolicy::Ignore => {
+            Ok(GateAction::Select(selection)) => {
+                let Selection { patches, events, .. } = gated.selection.insert(selection).clone();
+                self.schedule(key, after(now, QUIET));
+                return update(patches, events, claims.collect());
+            }
+            Err(Kept::Copy(_)) => {
+                self.schedule(key, after(now, POLL));
+                return Some(Step::Wait);
+            }
+            Err(Kept::Failure(why)) if self.policy == FailurePolicy::Ignore => {
                 if gated.unreadable_since.is_some_and(|since| now < after(since, OUTAGE)) {
                     self.schedule(key, after(now, QUIET));
                     return Some(Step::Wait);
                 }
                 gated.is_lifting = true;
                 gated.failures = gated.failures.saturating_add(1);
-                let event = notice(
+                let event = warning(
                     "BerthIgnored",
-                    format!("Lifted the gate with no limits, as the failure policy is Ignore: {why}"),
+                    format!("Lifted the gate and added no affinity, as the failure policy is Ignore: {why}"),
                 );
-                let patch = Lifting::plain(&object.to_value()).patch;
-                return Some(Step::Lift(Lift { patch, event, is_fallback: true, claims: Vec::new() }));
+                return update(vec![lift(pod, &object.to_value())], vec![event], Vec::new());
             }
-            Err(Obstacle::Failure(why)) => (
-                notice("GateFailed", format!("Keeping the gate, as the failure policy is Fail: {why}")),
+            Err(Kept::Failure(why)) => (
+                warning("GateFailed", format!("Keeping the gate, as the failure policy is Fail: {why}")),
                 gated.backoff(),
             ),
-            Err(Obstacle::Object(why) | Obstacle::Node(why)) => {
-                (notice("GateHeld", format!("Keeping the gate: {why}")), POLL)
-            }
+            Err(Kept::Object(why) | Kept::Node(why)) => (warning("GateHeld", format!("Keeping the gate: {why}")), POLL),
         };
         let speak_at = after(*gated.held_since.get_or_insert(now), QUIET);
         let was_said = gated.has_said(&warning, now);
@@ -260,7 +281,7 @@ impl WorkQueue {
 }
 
 impl Gated {
-    fn has_said(&self, warning: &Notice, now: Timestamp) -> bool {
+    fn has_said(&self, warning: &NewEvent, now: Timestamp) -> bool {
         self.warned.as_ref().is_some_and(|(last, at)| last == warning && now < after(*at, REPEAT_WARNINGS))
     }
 

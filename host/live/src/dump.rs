@@ -1,12 +1,15 @@
 //! A saved cluster: a plain `v1` List whose first item, an Event, tells how it was read.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use berth_cluster::{Cluster, Kind, Typed};
+use berth_cluster::{Cluster, Kind, Object, Typed};
+use berth_core::{Guest, Origin};
 use berth_model::{Event, printable};
 use serde_json::{Value, json};
 
-use crate::{Error, Origin};
+use crate::Error;
+use crate::allowed::AllowList;
 
 const VERSION: u32 = 1;
 /// An Event is a kind that every tool accepts, and that survives conversion to YAML or a pipe.
@@ -14,31 +17,43 @@ const HEADER_NAMESPACE: &str = "default";
 const HEADER_NAME: &str = "berth-dump";
 const ANNOTATION: &str = "berth.sched/dump";
 
-/// Writes what [`read`](crate::read) gave, so that only its owner can read the file, and all of it or none.
-pub fn save(path: &Path, cluster: &Cluster, origin: &Origin) -> Result<(), Error> {
+/// Writes the fields that Berth reads, so that only its owner can read the file, and all of it or none. `upcoming` are
+/// objects that will be applied on top. Returns warnings.
+pub fn save(
+    path: &Path,
+    cluster: &Arc<Cluster>,
+    guest: &dyn Guest,
+    origin: &Origin,
+    upcoming: &[Object],
+) -> Result<Vec<String>, Error> {
     let failed = |cause| Error::Save { path: path.into(), cause };
     // The rename would replace a device or a pipe, not write to it.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
         return Err(failed(std::io::Error::other("it is not a regular file")));
     }
-    let mut about = json!(origin);
+    let mut allowed = AllowList::new(cluster, guest, upcoming);
+    let mut about = json!(Origin { node_annotations: Some(allowed.node_annotations.clone()), ..origin.clone() });
     about["version"] = VERSION.into();
     let annotations = json!({ANNOTATION: about.to_string()});
     let header = json!({
         "metadata": {"namespace": HEADER_NAMESPACE, "name": HEADER_NAME, "annotations": annotations},
         "involvedObject": {"kind": "Namespace", "name": HEADER_NAMESPACE},
         "reason": "Saved",
-        "message": "Saved by berth explain, without containers' environment and commands",
+        "message": "Saved by berth explain, with only the fields that it reads",
     });
 
     let mut text = String::from("{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[\n");
     push_item(&mut text, Event::KIND, &header.to_string());
-    for object in cluster.kinds().iter().flat_map(|kind| cluster.objects(&kind.resource)) {
+    for object in cluster.all_objects() {
         text += ",\n";
-        push_item(&mut text, object.kind(), object.json());
+        push_item(&mut text, object.kind(), &allowed.apply(object).to_string());
     }
     text += "\n]}\n";
-    berth_runtime::write_atomically(path, text.as_bytes()).map_err(failed)
+    berth_core::write_atomically(path, text.as_bytes()).map_err(failed)?;
+    let warning = |resource| {
+        format!("the guest does not say which fields of {resource} it reads, so the dump has them all, with any secret")
+    };
+    Ok(allowed.undeclared.iter().map(warning).collect())
 }
 
 /// `json` is an object with some fields, but neither of these two.
@@ -60,7 +75,7 @@ pub fn restore(cluster: &mut Cluster) -> Result<Option<Origin>, Error> {
         return Err(Error::Dump(format!("its format has version {found}, but this berth reads version {VERSION}")));
     }
     let origin: Origin = serde_json::from_value(about).map_err(invalid)?;
-    origin.mark(cluster);
+    crate::read::mark(&origin, cluster);
     Ok(Some(origin))
 }
 
@@ -68,7 +83,6 @@ pub fn restore(cluster: &mut Cluster) -> Result<Option<Origin>, Error> {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
-    use berth_cluster::Object;
     use berth_model::Node;
 
     use super::*;
@@ -82,14 +96,20 @@ mod tests {
             home: "shop".into(),
             unreadable,
             read_in,
+            unserved: ["widgets.example.com".into()].into(),
+            node_annotations: Some(Default::default()),
             controller: Some(Default::default()),
         }
+    }
+
+    fn guest() -> berth_runtime::WasmGuest {
+        berth_runtime::WasmGuest::load(berth_builtin::EMBEDDED, Default::default()).unwrap()
     }
 
     fn saved_items(cluster: &Cluster) -> Vec<Value> {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("cluster.json");
-        save(&path, cluster, &origin()).unwrap();
+        save(&path, &Arc::new(cluster.clone()), &guest(), &origin(), &[]).unwrap();
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
         let list: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         list["items"].as_array().unwrap().clone()
@@ -123,7 +143,7 @@ mod tests {
     #[test]
     fn only_a_regular_file_is_replaced() {
         let dir = tempfile::tempdir().unwrap();
-        let error = save(dir.path(), &Cluster::new(&[]), &origin()).unwrap_err();
+        let error = save(dir.path(), &Arc::new(Cluster::new(&[])), &guest(), &origin(), &[]).unwrap_err();
         assert!(error.to_string().ends_with("it is not a regular file"));
     }
 }

@@ -25,6 +25,10 @@ pub enum Error {
     Save { path: PathBuf, cause: std::io::Error },
     #[error("cannot use the saved cluster: {0}")]
     Dump(String),
+    #[error("the controllers with the Leases {0} have different settings; choose one with --controller-namespace")]
+    Installations(String),
+    #[error("--controller-namespace: no controller has a Lease in {0}")]
+    NoInstallation(String),
     #[error("cannot start the I/O runtime: {0}")]
     Runtime(std::io::Error),
 }

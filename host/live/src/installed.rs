@@ -1,15 +1,14 @@
-//! What a controller says of itself on its Lease, so that `berth explain` can answer as it would.
+//! What a controller says of itself on its Lease, so that `berth explain` and `berth audit` can answer as it would.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_repair::Settings;
+use berth_core::Installed;
+use berth_model::{first_few, printable, qualified_name};
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Api, Scope};
+use crate::{Api, Error, Scope};
 
 pub const LEASE: &Kind = &Kind {
     resource: Cow::Borrowed("leases.coordination.k8s.io"),
@@ -19,104 +18,94 @@ pub const LEASE: &Kind = &Kind {
 };
 /// A label to find the Lease by, and an annotation that holds an [`Installed`].
 const KEY: &str = "berth.sched/controller";
-/// The Lease is written every few seconds.
-const MAX_CONFIG: usize = 32 << 10;
 /// The reader's clock may differ from the controller's.
 const SLACK: SignedDuration = SignedDuration::from_secs(60);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Installed {
-    grace_millis: u64,
-    scheduler_names: Vec<String>,
-    disabled: Vec<String>,
-    redirect: bool,
-    pub gate: bool,
-    /// The guest's digest.
-    pub plugin: String,
-    /// Absent if it is too long.
-    pub plugin_config: Option<String>,
-    /// A release that does not publish leaves its predecessor's annotation in place.
-    holder: String,
-    /// Set by the reader, if the Lease is not being renewed.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_stopped: bool,
+/// Adds the settings to a Lease's metadata.
+pub fn publish(installed: &Installed, metadata: &mut Value) {
+    metadata["labels"][KEY] = "true".into();
+    metadata["annotations"][KEY] = serde_json::json!(installed).to_string().into();
 }
 
-impl Installed {
-    pub fn new(settings: &Settings, gate: bool, plugin: &str, config: &str) -> Self {
-        Self {
-            grace_millis: settings.grace.as_millis().try_into().unwrap_or(u64::MAX),
-            scheduler_names: settings.scheduler_names.clone(),
-            disabled: settings.disabled.iter().map(ToString::to_string).collect(),
-            redirect: settings.redirect,
-            gate,
-            plugin: plugin.into(),
-            plugin_config: (config.len() <= MAX_CONFIG).then(|| config.into()),
-            ..Self::default()
+/// The installation whose settings apply. `wanted` is its namespace, or its Lease's namespace and name.
+pub(crate) async fn find(api: &Api, wanted: Option<&str>) -> Result<Option<Installed>, Error> {
+    let namespace = wanted.and_then(|wanted| wanted.split('/').next()).unwrap_or_default().into();
+    let mut found = Vec::new();
+    if let Some(mut listing) = api.list(&Scope { namespace, labels: KEY.into(), ..Scope::all(LEASE) }).await? {
+        while listing.next_page(|json| found.extend(of_lease(json, Timestamp::now()))).await? {}
+    }
+    choose(found, wanted)
+}
+
+fn choose(mut found: Vec<Installed>, wanted: Option<&str>) -> Result<Option<Installed>, Error> {
+    if let Some(wanted) = wanted {
+        found.retain(|each| each.lease == wanted || each.lease.split('/').next() == Some(wanted));
+        if found.is_empty() {
+            return Err(Error::NoInstallation(printable(wanted).into()));
         }
     }
-
-    pub fn settings(&self) -> Settings {
-        Settings {
-            grace: Duration::from_millis(self.grace_millis),
-            scheduler_names: self.scheduler_names.clone(),
-            disabled: self.disabled.iter().filter_map(|name| name.parse().ok()).collect(),
-            redirect: self.redirect,
-        }
+    // Uninstalling leaves the Lease behind.
+    if found.iter().any(|each| !each.has_stopped) {
+        found.retain(|each| !each.has_stopped);
     }
-
-    /// Adds itself to a Lease's metadata.
-    pub fn publish(&self, holder: &str, metadata: &mut Value) {
-        metadata["labels"][KEY] = "true".into();
-        metadata["annotations"][KEY] =
-            serde_json::json!(Self { holder: holder.into(), ..self.clone() }).to_string().into();
+    if found.iter().any(|each| !each.agrees_with(&found[0])) {
+        return Err(Error::Installations(first_few(
+            &Vec::from_iter(found.iter().map(|each| printable(&each.lease))),
+            5,
+        )));
     }
+    Ok(found.into_iter().next())
+}
 
-    /// The one that was last heard of. Absent too if Leases cannot be listed.
-    pub(crate) async fn find(api: &Api) -> Option<Self> {
-        let mut listing = api.list(&Scope { labels: KEY.into(), ..Scope::all(LEASE) }).await.ok()??;
-        let mut found = Vec::new();
-        while listing.next_page(|json| found.extend(Self::of_lease(json, Timestamp::now()))).await.ok()? {}
-        found
-            .into_iter()
-            .max_by_key(|(installed, renewed)| (!installed.has_stopped, *renewed))
-            .map(|(installed, _)| installed)
-    }
-
-    fn of_lease(json: &str, now: Timestamp) -> Option<(Self, Timestamp)> {
-        let lease: Value = serde_json::from_str(json).ok()?;
-        let installed: Self = serde_json::from_str(lease["metadata"]["annotations"][KEY].as_str()?).ok()?;
-        let spec = &lease["spec"];
-        let (holder, renewed) =
-            (spec["holderIdentity"].as_str().unwrap_or_default(), spec["renewTime"].as_str()?.parse().ok()?);
-        let term = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?).saturating_add(SLACK);
-        let has_stopped = holder.is_empty() || now.duration_since(renewed) > term;
-        (holder.is_empty() || holder == installed.holder).then_some((Self { has_stopped, ..installed }, renewed))
-    }
+fn of_lease(json: &str, now: Timestamp) -> Option<Installed> {
+    let lease: Value = serde_json::from_str(json).ok()?;
+    let (metadata, spec) = (&lease["metadata"], &lease["spec"]);
+    let mut installed: Installed = serde_json::from_str(metadata["annotations"][KEY].as_str()?).ok()?;
+    let renewed = spec["renewTime"].as_str()?.parse().ok()?;
+    let term = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?).saturating_add(SLACK);
+    installed.has_stopped =
+        spec["holderIdentity"].as_str().is_none_or(str::is_empty) || now.duration_since(renewed) > term;
+    installed.lease = qualified_name(metadata["namespace"].as_str()?, metadata["name"].as_str()?);
+    Some(installed)
 }
 
 #[cfg(test)]
 mod tests {
+    use berth_core::{Repair, Settings};
     use serde_json::json;
 
     use super::*;
 
+    fn lease(namespace: &str, config: &str, holder: &str, age: i64) -> Installed {
+        let settings = Settings { disabled: vec![Repair::Pin], redirect: true, ..Settings::default() };
+        let spec = json!({"holderIdentity": holder, "renewTime": "1970-01-01T00:00:00Z", "leaseDurationSeconds": 15});
+        let mut lease = json!({"metadata": {"namespace": namespace, "name": "berth"}, "spec": spec});
+        publish(&Installed::new(&settings, false, "", config), &mut lease["metadata"]);
+        let found = of_lease(&lease.to_string(), Timestamp::from_second(age).unwrap()).unwrap();
+        assert_eq!(found.settings(), settings);
+        found
+    }
+
     #[test]
-    fn a_lease_tells_the_settings_of_its_own_holder_and_whether_that_runs() {
-        let settings = Settings { disabled: vec![berth_repair::Repair::Pin], redirect: true, ..Settings::default() };
-        let read = |holder: &str, now: &str| {
-            let spec =
-                json!({"holderIdentity": holder, "renewTime": "2026-01-01T00:00:00Z", "leaseDurationSeconds": 15});
-            let mut lease = json!({"spec": spec});
-            Installed::new(&settings, false, "", "").publish("a", &mut lease["metadata"]);
-            let (found, _) = Installed::of_lease(&lease.to_string(), now.parse().unwrap())?;
-            assert_eq!(found.settings(), settings);
-            Some(found.has_stopped)
+    fn a_lease_tells_whether_its_controller_runs() {
+        assert_eq!(
+            [("a", 60), ("a", 120), ("", 1)].map(|(holder, age)| lease("a", "", holder, age).has_stopped),
+            [false, true, true]
+        );
+    }
+
+    #[test]
+    fn only_the_user_chooses_between_running_installations_that_differ() {
+        let chosen = |others: &[Installed], wanted| {
+            let all = [others, &[lease("main", "", "a", 0)]].concat();
+            choose(all, wanted).map(|found| found.unwrap().lease).map_err(|error| error.to_string())
         };
-        assert_eq!(read("a", "2026-01-01T00:01:00Z"), Some(false));
-        assert_eq!(read("a", "2026-01-01T00:02:00Z"), Some(true));
-        assert_eq!(read("", "2026-01-01T00:00:01Z"), Some(true));
-        assert_eq!(read("b", "2026-01-01T00:00:01Z"), None);
+        let trial = [lease("trial", "drivers: {}", "b", 0)];
+        assert!(chosen(&trial, None).unwrap_err().contains("trial/berth, main/berth"));
+        assert_eq!(chosen(&trial, Some("main")).unwrap(), "main/berth");
+        assert_eq!(chosen(&trial, Some("trial/berth")).unwrap(), "trial/berth");
+        assert!(chosen(&trial, Some("other")).unwrap_err().contains("other"));
+        assert_eq!(chosen(&[lease("old", "drivers: {}", "", 0)], None).unwrap(), "main/berth");
+        assert_eq!(chosen(&[lease("alike", "", "b", 0)], None).unwrap(), "alike/berth");
     }
 }

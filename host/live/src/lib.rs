@@ -2,6 +2,7 @@
 //!
 //! [`read`], [`save`] and [`restore`] block. [`Api`] is the asynchronous client beneath them.
 
+mod allowed;
 mod api;
 mod connection;
 mod dump;
@@ -9,13 +10,11 @@ mod error;
 mod installed;
 mod list;
 mod read;
-mod scrub;
 
 pub use api::{Api, Scope};
 pub use connection::Connection;
 pub use dump::{restore, save};
 pub use error::Error;
-pub use installed::{Installed, LEASE};
+pub use installed::{LEASE, publish};
 pub use list::Listing;
-pub use read::{Origin, Progress, read};
-pub use scrub::scrubbed;
+pub use read::{Progress, read};

@@ -31,7 +31,7 @@ struct PageMetadata {
 }
 
 impl Api {
-    /// Starts a list. Absent if the cluster does not serve the resource, as when its CRD is not installed.
+    /// Starts a list. `None` if the cluster does not serve the resource, as when its CRD is not installed.
     pub async fn list(&self, scope: &Scope) -> Result<Option<Listing<'_>>, Error> {
         let mut scope = scope.clone();
         let page = match self.page(&scope, None).await {

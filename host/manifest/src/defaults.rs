@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use berth_cluster::{Object, Typed};
-use berth_model::annotations::BETA_STORAGE_CLASS;
+use berth_model::annotations::{BETA_STORAGE_CLASS, DEFAULT_CLASS};
 use berth_model::{AVAILABLE, Claim, Pod, Resources, SNAPSHOT_GROUP, SourceKind, StorageClass, Volume};
 use serde_json::{Value, json};
 
@@ -11,8 +11,6 @@ use crate::Error;
 use crate::batch::Batch;
 use crate::template::{from_template, list, owner_reference};
 
-const DEFAULT_CLASS: [&str; 2] =
-    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
 /// Admission lets every pod tolerate these for a while.
 const TOLERATED_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", berth_model::UNREACHABLE_TAINT];
 

@@ -1,7 +1,14 @@
-//! What a person can safely do about a claim that keeps its node. Someone will follow it to the letter.
+//! What a person can safely do about a stuck claim. Someone will follow it to the letter, so each piece keeps the
+//! data, or says first what is lost.
 
-use berth_model::Claim;
-use berth_model::annotations::SELECTED_NODE;
+use berth_cluster::Cluster;
+use berth_model::annotations::{BOUND_BY_CONTROLLER, SELECTED_NODE};
+use berth_model::{Claim, Snapshot, SourceKind};
+use serde_json::json;
+
+/// Goes with any advice to create a claim.
+pub const EMPTY_WITHOUT_SOURCE: &str =
+    "A new claim starts empty, unless it has a dataSource or the volumeName of a volume that holds the data";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Advice {
@@ -22,7 +29,7 @@ pub(crate) enum Advice {
 }
 
 impl Advice {
-    pub(crate) fn text(self, claim: &Claim) -> String {
+    pub(crate) fn text(self, cluster: &Cluster, claim: &Claim) -> String {
         let (namespace, name, uid) = (&claim.metadata.namespace, &claim.metadata.name, &claim.metadata.uid);
         let command = format!("kubectl annotate pvc -n {namespace} {name} {SELECTED_NODE}-");
         let volume = format!("the claim's volume (usually pvc-{uid})");
@@ -40,7 +47,11 @@ impl Advice {
                  the provisioner, which then gives the node up; afterwards delete {volume} in the old place"
             ),
             Self::RestartProvisioner => "Restart the provisioner, and keep selected-node".into(),
-            Self::CorrectClaim => "No other node would help. Correct the claim, its source or its StorageClass".into(),
+            Self::CorrectClaim => format!(
+                "No other node would help. {}Correct the claim, its source or its StorageClass. The claim holds no data \
+                 yet; if you recreate it, keep any dataSource, selector or volumeName, or it starts empty",
+                keep_source(cluster, claim)
+            ),
             Self::MakeRoom => "No other node would help. Make room in the storage system".into(),
             Self::DeleteVolume => format!(
                 "Keep selected-node, and delete {volume} in the storage system. The provisioner then tries again"
@@ -53,9 +64,61 @@ impl Advice {
                 let owner = claim.metadata.owner_references.iter().find(|owner| owner.kind == "DataVolume");
                 let what = owner.map_or(format!("claim {name}"), |owner| format!("DataVolume {}", owner.name));
                 format!(
-                    "A populator never chooses again. Delete the {what}, which holds no data yet, with the pods that wait for it, and create it anew"
+                    "A populator never chooses again. Delete the {what}, which holds no data yet, with the pods that wait for it, and create it anew with the same source"
                 )
             }
         }
+    }
+}
+
+/// The sentence to put before advice to recreate a copy. A pending copy may be all that holds off its source's deletion.
+pub(crate) fn keep_source(cluster: &Cluster, claim: &Claim) -> String {
+    let setting = claim.source().and_then(|source| match source.kind {
+        SourceKind::Snapshot => {
+            let snapshot =
+                cluster.get::<Snapshot>(source.namespace, source.name).filter(|it| it.metadata.is_being_deleted())?;
+            Some(format!(
+                "deletionPolicy: Retain on VolumeSnapshotContent {}",
+                snapshot.status.bound_volume_snapshot_content_name
+            ))
+        }
+        SourceKind::Claim => {
+            let origin =
+                cluster.get::<Claim>(source.namespace, source.name).filter(|it| it.metadata.is_being_deleted())?;
+            Some(format!("persistentVolumeReclaimPolicy: Retain on PersistentVolume {}", origin.spec.volume_name))
+        }
+    });
+    let warn = |setting| {
+        format!(
+            "The source is being deleted and may go with this claim, so first set {setting}, and import that data as a new source. "
+        )
+    };
+    setting.map(warn).unwrap_or_default()
+}
+
+/// The command that reserves a volume, with its data, for whichever claim has this one's name.
+pub fn hand_over(volume: &str, Claim { metadata: claim, .. }: &Claim) -> String {
+    let claim_ref = json!({"namespace": claim.namespace, "name": claim.name, "uid": null, "resourceVersion": null});
+    let spec = json!({"persistentVolumeReclaimPolicy": "Retain", "claimRef": claim_ref});
+    let patch = json!({"metadata": {"annotations": {BOUND_BY_CONTROLLER: null}}, "spec": spec});
+    format!("`kubectl patch pv {volume} --type=merge -p '{patch}'`")
+}
+
+/// For a claim that can only be bound to an existing volume, and that none fits. `add` says which volume would.
+pub fn without_fitting_volume(cluster: &Cluster, claim: &Claim, add: &str) -> String {
+    if let Some(retained) = cluster.volumes_naming(claim).find(|volume| !volume.is_reserved_for(claim)) {
+        let name = &retained.metadata.name;
+        format!(
+            "The volume {name} has the data of an earlier claim of this name. To hand it over: {}",
+            hand_over(name, claim)
+        )
+    } else if cluster.needs_source(claim) {
+        format!(
+            "A volume that you add would have none of the source's data. {}Recreate the claim, which holds no data yet, \
+             with the same source in a class of the source's driver",
+            keep_source(cluster, claim)
+        )
+    } else {
+        add.into()
     }
 }

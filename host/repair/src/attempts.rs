@@ -1,25 +1,13 @@
 //! What a claim's Events tell of the provisioner's attempts.
 
 use berth_cluster::Typed;
+use berth_model::annotations::WRITTEN_AT;
 use berth_model::{Claim, Event, Metadata};
 use jiff::Timestamp;
 
 use crate::case::Case;
 use crate::failure::{Failure, INFEASIBLE, Meaning};
 use crate::time;
-
-/// Set by a host on its own copy of an object, from `managedFields`: when the API server stored a claim's
-/// `selected-node`, or last stored an Event. It tells errors on an earlier node apart even after downtime.
-pub const WRITTEN_AT: &str = "berth.sched/written-at";
-
-const STARTED: &str = "Provisioning";
-const FAILED: &str = "ProvisioningFailed";
-const SUCCEEDED: &str = "ProvisioningSucceeded";
-
-/// Whether a repair can depend on this Event.
-pub fn is_provisioning_event(event: &Event) -> bool {
-    event.involved_object.kind == Claim::KIND.name && [STARTED, FAILED, SUCCEEDED].contains(&&*event.reason)
-}
 
 /// From least to most reason to leave the claim alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +71,7 @@ impl<'a> Attempts<'a> {
     pub(crate) fn of(case: &Case<'a>) -> Self {
         let events = case.cluster.events_about(&Claim::KIND.name, &case.claim.metadata);
         let report = |event| Report::new(event, case);
-        let mut reports: Vec<_> = events.filter(|event| is_provisioning_event(event)).map(report).collect();
+        let mut reports: Vec<_> = events.filter(|event| event.is_about_provisioning()).map(report).collect();
         reports.retain(|report| !report.means(Meaning::NoAttempt));
         // An attempt often starts and fails within one second, which is all that the times resolve.
         reports.sort_by_key(|report| (report.last.as_second(), report.arrival(), report.outcome));
@@ -94,7 +82,7 @@ impl<'a> Attempts<'a> {
         self.0.iter().map(|report| report.last).max()
     }
 
-    /// As the provisioner worded it.
+    /// The latest error, as the provisioner worded it.
     pub(crate) fn latest_error(&self) -> Option<&'a str> {
         self.results().rfind(|report| report.outcome != Outcome::Succeeded).map(|report| report.event.message.as_str())
     }
@@ -214,8 +202,8 @@ impl<'a> Report<'a> {
         let (first, last) = (times().min().unwrap_or(created), times().max().unwrap_or(created));
         let failure = Failure::read(case.provisioner(), &event.message);
         let outcome = match event.reason.as_str() {
-            STARTED => Outcome::Started,
-            SUCCEEDED => Outcome::Succeeded,
+            Event::PROVISIONING => Outcome::Started,
+            Event::PROVISIONING_SUCCEEDED => Outcome::Succeeded,
             _ => Outcome::Failed(failure.meaning),
         };
         Self { event, outcome, failure, first, last }

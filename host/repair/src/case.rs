@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object, Typed};
+use berth_cluster::{Cluster, NewEvent, Object, Patch, Typed};
+use berth_core::{Guest, Unreadable};
 use berth_model::{Claim, Node, Pod, StorageClass};
-use berth_runtime::{Plugin, Unreadable};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -12,12 +12,13 @@ use crate::history::{HISTORY, History};
 use crate::memory::Seen;
 use crate::time::{self, POLL};
 use crate::{
-    Decision, Memory, Notice, Repair, Settings, Write, pin, provision, redirect, reject, release, retry, wake,
+    Decision, Memory, Recheck, Repair, Settings, Write, pin, provision, redirect, reject, release, retry, unfilled,
+    wake,
 };
 
 pub(crate) struct Case<'a> {
     pub(crate) cluster: &'a Arc<Cluster>,
-    pub(crate) plugin: &'a Plugin,
+    pub(crate) guest: &'a dyn Guest,
     pub(crate) settings: &'a Settings,
     pub(crate) now: Timestamp,
     pub(crate) claim: &'a Claim,
@@ -29,13 +30,13 @@ pub(crate) struct Case<'a> {
 impl<'a> Case<'a> {
     pub(crate) fn new(
         cluster: &'a Arc<Cluster>,
-        plugin: &'a Plugin,
+        guest: &'a dyn Guest,
         settings: &'a Settings,
         memory: &'a Memory,
         now: Timestamp,
         claim: &'a Claim,
     ) -> Self {
-        Self { cluster, plugin, settings, now, claim, seen: memory.recall(claim), history: History::of(claim), memory }
+        Self { cluster, guest, settings, now, claim, seen: memory.recall(claim), history: History::of(claim), memory }
     }
 
     pub(crate) fn decide(&self, decision: &mut Decision) {
@@ -43,6 +44,7 @@ impl<'a> Case<'a> {
             return self.cannot_tell(&reason, decision);
         }
         reject::decide(self, decision);
+        unfilled::decide(self, decision);
         if self.is_pending() {
             // A touch starts a new attempt, so it goes before a release, which then waits for the result.
             retry::decide(self, decision);
@@ -71,19 +73,19 @@ impl<'a> Case<'a> {
         self.cluster.class_of(self.claim)
     }
 
-    /// Empty if the class is gone.
+    /// The class's provisioner, or the empty string if the class is gone.
     pub(crate) fn provisioner(&self) -> &'a str {
         self.class().map_or("", |class| &class.provisioner)
     }
 
     /// Whether only a pod's node can give the claim a volume.
-    pub(crate) fn is_delayed(&self) -> bool {
-        self.class().is_some_and(|class| self.claim.is_delayed(class))
+    pub(crate) fn waits_for_consumer(&self) -> bool {
+        self.cluster.waits_for_consumer(self.claim)
     }
 
     /// Whether nothing has been chosen for such a claim yet.
     pub(crate) fn awaits_node(&self) -> bool {
-        self.is_delayed()
+        self.waits_for_consumer()
             && self.claim.selected_node().is_none()
             && self.cluster.volumes_reserved_for(self.claim).next().is_none()
     }
@@ -104,13 +106,12 @@ impl<'a> Case<'a> {
 
     /// The pod's other claims that have no volume yet.
     pub(crate) fn siblings(&self, pod: &'a Pod) -> impl Iterator<Item = Self> {
-        let own = move |mounted: berth_model::MountedClaim| {
-            let claim: &Claim = self.cluster.get(&pod.metadata.namespace, &mounted.name)?;
-            (mounted.name != self.claim.metadata.name && mounted.belongs_to(&pod.metadata, &claim.metadata))
-                .then_some(claim)
-        };
-        let case = |claim| Self::new(self.cluster, self.plugin, self.settings, self.memory, self.now, claim);
-        pod.claims().filter_map(own).map(case).filter(Self::is_pending)
+        let case = |claim| Self::new(self.cluster, self.guest, self.settings, self.memory, self.now, claim);
+        self.cluster
+            .claims_of(pod)
+            .filter(|claim| claim.metadata.name != self.claim.metadata.name)
+            .map(case)
+            .filter(Self::is_pending)
     }
 
     pub(crate) fn require<T: Typed>(&self) -> Result<(), Unreadable> {
@@ -126,15 +127,24 @@ impl<'a> Case<'a> {
         decision.wake_at(time::after(self.now, POLL));
     }
 
-    pub(crate) fn notice(&self, reason: &'static str, message: &str) -> Notice {
-        Notice::about::<Claim>(&self.claim.metadata, reason, message)
+    pub(crate) fn event(&self, reason: &'static str, message: &str) -> NewEvent {
+        NewEvent::normal::<Claim>(&self.claim.metadata, reason, message)
+    }
+
+    pub(crate) fn warning(&self, reason: &'static str, message: &str) -> NewEvent {
+        NewEvent::warning::<Claim>(&self.claim.metadata, reason, message)
     }
 
     /// Changes the claim's annotations, and its history with them.
-    pub(crate) fn write(&self, repair: Repair, mut annotations: Value, history: &History, event: Notice) -> Write {
+    pub(crate) fn write(&self, repair: Repair, mut annotations: Value, history: &History, event: NewEvent) -> Write {
         if *history != self.history {
             annotations[HISTORY] = history.to_annotation();
         }
-        Write::annotate::<Claim>(repair, &self.claim.metadata, annotations, event)
+        Write {
+            repair,
+            patch: Patch::annotate::<Claim>(&self.claim.metadata, annotations),
+            recheck: Recheck::Nothing,
+            event,
+        }
     }
 }

@@ -1,17 +1,12 @@
 //! The question that [`decide`](crate::decide) takes, and its answer.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use berth_cluster::{Kind, Typed};
+use berth_cluster::{NewEvent, Patch};
+use berth_core::{Attempt, Repair, Timestamp};
 use berth_model::{Metadata, printable};
-use berth_runtime::Attempt;
-use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use crate::Repair;
-
-/// The bytes that Kubernetes allows an Event's note.
-pub(crate) const MAX_MESSAGE: usize = 1024;
 /// The longest name of a node. `selected-node` itself may hold any text.
 pub const MAX_NAME: usize = 253;
 
@@ -47,66 +42,34 @@ impl fmt::Display for Subject {
 pub struct Decision {
     /// The next write. Any further one is decided once the cluster shows this one.
     pub write: Option<Write>,
-    /// Warning Events. Their text stays the same for as long as their cause does.
-    pub warnings: Vec<Notice>,
+    /// Events that go with no write. Their text stays the same for as long as their cause does.
+    pub events: Vec<NewEvent>,
     /// What the controller would do, or why it would not, in printable sentences.
     /// Empty if no repair has anything to do with the object.
     pub summary: String,
     /// When the answer may change though no object has.
     pub look_again: Option<Timestamp>,
-    /// What the guest was asked, which tells the changes that its answers depend on.
-    pub(crate) probes: Vec<Attempt>,
+    /// The guest's answer for each claim that it was asked about. They tell the changes that the decision depends on.
+    pub(crate) answers: BTreeMap<String, Attempt>,
 }
 
-/// A JSON merge patch of one object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub repair: Repair,
-    pub kind: &'static Kind,
-    pub namespace: String,
-    pub name: String,
-    /// The precondition. `patch` holds it too, unless it is empty.
-    pub resource_version: String,
-    pub patch: Value,
-    /// The node that a pin ties the claim to, or that a release or a redirect frees it from.
-    pub node: Option<String>,
-    /// The Normal Event to leave once the patch is in.
-    pub event: Notice,
+    pub patch: Patch,
+    pub recheck: Recheck,
+    /// The Event to leave once the patch is in.
+    pub event: NewEvent,
 }
 
-/// An Event.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Notice {
-    pub kind: &'static Kind,
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub reason: &'static str,
-    /// Printable, and at most 1 KiB.
-    pub message: String,
-}
-
-impl Notice {
-    pub fn about<T: Typed>(object: &Metadata, reason: &'static str, message: &str) -> Self {
-        let (namespace, name, uid) = (object.namespace.clone(), object.name.clone(), object.uid.clone());
-        Self { kind: T::KIND, namespace, name, uid, reason, message: clip(message, MAX_MESSAGE) }
-    }
-}
-
-impl Write {
-    /// Sets annotations, and deletes those that are null.
-    pub(crate) fn annotate<T: Typed>(repair: Repair, object: &Metadata, annotations: Value, event: Notice) -> Self {
-        let Metadata { namespace, name, resource_version, .. } = object.clone();
-        let mut patch = json!({"metadata": {"annotations": annotations}});
-        if !resource_version.is_empty() {
-            patch["metadata"]["resourceVersion"] = resource_version.as_str().into();
-        }
-        Self { repair, kind: T::KIND, namespace, name, resource_version, patch, node: None, event }
-    }
-
-    pub(crate) fn concerning(self, node: &str) -> Self {
-        Self { node: Some(node.into()), ..self }
-    }
+/// What the API server must confirm before a write, whose own precondition covers only the object that is written.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recheck {
+    Nothing,
+    /// The claim's pods are still pinned to this node.
+    Pin(String),
+    /// No volume is being made for the claim on this node. The name is empty if the claim has no node.
+    Release(String),
 }
 
 impl Decision {
@@ -124,13 +87,4 @@ impl Decision {
     pub(crate) fn wake_at(&mut self, time: Timestamp) {
         self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
     }
-}
-
-/// Printable text of at most `limit` bytes, which ends in `...` if it was cut.
-pub(crate) fn clip(text: &str, limit: usize) -> String {
-    let text = printable(text);
-    if text.len() <= limit {
-        return text.into_owned();
-    }
-    format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
 }

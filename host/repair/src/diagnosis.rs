@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Cluster, Typed};
+use berth_core::{CallError, Evidence, Guest};
 use berth_model::{Claim, CsiNode, Event, Node, StorageClass, Volume, VolumeMismatch, excerpt, qualified_name};
-use berth_runtime::{CallError, Plugin};
 use jiff::Timestamp;
 
-use crate::advice::Advice;
+use crate::advice::{Advice, EMPTY_WITHOUT_SOURCE, hand_over, keep_source, without_fitting_volume};
 use crate::attempts::{Attempts, Progress, written_at};
 use crate::case::Case;
 use crate::failure::Meaning;
@@ -29,7 +29,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    fn new(cause: impl Into<String>, advice: impl AsRef<str>) -> Option<Self> {
+    pub(crate) fn new(cause: impl Into<String>, advice: impl AsRef<str>) -> Option<Self> {
         let advice = format!("{}.", advice.as_ref().trim_end_matches('.'));
         Some(Self { cause: cause.into(), advice, is_overdue: false })
     }
@@ -39,7 +39,7 @@ impl Diagnosis {
 #[derive(Clone, Copy)]
 pub struct Diagnoser<'a> {
     pub cluster: &'a Arc<Cluster>,
-    pub plugin: &'a Plugin,
+    pub guest: &'a dyn Guest,
     /// Whether to ask the guest where a claim's source is.
     pub follows_sources: bool,
     pub now: Timestamp,
@@ -47,16 +47,16 @@ pub struct Diagnoser<'a> {
 
 impl Diagnoser<'_> {
     pub fn diagnose(&self, claim: &Claim) -> Result<Option<Diagnosis>, CallError> {
-        self.diagnose_given(claim, &|claim| existing_volume(self.cluster, claim).is_some())
+        self.diagnose_given(claim, &|claim| self.cluster.available_volume(claim).is_some())
     }
 
-    /// For a caller that asks about many claims, and knows faster whether a free volume fits one.
+    /// For a caller that asks about many claims, and knows faster whether an Available volume fits one.
     pub fn diagnose_given(
         &self,
         claim: &Claim,
-        has_free_volume: &dyn Fn(&Claim) -> bool,
+        has_available_volume: &dyn Fn(&Claim) -> bool,
     ) -> Result<Option<Diagnosis>, CallError> {
-        let own_diagnosis = |claim| self.own_diagnosis(claim, has_free_volume);
+        let own_diagnosis = |claim| self.own_diagnosis(claim, has_available_volume);
         let Some(helper) = helper::helper_of(self.cluster, claim).filter(|_| claim.spec.volume_name.is_empty()) else {
             return own_diagnosis(claim);
         };
@@ -66,27 +66,32 @@ impl Diagnoser<'_> {
         Ok(own_diagnosis(claim)?.or(own_diagnosis(helper)?.map(of_helper)))
     }
 
-    /// As the provisioner worded it.
+    /// The claim's latest error, as the provisioner worded it.
     pub fn latest_error(&self, claim: &Claim) -> Option<String> {
         self.with_case(claim, |case| Attempts::of(case).latest_error().map(|error| excerpt(error, 500).to_string()))
     }
 
-    /// Whether the claim is a copy that can be made in some places only.
+    /// Whether the claim is a copy that can be made on some nodes only.
     pub fn is_tied_to_a_place(&self, claim: &Claim) -> bool {
-        self.with_case(claim, |case| reach::nodes_in_reach(case, &mut Default::default()).map(|(nodes, _)| nodes.len()))
-            .is_some_and(|count| count < self.cluster.all::<Node>().count())
+        self.with_case(claim, |case| {
+            reach::nodes_in_reach(case, &mut Default::default()).map(|found| found.nodes.len())
+        })
+        .is_some_and(|count| count < self.cluster.all::<Node>().count())
     }
 
     fn own_diagnosis(
         &self,
         claim: &Claim,
-        has_free_volume: &dyn Fn(&Claim) -> bool,
+        has_available_volume: &dyn Fn(&Claim) -> bool,
     ) -> Result<Option<Diagnosis>, CallError> {
         if claim.status.phase == "Lost" {
             let volume = &claim.spec.volume_name;
             return Ok(Diagnosis::new(
                 format!("has lost its volume {volume}"),
-                format!("Create the PersistentVolume {volume} again, or recreate the claim from a snapshot"),
+                format!(
+                    "The data may still be in the storage system: create the PersistentVolume {volume} again for it. A \
+                     new claim from a snapshot lacks whatever was written since"
+                ),
             ));
         }
         if claim.is_reported_bound() || claim.metadata.is_being_deleted() {
@@ -97,8 +102,14 @@ impl Diagnoser<'_> {
             if !claim.spec.volume_name.is_empty() {
                 return Ok(knows_storage.then(|| of_named_volume(case)).flatten());
             }
+            if claim.awaits_velero() {
+                return Ok(of_lost_node(case).or_else(|| of_pinned_pod(case)));
+            }
+            let is_copy =
+                || self.follows_sources && case.waits_for_consumer() && reach::is_copy(case, &mut Default::default());
             if claim.selected_node().is_none()
-                && (self.cluster.fitting_reserved_volumes(claim).next().is_some() || has_free_volume(claim))
+                && (self.cluster.fitting_reserved_volumes(claim).next().is_some()
+                    || has_available_volume(claim) && !is_copy())
             {
                 return Ok(of_pinned_pod(case));
             }
@@ -122,30 +133,37 @@ impl Diagnoser<'_> {
     fn with_case<'a, T>(&'a self, claim: &'a Claim, ask: impl FnOnce(&Case) -> T) -> T {
         // With redirect, the guest is asked about Immediate claims too.
         let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(self.now));
-        ask(&Case::new(self.cluster, self.plugin, &settings, &memory, self.now, claim))
+        ask(&Case::new(self.cluster, self.guest, &settings, &memory, self.now, claim))
     }
 }
 
-/// A volume that fits a claim that names none: one that is reserved for it, or else the smallest free one.
-pub fn existing_volume<'a>(cluster: &'a Cluster, claim: &'a Claim) -> Option<&'a Volume> {
-    let fits = |volume: &&Volume| volume.mismatch(claim).is_none();
-    let free = || cluster.free_volumes(claim.class_name()).filter(fits).min_by_key(|volume| volume.size());
-    cluster.fitting_reserved_volumes(claim).next().or_else(free)
-}
-
-fn of_named_volume(case: &Case) -> Option<Diagnosis> {
-    let name = &case.claim.spec.volume_name;
-    let fault = match case.cluster.get::<Volume>("", name) {
-        None => "does not exist",
-        Some(volume) if volume.is_reserved_for(case.claim) => return None,
-        Some(volume) if volume.spec.claim_ref.is_some() => "belongs to another claim",
-        Some(volume) => match volume.mismatch(case.claim)? {
-            VolumeMismatch::OtherClass => "is of another class",
-            VolumeMismatch::TooSmall => "is too small",
-            VolumeMismatch::OtherAttributesClass => "has another volumeAttributesClassName",
-            VolumeMismatch::BeingDeleted => "is being deleted",
-            VolumeMismatch::MissingAccessMode => "lacks one of its access modes",
-            VolumeMismatch::OtherVolumeMode => "has another volumeMode",
+fn of_named_volume(Case { cluster, claim, .. }: &Case) -> Option<Diagnosis> {
+    let name = &claim.spec.volume_name;
+    let refit = || format!("Recreate the claim, which leaves the volume as it is, so that it fits {name}");
+    let (fault, cure) = match cluster.get::<Volume>("", name) {
+        None => ("does not exist", format!("Create the PersistentVolume {name} for the storage that holds the data")),
+        Some(volume) if volume.is_reserved_for(claim) => return None,
+        Some(volume) if let Some(owner) = &volume.spec.claim_ref => {
+            let is_namesake = owner.namespace == claim.metadata.namespace && owner.name == claim.metadata.name;
+            let owner = qualified_name(&owner.namespace, &owner.name);
+            match is_namesake || volume.status.phase == "Released" {
+                true => (
+                    "was retained from an earlier claim",
+                    format!("If the data of {owner} is what you want: {}", hand_over(name, claim)),
+                ),
+                false => ("belongs to another claim", format!("Use or clone the claim {owner}, which has the data")),
+            }
+        }
+        Some(volume) => match volume.mismatch(claim)? {
+            VolumeMismatch::OtherClass => ("is of another class", refit()),
+            VolumeMismatch::TooSmall => ("is too small", refit()),
+            VolumeMismatch::OtherAttributesClass => ("has another volumeAttributesClassName", refit()),
+            VolumeMismatch::MissingAccessMode => ("lacks one of its access modes", refit()),
+            VolumeMismatch::OtherVolumeMode => ("has another volumeMode", refit()),
+            VolumeMismatch::BeingDeleted => (
+                "is being deleted",
+                format!("Set persistentVolumeReclaimPolicy: Retain on {name} now, and once it is gone create it again"),
+            ),
             VolumeMismatch::ClaimedByAnother | VolumeMismatch::NotAvailable | VolumeMismatch::NotSelected => {
                 return None;
             }
@@ -153,24 +171,26 @@ fn of_named_volume(case: &Case) -> Option<Diagnosis> {
     };
     Diagnosis::new(
         format!("names the volume {name}, which {fault}"),
-        format!("Provide a PersistentVolume {name} that fits, or recreate the claim without volumeName"),
+        format!("Keep volumeName, or the claim gets none of that volume's data. {cure}"),
     )
 }
 
 /// No existing volume fits.
 fn of_class(case: &Case) -> Option<Diagnosis> {
     let (name, size) = (case.claim.class_name(), case.claim.requested_size());
+    let add =
+        |what: String| without_fitting_volume(case.cluster, case.claim, &format!("Add a PersistentVolume of {what}"));
     match case.class() {
         None if name.is_empty() => Diagnosis::new(
-            "has no class, and no free volume without one fits it",
-            format!("Add a PersistentVolume of at least {size} that has no class"),
+            "has no class, and no Available volume without one fits it",
+            add(format!("at least {size} that has no class")),
         ),
         None => {
             Diagnosis::new(format!("is of class {name}, which does not exist"), format!("Add the StorageClass {name}"))
         }
         Some(class) if !class.can_provision() => Diagnosis::new(
-            format!("is of class {name}, which has no provisioner, and no free volume fits it"),
-            format!("Add a PersistentVolume of class {name} and at least {size}"),
+            format!("is of class {name}, which has no provisioner, and no Available volume fits it"),
+            add(format!("class {name} and at least {size}")),
         ),
         Some(_) => None,
     }
@@ -182,8 +202,15 @@ fn of_request(case: &Case) -> Option<Diagnosis> {
     let name = &claim.metadata.name;
     if let Some(selector) = claim.spec.selector.as_ref().filter(|_| case.class().is_some()) {
         return Diagnosis::new(
-            format!("has the selector \"{selector}\", which no free volume meets and which provisioners refuse"),
-            format!("Add a PersistentVolume with those labels, or recreate claim {name} without the selector"),
+            format!("has the selector \"{selector}\", which no Available volume meets and which provisioners refuse"),
+            without_fitting_volume(
+                cluster,
+                claim,
+                &format!(
+                    "Keep the selector, and add a PersistentVolume with those labels that holds the data, or wait for the \
+                 tool that brings one. {EMPTY_WITHOUT_SOURCE}"
+                ),
+            ),
         );
     }
     let mismatch = match claim.source().filter(|source| source.namespace == claim.metadata.namespace) {
@@ -192,7 +219,11 @@ fn of_request(case: &Case) -> Option<Diagnosis> {
     };
     Diagnosis::new(
         format!("{}, and provisioners refuse that mismatch", mismatch.fault),
-        format!("Recreate claim {name}, which holds no data yet, with {}", mismatch.wanted),
+        format!(
+            "{}Recreate claim {name}, which holds no data yet, with the same source and {}",
+            keep_source(cluster, claim),
+            mismatch.wanted
+        ),
     )
 }
 
@@ -203,14 +234,14 @@ fn of_lost_node(case: &Case) -> Option<Diagnosis> {
 
 fn of_source(case: &Case) -> Result<Option<Diagnosis>, CallError> {
     Ok(reach::objection(case)?.and_then(|objection| match objection {
-        GuestRefusal::Held { reason, advice } => {
+        GuestRefusal::Held(Evidence { rule: reason, advice, .. }) => {
             let own = reason.strip_prefix(&format!("claim {} ", case.claim.metadata.name));
             Diagnosis::new(own.map_or_else(|| format!("is held: {reason}"), String::from), advice)
         }
         GuestRefusal::NoNode(place) => Diagnosis::new(
             format!("has a source that no node reaches: {place}"),
-            "Bring back a node that reaches the source, or recreate the claim from another; `berth audit` lists the \
-             snapshots that can be restored",
+            "Bring back a node that reaches the source. Otherwise its data is out of reach, and a claim from another \
+             source has only that one's; `berth audit` lists the snapshots that can be restored",
         ),
         GuestRefusal::WrongNode(place) => {
             let node = show(case.claim.selected_node()?);
@@ -225,8 +256,10 @@ fn of_source(case: &Case) -> Result<Option<Diagnosis>, CallError> {
 /// What to do when a claim that a populator fills, or its helper, is on a wrong node.
 pub fn advice_on_populated(cluster: &Cluster, claim: &Claim) -> Option<String> {
     let is_filled = claim.is_populated() || helper::helper_of(cluster, claim).is_some();
-    let filled = helper::helped_by(cluster, claim).or(is_filled.then_some(claim))?;
-    Some(Advice::RecreateClaim.text(filled) + ".")
+    let filled = helper::helped_by(cluster, claim)
+        .or(is_filled.then_some(claim))
+        .filter(|claim| claim.spec.volume_name.is_empty())?;
+    Some(Advice::RecreateClaim.text(cluster, filled) + ".")
 }
 
 /// With `--redirect`, only a copy is taken off a node that exists.
@@ -263,7 +296,7 @@ fn of_pinned_pod(case: &Case) -> Option<Diagnosis> {
 fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
     let claim = case.claim;
     let place = claim.selected_node().map(|node| format!(" on {}", show(node))).unwrap_or_default();
-    let is_asked = claim.selected_node().is_some() || case.class().is_some() && !case.is_delayed();
+    let is_asked = claim.selected_node().is_some() || case.class().is_some() && !case.waits_for_consumer();
     let overdue = |since: Timestamp, cause: &str, advice: String| {
         let waited = time::remaining(since, time::whole_seconds(case.now));
         let diagnosis = Diagnosis::new(format!("has waited {waited} for its volume{place}, and {cause}"), advice)?;
@@ -272,7 +305,7 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
     };
     match attempts.standing(case) {
         Progress::Failing { failure, .. } if failure.meaning == Meaning::AboutClaim => {
-            Diagnosis::new(format!("fails to be provisioned{place}"), Advice::CorrectClaim.text(claim))
+            Diagnosis::new(format!("fails to be provisioned{place}"), Advice::CorrectClaim.text(case.cluster, claim))
         }
         Progress::Failing { failure, .. } if failure.meaning == Meaning::Exhausted => {
             Diagnosis::new(format!("finds the storage full{place}"), "Make room in the storage system")
@@ -282,7 +315,7 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
         Progress::Failing { failure, .. } => {
             let advice = match failure.meaning {
                 Meaning::Conflict => return None,
-                Meaning::VolumeExists => Advice::DeleteVolume.text(claim),
+                Meaning::VolumeExists => Advice::DeleteVolume.text(case.cluster, claim),
                 Meaning::AboutNode => format!("Start the driver{place}. Otherwise {}", move_the_claim(claim)),
                 _ if place.is_empty() && claim.source().is_some() => {
                     "Fix what the error names. If the provisioner tries a node that lacks the source, `berth controller \
@@ -293,13 +326,14 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
             };
             Diagnosis::new(format!("fails to be provisioned{place}"), advice)
         }
-        Progress::Unsettled { .. } => {
-            Diagnosis::new(format!("gets no result from its driver{place}"), Advice::FixDriver.text(claim))
-        }
+        Progress::Unsettled { .. } => Diagnosis::new(
+            format!("gets no result from its driver{place}"),
+            Advice::FixDriver.text(case.cluster, claim),
+        ),
         Progress::Started { last } => overdue(
             last,
             "the driver has not answered",
-            format!("A large copy can take long. Otherwise: {}", Advice::FixDriver.text(claim)),
+            format!("A large copy can take long. Otherwise: {}", Advice::FixDriver.text(case.cluster, claim)),
         ),
         Progress::Unknown => {
             let created = time::created(&claim.metadata).filter(|_| claim.metadata.is_from_server())?;

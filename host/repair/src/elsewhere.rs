@@ -55,7 +55,7 @@ pub(crate) fn feasible_without<'a>(
     // Claims that fail on the node together would otherwise hold each other there.
     let is_stuck_too = |sibling: &Case| {
         // An Immediate claim holds its pod on every node.
-        !sibling.is_delayed() && redirect::applies(sibling)
+        !sibling.waits_for_consumer() && redirect::applies(sibling)
             || sibling.claim.selected_node() == Some(current)
                 && matches!(Attempts::of(sibling).progress(sibling), Progress::Failing { .. })
                 && release::check_unused(sibling, current).is_ok()
@@ -63,9 +63,9 @@ pub(crate) fn feasible_without<'a>(
     let stuck = case.siblings(pod).filter(is_stuck_too).map(|sibling| sibling.claim);
     let released: Vec<&str> = stuck.chain([case.claim]).map(|claim| claim.metadata.name.as_str()).collect();
     let Some(object) = case.object_of(pod) else { return Ok(Vec::new()) };
-    let feasible = berth_harness::feasible_if_released(
+    let feasible = berth_scheduling::feasible_if_released(
         case.cluster,
-        Some(case.plugin),
+        Some(case.guest),
         object,
         &released,
         wanted.saturating_add(1),

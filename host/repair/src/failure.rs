@@ -5,8 +5,6 @@ use std::time::Duration;
 use Meaning::{AboutClaim, AboutNode, Conflict, Exhausted, Final, MayBeRunning, NoAttempt, VolumeExists};
 use Pattern::{Any, Code, Holds, Starts};
 
-use crate::time::PATIENCE;
-
 /// From least to most reason to leave the claim alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Meaning {
@@ -20,7 +18,7 @@ pub(crate) enum Meaning {
     Conflict,
     /// The call is over, and made no volume.
     Final,
-    /// Likewise, for lack of room. If the driver has topology, the provisioner hands the claim back.
+    /// The call is over, and made no volume for lack of room. If the driver has topology, the provisioner hands the claim back.
     Exhausted,
     MayBeRunning,
     /// There is a volume that no PersistentVolume names.
@@ -45,7 +43,7 @@ enum Pattern {
 
 const ALL: &[&str] = &[];
 const AZURE: &[&str] = &["disk.csi.azure.com", "kubernetes.io/azure-disk"];
-const EBS: &[&str] = &["ebs.csi.aws.com", "kubernetes.io/aws-ebs"];
+const EBS: &[&str] = &["ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com", "kubernetes.io/aws-ebs"];
 const LOCAL_PATH: &[&str] = &["rancher.io/local-path"];
 
 /// The first row that matches decides. What none matches may be running, as after `DeadlineExceeded` or `Aborted`.
@@ -93,14 +91,17 @@ const TABLE: &[(&[&str], Pattern, Meaning)] = &[
     (ALL, Code("Unknown"), Final),
 ];
 
-/// After this code, a provisioner from 6.0 skips the claim for minutes.
+/// After this code, a provisioner from 6.0 skips the claim for its [`longest_pause`].
 pub(crate) const INFEASIBLE: &str = "InvalidArgument";
+
+/// The `--retry-interval-max` that a provisioner is usually installed with.
+pub(crate) fn longest_pause(provisioner: &str) -> Duration {
+    Duration::from_mins(if [AZURE, EBS].iter().any(|names| names.contains(&provisioner)) { 30 } else { 5 })
+}
 
 /// How long a provisioner must have been silent for that to mean anything.
 pub(crate) fn patience(provisioner: &str) -> Duration {
-    // These wait up to 30 minutes between attempts.
-    let is_slow = [AZURE, EBS].iter().any(|names| names.contains(&provisioner));
-    if is_slow { Duration::from_secs(35 * 60) } else { PATIENCE }
+    longest_pause(provisioner) + Duration::from_mins(5)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

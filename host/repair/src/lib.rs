@@ -22,35 +22,29 @@ mod release;
 mod release_reason;
 mod remember;
 mod retry;
-mod settings;
 mod time;
-mod view;
+mod unfilled;
 mod wake;
 mod work_queue;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use berth_cluster::Cluster;
+use berth_core::{Guest, Repair, Settings, Timestamp};
 use berth_model::Claim;
-use berth_runtime::Plugin;
-pub use jiff::Timestamp;
 
-pub use attempts::{WRITTEN_AT, is_provisioning_event};
-pub use decision::{Decision, MAX_NAME, Notice, Subject, Write};
-pub use diagnosis::{Diagnoser, Diagnosis, advice_on_populated, existing_volume};
+pub use advice::{EMPTY_WITHOUT_SOURCE, hand_over, without_fitting_volume};
+pub use decision::{Decision, MAX_NAME, Recheck, Subject, Write};
+pub use diagnosis::{Diagnoser, Diagnosis, advice_on_populated};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
-pub use reach::pod_with;
-pub use settings::{Repair, Settings};
-pub use time::after;
-pub use view::Overlay;
-pub use work_queue::{REPEAT_WARNINGS, WorkQueue, Worker};
+pub use unfilled::unfilled;
+pub use work_queue::{WorkQueue, Worker};
 
 /// What the controller does about one object at the time `now`, or why it does nothing.
 pub fn decide(
     cluster: &Arc<Cluster>,
-    plugin: &Plugin,
+    guest: &dyn Guest,
     settings: &Settings,
     memory: &Memory,
     now: Timestamp,
@@ -58,10 +52,10 @@ pub fn decide(
 ) -> Decision {
     let mut decision = Decision::default();
     match subject {
-        Subject::Content { name } => remember::decide(cluster, plugin, settings, name, &mut decision),
+        Subject::Content { name } => remember::decide(cluster, guest, settings, name, &mut decision),
         Subject::Claim { namespace, name } => {
             if let Some(claim) = cluster.get(namespace, name) {
-                case::Case::new(cluster, plugin, settings, memory, now, claim).decide(&mut decision);
+                case::Case::new(cluster, guest, settings, memory, now, claim).decide(&mut decision);
             }
         }
     }
@@ -69,17 +63,12 @@ pub fn decide(
 }
 
 /// The node to give an `Immediate` copy that is about to be created, if it needs one. Its provisioner would choose blindly.
-pub fn node_for_new_claim(cluster: &Arc<Cluster>, plugin: &Plugin, claim: &Claim, now: Timestamp) -> Option<String> {
+pub fn node_for_new_claim(cluster: &Arc<Cluster>, guest: &dyn Guest, claim: &Claim, now: Timestamp) -> Option<String> {
     let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(now));
-    let case = case::Case::new(cluster, plugin, &settings, &memory, now, claim);
-    let is_free = case.is_pending() && claim.selected_node().is_none() && !helper::has_helper_name(claim);
-    if !is_free || case.is_delayed() || !redirect::applies(&case) {
+    let case = case::Case::new(cluster, guest, &settings, &memory, now, claim);
+    let lacks_node = case.is_pending() && claim.selected_node().is_none() && !helper::has_helper_name(claim);
+    if !lacks_node || case.waits_for_consumer() || !redirect::applies(&case) {
         return None;
     }
     redirect::target(&case, "", &mut Decision::default()).ok()?
-}
-
-/// Puts names in an order that depends on `seed`, and is the same in every replica.
-pub fn shuffled(seed: &str, name: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one((seed, name))
 }

@@ -14,7 +14,7 @@ use crate::{Subject, reject};
 #[derive(Clone, Debug)]
 pub struct Memory {
     started: Timestamp,
-    /// Only those that have no volume yet.
+    /// The claims that have no volume yet.
     claims: HashMap<Subject, Seen>,
 }
 
@@ -22,7 +22,7 @@ pub struct Memory {
 pub(crate) struct Seen {
     /// Since when the claim and its node have been as they are. Any update of a claim starts an attempt.
     pub(crate) quiet_since: Timestamp,
-    /// Absent if the claim already had its node when it was first seen.
+    /// The last change of node, or `None` if the claim already had its node when it was first seen.
     pub(crate) selection: Option<Selection>,
     /// Nodes that were taken away and are not yet listed as rejected, and when.
     pub(crate) handed_back: Vec<(String, Timestamp)>,

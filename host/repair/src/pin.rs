@@ -1,17 +1,16 @@
 //! Pinned pods: does for a pod with `nodeName` what the scheduler would have done for its claims.
 
+use berth_cluster::{NewEvent, Patch, clip};
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, Pod, Volume, topology_allows};
+use berth_model::{Claim, Node, Pod, Volume, topology_allows};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::case::Case;
-use crate::decision::{MAX_NAME, clip};
+use crate::decision::MAX_NAME;
 use crate::history::RejectionCause;
 use crate::reach::{self, Reach};
-use crate::{Decision, Notice, Repair, Write, reject, time};
-
-/// With it, Kubernetes frees the volume again should the claim end up with another.
-const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+use crate::{Decision, Recheck, Repair, Write, reject, time};
 
 /// What a claim needs in order to be used on a node.
 enum Step<'a> {
@@ -24,7 +23,7 @@ enum Step<'a> {
 }
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
-    if !case.is_delayed() {
+    if !case.waits_for_consumer() {
         return;
     }
     if let Err(reason) = case.require::<Pod>().and(case.require::<Volume>()) {
@@ -37,12 +36,16 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
     match next_step(case, node, decision) {
         Step::Nothing => {}
+        Step::Reserve(_) | Step::Select if let Some(until) = awaits_kubelet(case, pod) => {
+            decision.say(&format!("would pin the claim to {node} once its kubelet has admitted the pod"));
+            decision.wake_at(until);
+        }
         Step::Reserve(volume) => reserve(case, pod, volume, decision),
         Step::Select => select(case, pod, decision),
         Step::Wait(why) | Step::Refuse(why) => {
             let message = format!("Cannot give the claim {} this pod's node: {why}", case.claim.metadata.name);
-            let warning = |pod: &Pod| Notice::about::<Pod>(&pod.metadata, "PinRefused", &message);
-            decision.warnings.extend(pinned_pods(case).map(warning));
+            let warning = |pod: &Pod| NewEvent::warning::<Pod>(&pod.metadata, "PinRefused", &message);
+            decision.events.extend(pinned_pods(case).map(warning));
             decision.say(&format!("would not pin the claim to {node}: {why}"));
             case.poll(decision);
         }
@@ -51,7 +54,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 
 /// The pinned pod that waits for the claim to get a node, and why a pin would not help, if it would not.
 pub(crate) fn wait<'a>(case: &Case<'a>) -> Option<(&'a Pod, Result<(), String>)> {
-    let pod = pinned_pods(case).next().filter(|_| case.is_delayed())?;
+    let pod = pinned_pods(case).next().filter(|_| case.waits_for_consumer())?;
     match next_step(case, &pod.spec.node_name, &mut Decision::default()) {
         Step::Nothing => None,
         Step::Reserve(_) | Step::Select => Some((pod, Ok(()))),
@@ -69,6 +72,22 @@ fn next_step<'a>(case: &Case<'a>, node: &str, decision: &mut Decision) -> Step<'
     obstacle.map_or(own, Step::Refuse)
 }
 
+/// A kubelet refuses pods for more reasons than can be modelled, and says so at once. Gives when to go on without that.
+fn awaits_kubelet(case: &Case, pod: &Pod) -> Option<Timestamp> {
+    let has_kubelet = !case.node(&pod.spec.node_name)?.status.node_info.kubelet_version.is_empty();
+    let until = time::after(time::created(&pod.metadata)?, case.settings.grace);
+    (has_kubelet && case.now < until && pinned_pods(case).all(Pod::awaits_admission)).then_some(until)
+}
+
+/// Why the node will admit none of the claim's pods.
+fn kubelet_refusal(case: &Case, node: &Node) -> Option<String> {
+    let refusal = |pod: &Pod| {
+        let why = pod.awaits_admission().then(|| berth_scheduling::kubelet_refusal(case.cluster, node, pod))??;
+        Some(format!("the kubelet of {} will refuse the pod {}: {why}", node.metadata.name, pod.metadata.name))
+    };
+    pinned_pods(case).map(refusal).collect::<Option<Vec<_>>>()?.into_iter().next()
+}
+
 /// Whether the claim, once it has no node, could be pinned to this one.
 pub(crate) fn could_use(case: &Case, node: &str) -> bool {
     matches!(placement(case, node, &[], &mut Decision::default()), Step::Reserve(_) | Step::Select)
@@ -78,8 +97,11 @@ fn pinned_pods<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Pod> + use<'a> {
     case.pods().filter(|pod| !pod.spec.node_name.is_empty())
 }
 
-/// Why another claim keeps the pods from starting on the node. A volume made there for this one would be stranded.
+/// What else keeps the pods from starting on the node. A volume made there for this claim would be stranded.
 fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decision) -> Option<String> {
+    if let Some(why) = kubelet_refusal(case, case.node(node)?) {
+        return Some(why);
+    }
     let labels = &case.node(node)?.metadata.labels;
     let claims = pinned_pods(case).flat_map(Pod::claims);
     let claims = claims.filter_map(|mounted| case.cluster.get::<Claim>(&case.claim.metadata.namespace, &mounted.name));
@@ -88,7 +110,7 @@ fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decisi
         return Some(format!("the pod also needs the volume {}, which {node} cannot reach", volume.metadata.name));
     }
     let mut siblings: Vec<Case> =
-        pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(Case::is_delayed).collect();
+        pinned_pods(case).flat_map(|pod| case.siblings(pod)).filter(Case::waits_for_consumer).collect();
     siblings.sort_by_key(|sibling| (sibling.claim.requested_size(), &sibling.claim.metadata.name));
     siblings.dedup_by_key(|sibling| &sibling.claim.metadata.name);
     let mut taken = Vec::from_iter(own.map(|volume| volume.metadata.name.as_str()));
@@ -96,11 +118,7 @@ fn obstacle(case: &Case, node: &str, own: Option<&Volume>, decision: &mut Decisi
         match step(sibling, node, &taken, decision) {
             Step::Reserve(volume) => taken.push(&volume.metadata.name),
             // It may be waiting for this very claim.
-            Step::Wait(_)
-                if !reach::is_held_beside(
-                    sibling,
-                    pinned_pods(case).flat_map(Pod::claims).map(|mounted| mounted.name),
-                ) => {}
+            Step::Wait(_) if !reach::is_held_in(sibling, pinned_pods(case)) => {}
             Step::Wait(why) | Step::Refuse(why) => {
                 return Some(format!("the pod also needs the claim {}, and {why}", sibling.claim.metadata.name));
             }
@@ -138,12 +156,14 @@ fn placement<'a>(case: &Case<'a>, name: &str, taken: &[&str], decision: &mut Dec
         return Step::Refuse(format!("the node {name} does not exist"));
     };
     let (labels, class_name) = (&node.metadata.labels, &class.metadata.name);
-    if let Some(volume) = berth_harness::matching_volume(case.cluster, case.claim, node, taken) {
+    if let Some(volume) = berth_scheduling::matching_volume(case.cluster, case.claim, node, taken)
+        && !reach::is_copy(case, decision)
+    {
         return Step::Reserve(volume);
     }
     if !class.can_provision() {
         return Step::Refuse(format!(
-            "the StorageClass {class_name} has no provisioner, and no free volume on {name} fits"
+            "the StorageClass {class_name} has no provisioner, and no Available volume on {name} fits"
         ));
     }
     if !topology_allows(&class.allowed_topologies, labels) {
@@ -182,9 +202,10 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
     }
     history.pinned = Some(node.clone());
     let what = format!("the node {node}: the pod {} is pinned to it, so no scheduler will", pod.metadata.name);
-    let event = case.notice("NodeSelected", &format!("Selected {what}"));
+    let event = case.event("NodeSelected", &format!("Selected {what}"));
     let write = case.write(Repair::Pin, json!({SELECTED_NODE: node}), &history, event);
-    decision.propose(write.concerning(node), &format!("would select {what}"));
+    decision.events.extend(case.cluster.passed_over(case.claim).filter(|_| case.cluster.needs_source(case.claim)));
+    decision.propose(Write { recheck: Recheck::Pin(node.clone()), ..write }, &format!("would select {what}"));
 }
 
 fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
@@ -192,13 +213,7 @@ fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
         "the volume {} for the claim: the pod {} is pinned to {}, so no scheduler will",
         volume.metadata.name, pod.metadata.name, pod.spec.node_name
     );
-    let event = case.notice("VolumeReserved", &format!("Reserved {what}"));
-    let mut write =
-        Write::annotate::<Volume>(Repair::Pin, &volume.metadata, json!({BOUND_BY_CONTROLLER: "yes"}), event);
-    let claim = &case.claim.metadata;
-    write.patch["spec"] = json!({"claimRef": {
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-        "namespace": claim.namespace, "name": claim.name, "uid": claim.uid,
-    }});
-    decision.propose(write.concerning(&pod.spec.node_name), &format!("would reserve {what}"));
+    let event = case.event("VolumeReserved", &format!("Reserved {what}"));
+    let (patch, recheck) = (Patch::reserve(volume, case.claim), Recheck::Pin(pod.spec.node_name.clone()));
+    decision.propose(Write { repair: Repair::Pin, patch, recheck, event }, &format!("would reserve {what}"));
 }

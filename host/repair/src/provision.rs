@@ -1,8 +1,8 @@
 //! A full zone. An autoscaler knows nothing of a copy's source, but adds a node where the copy's volume is.
 
+use berth_core::CallError;
 use berth_model::Pod;
 use berth_model::annotations::SELECTED_NODE;
-use berth_runtime::CallError;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -21,15 +21,15 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if case.now < due {
         return decision.wake_at(due);
     }
-    let Some(zone) = reach::shared_place(case, decision) else { return };
+    let Some(zone) = reach::nodes_in_reach(case, decision).filter(|found| found.is_domain) else { return };
     case.poll(decision);
     if let Err(reason) = case.require::<Pod>() {
         return case.cannot_tell(&reason, decision);
     }
-    if !zone.has_node {
+    if zone.nodes.is_empty() {
         let why =
             format!("no node reaches the source ({}), and an autoscaler cannot tell. Add a node there", zone.summary);
-        decision.warnings.push(case.notice("ProvisionRefused", &format!("Cannot have the volume made: {why}")));
+        decision.events.push(case.warning("ProvisionRefused", &format!("Cannot have the volume made: {why}")));
         return decision.say(&format!("cannot have the volume made: {why}"));
     }
     match full_node(case, pod) {
@@ -40,7 +40,8 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
                  and an autoscaler can add one there once the volume exists",
                 pod.metadata.name
             );
-            let event = case.notice("NodeSelected", &format!("Selected {what}"));
+            let event = case.event("NodeSelected", &format!("Selected {what}"));
+            decision.events.extend(case.cluster.passed_over(case.claim));
             let write = case.write(Repair::Provision, json!({SELECTED_NODE: node}), &case.history, event);
             decision.propose(write, &format!("would select {what}"));
         }
@@ -59,10 +60,10 @@ fn full_node(case: &Case, pod: &Pod) -> Result<Option<String>, CallError> {
     let Some(pod) = case.object_of(pod) else { return Ok(None) };
     // Preemption is already making room for it.
     let is_nominated = pod.to_value()["status"]["nominatedNodeName"].as_str().is_some_and(|node| !node.is_empty());
-    if is_nominated || berth_harness::evaluate(case.cluster, Some(case.plugin), pod)?.selected.is_some() {
+    if is_nominated || berth_scheduling::evaluate(case.cluster, Some(case.guest), pod)?.selected.is_some() {
         return Ok(None);
     }
-    let cycle = berth_harness::evaluate_with_room(case.cluster, Some(case.plugin), pod)?;
+    let cycle = berth_scheduling::evaluate_with_room(case.cluster, Some(case.guest), pod)?;
     let is_made =
         cycle.bindings.iter().any(|binding| binding.claim == case.claim.metadata.name && binding.volume.is_none());
     Ok(cycle.selected.filter(|_| is_made))

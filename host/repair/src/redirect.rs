@@ -7,8 +7,9 @@ use serde_json::json;
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
 use crate::failure::Meaning;
+use crate::reach::{self, InReach};
 use crate::release_reason::Refusal;
-use crate::{Decision, Repair, elsewhere, reach, reject, release};
+use crate::{Decision, Recheck, Repair, Write, elsewhere, reject, release};
 
 /// Whether the controller must choose the claim's next node itself. A pinned pod's is left to `pin`.
 pub(crate) fn applies(case: &Case) -> bool {
@@ -16,8 +17,9 @@ pub(crate) fn applies(case: &Case) -> bool {
     let is_pinned = case.pods().any(|pod| !pod.spec.node_name.is_empty());
     case.settings.allows(Repair::Redirect)
         && case.claim.source().is_some()
+        && case.cluster.needs_source(case.claim)
         && case.class().is_some_and(|class| class.can_provision())
-        && !(case.is_delayed() && (meets_berth || is_pinned))
+        && !(case.waits_for_consumer() && (meets_berth || is_pinned))
 }
 
 /// For a copy that has no node: one that was handed back, or that a central provisioner tried in a wrong place.
@@ -27,7 +29,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
     let attempts = Attempts::of(case);
     let why = match attempts.progress(case) {
-        Progress::Failing { failure, .. } if failure.meaning == Meaning::Final && !case.is_delayed() => {
+        Progress::Failing { failure, .. } if failure.meaning == Meaning::Final && !case.waits_for_consumer() => {
             "provisioning without a node failed"
         }
         Progress::Failing { .. } | Progress::Unknown if case.moved_at().is_some() => "the claim was handed back",
@@ -40,31 +42,34 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         return;
     }
     // The provisioner tries an Immediate claim again as soon as it has lost its node.
-    if !case.is_delayed() && case.now < case.after_grace() {
+    if !case.waits_for_consumer() && case.now < case.after_grace() {
         return decision.wake_at(case.after_grace());
     }
     match target(case, "", decision) {
         Ok(None) => {}
         Ok(Some(node)) => {
             let what = format!("the node {node}, which reaches the source: {why}");
-            let event = case.notice("NodeRedirected", &format!("Selected {what}"));
+            let event = case.event("NodeRedirected", &format!("Selected {what}"));
             let history = release::history_after(case);
             let write = case.write(Repair::Redirect, json!({SELECTED_NODE: node}), &history, event);
-            decision.propose(write.concerning(""), &format!("would select {what}"));
+            decision
+                .propose(Write { recheck: Recheck::Release(String::new()), ..write }, &format!("would select {what}"));
         }
         Err(why) => refuse(case, &why, decision),
     }
 }
 
 pub(crate) fn refuse(case: &Case, why: &str, decision: &mut Decision) {
-    decision.warnings.push(case.notice("RedirectRefused", &format!("Cannot give the claim another node: {why}")));
+    decision.events.push(case.warning("RedirectRefused", &format!("Cannot give the claim another node: {why}")));
     decision.say(&format!("cannot give the claim another node: {why}"));
     case.poll(decision);
 }
 
-/// The best node other than `current`. Absent if the guest names no place for the copy, so that any choice is as good.
+/// The best node other than `current`. `None` if the guest rules out no node for the copy, so that any choice is as good.
 pub(crate) fn target(case: &Case, current: &str, decision: &mut Decision) -> Result<Option<String>, Refusal> {
-    let Some((mut nodes, place)) = reach::nodes_in_reach(case, decision) else { return Ok(None) };
+    let Some(InReach { mut nodes, summary: place, .. }) = reach::nodes_in_reach(case, decision) else {
+        return Ok(None);
+    };
     if nodes.is_empty() {
         return Err(format!("no node reaches the source ({place})"));
     }
@@ -96,7 +101,7 @@ pub(crate) fn target(case: &Case, current: &str, decision: &mut Decision) -> Res
     // A choice by the claim's name spreads a zone's copies over its nodes.
     let claim = &case.claim.metadata;
     let rank = |node: &&Node| {
-        (node.spec.unschedulable, !node.spec.taints.is_empty(), crate::shuffled(&claim.name, &node.metadata.name))
+        (node.spec.unschedulable, !node.spec.taints.is_empty(), berth_core::shuffled(&claim.name, &node.metadata.name))
     };
     Ok(nodes.into_iter().min_by_key(rank).map(|node| node.metadata.name.clone()))
 }

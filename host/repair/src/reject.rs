@@ -15,7 +15,7 @@ pub(crate) fn listed(claim: &Claim) -> Result<Vec<RejectedNode>, serde_json::Err
     claim.metadata.annotations.get(REJECTED_NODES).map_or(Ok(Vec::new()), parse_rejected_nodes)
 }
 
-/// Absent for an entry that a person wrote to stay.
+/// When an entry expires. One that a person wrote to stay never does.
 pub(crate) fn expiry(entry: &RejectedNode) -> Option<Timestamp> {
     entry.until.as_deref().and_then(time::parse)
 }
@@ -25,7 +25,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         if case.is_pending() {
             let error = excerpt(&error.to_string(), 200);
             let message = format!("{REJECTED_NODES} is malformed and so has no effect: {error}. Correct or delete it.");
-            decision.warnings.push(case.notice("InvalidAnnotation", &message));
+            decision.events.push(case.warning("InvalidAnnotation", &message));
         }
         Vec::new()
     });
@@ -37,7 +37,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         let (list, until) = add(case, &node, RejectionCause::HandedBack, &mut history);
         let what =
             format!("the node {node} for {}: the provisioner handed the claim back", time::remaining(case.now, until));
-        let event = case.notice("NodeRejected", &format!("Rejected {what}"));
+        let event = case.event("NodeRejected", &format!("Rejected {what}"));
         let write = case.write(Repair::Reject, json!({REJECTED_NODES: list}), &history, event);
         return decision.propose(write, &format!("would reject {what}"));
     }
@@ -51,7 +51,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
     if !lifted.is_empty() {
         let what = format!("the rejection of {}", first_few(&lifted, 5));
-        let event = case.notice("RejectionLifted", &format!("Lifted {what}"));
+        let event = case.event("RejectionLifted", &format!("Lifted {what}"));
         let write = case.write(Repair::Reject, json!({REJECTED_NODES: to_annotation(&kept)}), &case.history, event);
         decision.propose(write, &format!("would lift {what}"));
     } else if let Some((until, node)) = kept.iter().filter_map(|entry| Some((expiry(entry)?, &entry.node))).min() {
@@ -76,7 +76,7 @@ pub(crate) fn add(case: &Case, node: &str, cause: RejectionCause, history: &mut 
 
 /// The node that last handed the claim back, and when, unless the claim's history already tells.
 pub(crate) fn unrecorded_hand_back(case: &Case) -> Option<(String, Timestamp)> {
-    if !case.is_pending() || !(case.is_delayed() || redirect::applies(case)) {
+    if !case.is_pending() || !(case.waits_for_consumer() || redirect::applies(case)) {
         return None;
     }
     let attempts = Attempts::of(case);
@@ -125,7 +125,7 @@ fn reason_to_lift(case: &Case, entry: &RejectedNode) -> Option<&'static str> {
     (then.capacity.as_ref()? != &capacity(case, &entry.node)?).then_some("its storage capacity changed")
 }
 
-/// Sums up what the driver publishes for the claim's class on a node. Absent if that cannot be told.
+/// Sums up what the driver publishes for the claim's class on a node. `None` if that cannot be told.
 fn capacity(case: &Case, node: &str) -> Option<String> {
     case.require::<StorageCapacity>().ok()?;
     let labels = &case.node(node)?.metadata.labels;

@@ -8,7 +8,7 @@ use crate::attempts::Attempts;
 use crate::case::Case;
 use crate::history::History;
 use crate::release_reason::{self, Refusal, ReleaseReason, show};
-use crate::{Decision, Repair, helper, redirect, reject, time};
+use crate::{Decision, Recheck, Repair, Write, helper, redirect, reject, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
@@ -18,6 +18,9 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
     if let Err(reason) = check_readable(case) {
         return case.cannot_tell(&reason, decision);
+    }
+    if case.claim.awaits_velero() && case.node(node).is_some() {
+        return decision.say(&format!("would keep the node {shown}: Velero is filling a volume for the claim there"));
     }
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
     match unused.and_then(|()| release_reason::find(case, node, decision)) {
@@ -79,7 +82,7 @@ fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
         let mut history = case.history.clone();
         history.volume_on = Some(node.into());
         let what = format!("that the driver holds a volume for the node {}, so that it is not forgotten", show(node));
-        let event = case.notice("VolumeNoted", &format!("Noted {what}"));
+        let event = case.event("VolumeNoted", &format!("Noted {what}"));
         decision.propose(case.write(Repair::Release, json!({}), &history, event), &format!("would note {what}"));
     }
 }
@@ -114,8 +117,11 @@ fn release(case: &Case, node: &str, target: Option<&str>, reason: &ReleaseReason
     }
     let (repair, reason) =
         if target.is_some() { (Repair::Redirect, "NodeRedirected") } else { (Repair::Release, "NodeReleased") };
-    let event = case.notice(reason, &format!("Released the node {}{instead}: {why}", show(node)));
+    let event = case.event(reason, &format!("Released the node {}{instead}: {why}", show(node)));
     let predicate =
         format!("would release the node {}{}: {why}", show(node), instead.replacen("selected", "select", 1));
-    decision.propose(case.write(repair, annotations, &history, event).concerning(node), &predicate);
+    decision.propose(
+        Write { recheck: Recheck::Release(node.into()), ..case.write(repair, annotations, &history, event) },
+        &predicate,
+    );
 }

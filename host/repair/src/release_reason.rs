@@ -1,5 +1,6 @@
 //! The table that says, from a claim's node and its Events, whether a release is safe and would help.
 
+use berth_cluster::{MAX_MESSAGE, clip};
 use berth_model::{Node, excerpt, topology_allows};
 use jiff::Timestamp;
 
@@ -7,7 +8,7 @@ use crate::Decision;
 use crate::advice::Advice;
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
-use crate::decision::{MAX_MESSAGE, MAX_NAME, clip};
+use crate::decision::MAX_NAME;
 use crate::elsewhere::{check_schedulers, other_node};
 use crate::failure::{self, Failure, INFEASIBLE, Meaning};
 use crate::history::RejectionCause;
@@ -147,7 +148,7 @@ fn give_up(case: &Case, name: &str, failure: &Failure, at: Timestamp) -> Result<
 /// From 6.0 a provisioner keeps a claim's topology until a call succeeds or fails for good.
 fn is_about_earlier_node(case: &Case, node: &Node, failure: &Failure) -> bool {
     failure.meaning == Meaning::AboutNode
-        && failure.error.contains("is not in allowed topologies")
+        && ["is not in allowed topologies", "is not in requisite"].iter().any(|words| failure.error.contains(words))
         && case.class().is_some_and(|class| topology_allows(&class.allowed_topologies, &node.metadata.labels))
 }
 
@@ -161,7 +162,8 @@ fn leave_to_a_person(
 ) -> Refusal {
     let (mut state, advice) = match progress {
         Progress::Unknown if attempts.are_put_off() => {
-            let state = format!("after {INFEASIBLE} a provisioner from 6.0 skips the claim for 5 minutes");
+            let minutes = failure::longest_pause(case.provisioner()).as_secs() / 60;
+            let state = format!("after {INFEASIBLE} a provisioner from 6.0 skips the claim for {minutes} minutes");
             (state, Advice::RestartProvisioner)
         }
         Progress::Unknown => {
@@ -202,13 +204,13 @@ pub(crate) fn advise_recreating(case: &Case, node: &str, why: Refusal, decision:
 
 /// Warns from the time `at`. If the Warning is too long, the reason is cut, and never the advice.
 pub(crate) fn refuse(case: &Case, why: &str, advice: Advice, at: Timestamp, decision: &mut Decision) -> Refusal {
-    let advice = format!(". {}", advice.text(case.claim));
+    let advice = format!(". {}", advice.text(case.cluster, case.claim));
     if case.now < at {
         decision.wake_at(at);
     } else {
         let node = show(case.claim.selected_node().unwrap_or_default());
         let reason = clip(&format!("Keeping the node {node}: {why}"), MAX_MESSAGE.saturating_sub(advice.len()));
-        decision.warnings.push(case.notice("ReleaseRefused", &(reason + &advice)));
+        decision.events.push(case.warning("ReleaseRefused", &(reason + &advice)));
     }
     format!("{why}{advice}")
 }

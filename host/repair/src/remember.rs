@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Typed, project};
+use berth_cluster::{Cluster, NewEvent, Patch, Typed};
+use berth_core::{Finding, Guest, Question};
 use berth_model::annotations::{SOURCE_AFFINITY, parse_source_affinity};
-use berth_model::{HOSTNAME_LABEL, Node, SNAPSHOT_GROUP, Snapshot, SnapshotContent, StorageClass, Volume};
-use berth_runtime::{Plugin, gate};
+use berth_model::{HOSTNAME_LABEL, Node, NodeSet, Operator, SnapshotContent, Volume};
 use serde_json::{Value, json};
 
-use crate::{Decision, Notice, Overlay, Repair, Settings, Write, reach};
-
-/// No real object has this name.
-const PROBE: &str = "berth probe";
+use crate::{Decision, Recheck, Repair, Settings, Write};
 
 /// A value that is there stays, since a person may have written it.
 pub(crate) fn is_unrecorded(content: &SnapshotContent) -> bool {
@@ -22,7 +19,7 @@ pub(crate) fn is_unrecorded(content: &SnapshotContent) -> bool {
 
 pub(crate) fn decide(
     cluster: &Arc<Cluster>,
-    plugin: &Plugin,
+    guest: &dyn Guest,
     settings: &Settings,
     name: &str,
     decision: &mut Decision,
@@ -43,7 +40,7 @@ pub(crate) fn decide(
         let affinity = json!(source.spec.node_affinity.required.as_ref()?);
         Some((affinity, format!("the node affinity of the source volume {}", source.metadata.name), "that volume"))
     });
-    let by_guest = || Some((ask_guest(cluster, plugin, content)?, "where the snapshot is".into(), "the evidence"));
+    let by_guest = || Some((ask_guest(cluster, guest, content)?, "where the snapshot is".into(), "the evidence"));
     let Some((affinity, place, evidence)) = of_volume.or_else(by_guest) else { return };
     let affinity = affinity.to_string();
     if parse_source_affinity(&affinity).is_err() {
@@ -52,51 +49,29 @@ pub(crate) fn decide(
 
     let what = format!("{place} in {SOURCE_AFFINITY}, so that restores are placed rightly once {evidence} is gone");
     let event =
-        Notice::about::<SnapshotContent>(&content.metadata, "SourceAffinityRecorded", &format!("Recorded {what}"));
-    let write = Write::annotate::<SnapshotContent>(
-        Repair::Remember,
-        &content.metadata,
-        json!({SOURCE_AFFINITY: affinity}),
-        event,
+        NewEvent::normal::<SnapshotContent>(&content.metadata, "SourceAffinityRecorded", &format!("Recorded {what}"));
+    let patch = Patch::annotate::<SnapshotContent>(&content.metadata, json!({SOURCE_AFFINITY: affinity}));
+    decision.propose(
+        Write { repair: Repair::Remember, patch, recheck: Recheck::Nothing, event },
+        &format!("would record {what}"),
     );
-    decision.propose(write, &format!("would record {what}"));
 }
 
-/// Where the guest would require a restore to be, as a node selector. The content's labels are left out, since they
-/// stay with it anyway and are only a hint.
-fn ask_guest(cluster: &Arc<Cluster>, plugin: &Plugin, content: &SnapshotContent) -> Option<Value> {
-    let (name, metadata) = (&content.metadata.name, json!({"namespace": PROBE, "name": PROBE}));
-    let source = json!({"apiGroup": SNAPSHOT_GROUP, "kind": Snapshot::KIND.name, "name": PROBE});
-    let claim = json!({"metadata": metadata, "spec": {"storageClassName": PROBE, "dataSource": source}});
-    let spec = json!({"driver": content.spec.driver, "source": content.spec.source});
-    let view = Overlay::of_claims(cluster, vec![claim])
-        .with::<StorageClass>(json!({"metadata": {"name": PROBE}, "provisioner": content.spec.driver, "volumeBindingMode": "WaitForFirstConsumer"}))
-        .with::<Snapshot>(json!({"metadata": metadata, "status": {"readyToUse": true, "boundVolumeSnapshotContentName": name}}))
-        .with::<SnapshotContent>(json!({"metadata": {"name": name}, "spec": spec, "status": content.status}));
-    let attempt = plugin.pre_filter(reach::pod_with(PROBE, [PROBE.into()]).as_bytes(), Arc::new(view)).ok()?;
-
-    let listing = |key: &str, values: Value| json!({"key": key, "operator": "In", "values": values});
-    let terms: Vec<Vec<Value>> = match plugin
-        .limits(&attempt)
-        .ok()?
-        .into_iter()
-        .find(|limit| limit.weight.is_none())?
-        .nodes
-    {
-        gate::Nodes::Matching(terms) if terms.iter().flatten().all(|each| each.operator == gate::Operator::IsIn) => {
-            terms.iter().map(|term| term.iter().map(|each| listing(&each.key, json!(each.values))).collect()).collect()
+/// Where the guest would require a restore to be, as a node selector.
+fn ask_guest(cluster: &Arc<Cluster>, guest: &dyn Guest, content: &SnapshotContent) -> Option<Value> {
+    let attempt = guest.locate(Question::SnapshotContent(&content.metadata.name), cluster.clone()).ok()?;
+    let terms = match attempt.findings.iter().find_map(Finding::required)?.nodes() {
+        Some(NodeSet::Labels(terms)) if terms.iter().flatten().all(|each| each.operator() == Operator::In) => {
+            terms.iter().map(|term| json!({"matchExpressions": term})).collect()
         }
         _ => {
             // A list that lacks a node which is away would keep restores off it for good.
             let nodes = attempt.plan()?.candidates.as_ref()?.iter().map(|name| cluster.get::<Node>("", name));
-            let mut nodes: Vec<&Node> = nodes.collect::<Option<_>>()?;
-            nodes.retain(|node| plugin.filter(&attempt, &project(attempt.node_keys(), node)) == Ok(None));
-            let hostnames: Vec<&str> =
+            let nodes = attempt.accepted(guest, None, nodes.collect::<Option<Vec<_>>>()?).ok()?;
+            let hostnames: Vec<_> =
                 nodes.iter().map(|node| node.metadata.labels.get(HOSTNAME_LABEL)).collect::<Option<_>>()?;
-            vec![vec![listing(HOSTNAME_LABEL, json!(hostnames))]]
+            json!([{"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": hostnames}]}])
         }
     };
-    Some(
-        json!({"nodeSelectorTerms": terms.into_iter().map(|term| json!({"matchExpressions": term})).collect::<Vec<_>>()}),
-    )
+    Some(json!({"nodeSelectorTerms": terms}))
 }

@@ -29,7 +29,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             "so that the provisioner retries at once: the StorageClass {} is new or has changed",
             class.metadata.name
         );
-        let event = case.notice("ProvisioningRetried", &format!("Touched the claim {why}"));
+        let event = case.event("ProvisioningRetried", &format!("Touched the claim {why}"));
         decision
             .propose(case.write(Repair::Retry, json!({}), &history, event), &format!("would touch the claim {why}"));
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+pub(crate) use berth_core::after;
 use berth_model::Metadata;
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,10 +17,6 @@ pub(crate) fn parse(text: &str) -> Option<Timestamp> {
 
 pub(crate) fn created(object: &Metadata) -> Option<Timestamp> {
     object.creation_timestamp.as_deref().and_then(parse)
-}
-
-pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
-    start.checked_add(wait).unwrap_or(Timestamp::MAX)
 }
 
 /// Drops the fraction, as Kubernetes does in most of its times.

@@ -4,14 +4,14 @@
 use std::time::Duration;
 
 use berth_cluster::Object;
-use berth_harness::NO_VOLUME;
 use berth_model::Pod;
+use berth_scheduling::NO_VOLUME;
 use serde_json::json;
 
 use crate::case::Case;
 use crate::{Decision, Repair, time};
 
-/// The seconds before each touch. They end, since a rule that the harness lacks may be what holds the pod.
+/// The seconds before each touch. They end, since a rule that is not modelled may be what holds the pod.
 const WAITS: [u64; 4] = [1, 4, 16, 64];
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
@@ -34,7 +34,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         return case.cannot_tell(&reason, decision);
     }
     let has_node = |pod: &&Object| {
-        berth_harness::evaluate(case.cluster, Some(case.plugin), pod).is_ok_and(|cycle| cycle.selected.is_some())
+        berth_scheduling::evaluate(case.cluster, Some(case.guest), pod).is_ok_and(|cycle| cycle.selected.is_some())
     };
     let Some(pod) = parked.into_iter().find(has_node) else { return case.poll(decision) };
 
@@ -44,7 +44,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         "so that the scheduler tries the pod {} again: it last did so before it knew that the claim has no node",
         pod.metadata().name
     );
-    let event = case.notice("SchedulingRetried", &format!("Touched the claim {why}"));
+    let event = case.event("SchedulingRetried", &format!("Touched the claim {why}"));
     decision.propose(case.write(Repair::Wake, json!({}), &history, event), &format!("would touch the claim {why}"));
 }
 

@@ -3,19 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
-use berth_cluster::{Cluster, Object};
+use berth_cluster::{Cluster, NewEvent, Object, REPEAT_WARNINGS};
+use berth_core::{Dependents, Guest};
 use berth_model::annotations::REJECTED_NODES;
 use berth_model::{Claim, Event, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
-use berth_runtime::{Dependents, Plugin};
 use jiff::Timestamp;
 
 use crate::memory::moves_node;
-use crate::{Decision, Memory, Notice, Settings, Subject, decide, is_provisioning_event, remember, time};
-
-/// Events expire after an hour, so a warning that still holds is given again.
-pub const REPEAT_WARNINGS: Duration = Duration::from_secs(1800);
+use crate::{Decision, Memory, Settings, Subject, decide, remember, time};
 
 /// The controller has a request under way for each of these at once, so that no backlog delays a pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,17 +42,17 @@ const CONTENTS: usize = 2;
 pub struct WorkQueue {
     memory: Memory,
     queues: [BTreeSet<(Timestamp, Subject)>; 3],
-    /// When, and in which queue.
+    /// When each subject is due, and in which queue.
     due: HashMap<Subject, (Timestamp, usize)>,
-    probes: Dependents<Subject>,
-    warned: HashMap<Subject, HashMap<Notice, Timestamp>>,
+    dependents: Dependents<Subject>,
+    warned: HashMap<Subject, HashMap<NewEvent, Timestamp>>,
 }
 
 impl WorkQueue {
     /// The work queue of a controller that has just read the whole cluster.
     pub fn new(cluster: &Cluster, now: Timestamp) -> Self {
-        let (queues, due, probes, warned) = Default::default();
-        let mut work_queue = Self { memory: Memory::new(now), queues, due, probes, warned };
+        let (queues, due, dependents, warned) = Default::default();
+        let mut work_queue = Self { memory: Memory::new(now), queues, due, dependents, warned };
         work_queue.restart_grace(cluster, now);
         work_queue.review_all(cluster, now);
         work_queue
@@ -70,7 +66,9 @@ impl WorkQueue {
     /// Looks at everything again, and gives its warnings again.
     pub fn review_all(&mut self, cluster: &Cluster, now: Timestamp) {
         self.warned.clear();
-        for claim in cluster.all::<Claim>().filter(|claim| is_open(claim)) {
+        for claim in
+            cluster.all::<Claim>().filter(|claim| is_open(claim) || cluster.bound_without_source(claim).is_some())
+        {
             self.schedule(cluster, Subject::of_claim(&claim.metadata), now);
         }
         for subject in cluster.all().filter_map(unrecorded) {
@@ -92,11 +90,11 @@ impl WorkQueue {
             subjects.extend(cluster.pods_on(node).flat_map(|pod| open_claims(cluster, pod)));
         }
         // To the guest, a change of a pod is always one of the pod that it was asked about.
-        if !self.probes.is_empty()
+        if !self.dependents.is_empty()
             && object.as_typed::<Pod>().is_none()
             && let Some(change) = cluster.describe_change(before, after)
         {
-            subjects.extend(self.probes.of(&change).cloned());
+            subjects.extend(self.dependents.of(&change).cloned());
         }
         for subject in subjects {
             self.schedule(cluster, subject, now);
@@ -132,11 +130,11 @@ impl WorkQueue {
     pub fn next(
         &mut self,
         cluster: &Arc<Cluster>,
-        plugin: &Plugin,
+        guest: &dyn Guest,
         settings: &Settings,
         now: Timestamp,
     ) -> Option<(Subject, Decision)> {
-        Worker::ALL.into_iter().find_map(|worker| self.next_for(worker, cluster, plugin, settings, now))
+        Worker::ALL.into_iter().find_map(|worker| self.next_for(worker, cluster, guest, settings, now))
     }
 
     /// Decides on the object that has been due longest. Warnings that were given lately are left out.
@@ -144,7 +142,7 @@ impl WorkQueue {
         &mut self,
         worker: Worker,
         cluster: &Arc<Cluster>,
-        plugin: &Plugin,
+        guest: &dyn Guest,
         settings: &Settings,
         now: Timestamp,
     ) -> Option<(Subject, Decision)> {
@@ -152,18 +150,18 @@ impl WorkQueue {
             self.queues[worker.queues()].iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
         let (_, subject) = queue.pop_first()?;
         self.due.remove(&subject);
-        let mut decision = decide(cluster, plugin, settings, &self.memory, now, &subject);
+        let mut decision = decide(cluster, guest, settings, &self.memory, now, &subject);
         if let Some(time) = decision.look_again {
             self.schedule(cluster, subject.clone(), time);
         }
-        self.probes.set(&subject, &std::mem::take(&mut decision.probes));
+        self.dependents.set(&subject, std::mem::take(&mut decision.answers).values());
 
         let mut given = self.warned.remove(&subject).unwrap_or_default();
         // A warning that comes and goes with each attempt is not repeated either, while the claim stays stuck.
-        let is_stuck = decision.look_again.is_some() || !decision.warnings.is_empty();
+        let is_stuck = decision.look_again.is_some() || !decision.events.is_empty();
         given.retain(|_, at| is_stuck && now < time::after(*at, REPEAT_WARNINGS));
-        decision.warnings.retain(|warning| !given.contains_key(warning));
-        given.extend(decision.warnings.iter().map(|warning| (warning.clone(), now)));
+        decision.events.retain(|warning| !given.contains_key(warning));
+        given.extend(decision.events.iter().map(|warning| (warning.clone(), now)));
         if !given.is_empty() {
             self.warned.insert(subject.clone(), given);
         }
@@ -180,7 +178,7 @@ fn queue_of(cluster: &Cluster, subject: &Subject) -> usize {
     let Subject::Claim { namespace, name } = subject else { return CONTENTS };
     let awaits_pin = |claim: &Claim| {
         claim.selected_node().is_none()
-            && cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class))
+            && cluster.waits_for_consumer(claim)
             && cluster.placed_pods_using(claim).any(|pod| !pod.metadata.is_being_deleted())
     };
     if cluster.get(namespace, name).is_some_and(awaits_pin) { PINS } else { CLAIMS }
@@ -205,9 +203,11 @@ fn concerned_with(cluster: &Cluster, object: &Object, subjects: &mut Vec<Subject
     if let Some(claim) = object.as_typed::<Claim>().filter(|claim| is_open(claim)) {
         subjects.push(subject(claim));
         subjects.extend(cluster.pods_using(claim).flat_map(|pod| open_claims(cluster, pod)));
+    } else if let Some(claim) = object.as_typed::<Claim>() {
+        subjects.extend(cluster.bound_without_source(claim).map(|_| subject(claim)));
     } else if let Some(pod) = object.as_typed::<Pod>() {
         subjects.extend(open_claims(cluster, pod));
-    } else if let Some(event) = object.as_typed::<Event>().filter(|event| is_provisioning_event(event)) {
+    } else if let Some(event) = object.as_typed::<Event>().filter(|event| event.is_about_provisioning()) {
         subjects.push(Subject::claim(&event.involved_object.namespace, &event.involved_object.name));
     } else if let Some(class) = object.as_typed::<StorageClass>() {
         subjects.extend(cluster.unbound_claims(&class.metadata.name).map(subject));

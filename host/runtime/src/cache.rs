@@ -3,52 +3,19 @@
 //! Loading an entry runs the machine code in it. So the folder must be the user's alone, and each
 //! entry starts with a checksum that covers its name too.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use berth_core::{is_private, private_dir, write_atomically};
 use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
 const KEPT_ENTRIES: usize = 32;
 
-/// `$BERTH_CACHE_DIR`, or `berth` in the user's cache folder.
-pub fn default_cache_dir() -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("BERTH_CACHE_DIR")
-        .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("berth")))
-        .or_else(|| Some(variable("HOME")?.join(".cache/berth")))
-}
-
-/// Creates a folder that only this user can use, or checks that the existing one is such.
-pub fn private_dir(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-    let found = fs::symlink_metadata(dir)?;
-    // A Kubernetes `fsGroup` lets the group read, which is harmless; writing is not.
-    if found.is_dir() && is_ours(&found) {
-        return Ok(());
-    }
-    Err(io::Error::other(format!("other users can write to {}", dir.display())))
-}
-
-fn is_ours(found: &fs::Metadata) -> bool {
-    found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o022 == 0
-}
-
-/// Writes a private file so that readers see all of it or none.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
-}
-
-/// The place of one component's compiled code.
+/// The file for one component's compiled code.
 pub(crate) struct Entry {
     dir: PathBuf,
     name: String,
@@ -67,7 +34,7 @@ impl Entry {
     pub(crate) fn load(&self, engine: &Engine) -> Option<Component> {
         // Checking the open file leaves no moment in which another could be swapped in.
         let mut file = fs::File::open(self.dir.join(&self.name)).ok()?;
-        file.metadata().ok().filter(|found| found.is_file() && is_ours(found))?;
+        file.metadata().ok().filter(|found| found.is_file() && is_private(found))?;
         let mut stored = Vec::new();
         io::Read::read_to_end(&mut file, &mut stored).ok()?;
         let (checksum, code) = stored.split_first_chunk()?;

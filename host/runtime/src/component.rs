@@ -3,30 +3,20 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use berth_core::digest;
 use wasmtime::Engine;
-use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::component::{Component, HasSelf, Linker};
 use wit_component::ComponentEncoder;
 
 use crate::LoadError;
-use crate::bindings::bulk::BulkIndices;
-use crate::bindings::gate::GateIndices;
-use crate::bindings::{PluginIndices, cluster};
+use crate::bindings::{GuestPre, cluster};
 use crate::cache::Entry;
 use crate::engine::engine;
 use crate::instance::Host;
 
 /// The version of `berth:scheduler` in `wit/`.
-pub const INTERFACE_VERSION: &str = "0.1.0";
+pub const INTERFACE_VERSION: &str = "0.2.0";
 const HOOKS: &str = "berth:scheduler/hooks@";
-const LIMITS: &str = "berth:gate/limits@0.1.";
-const BULK: &str = "berth:bulk/batches@0.1.";
-
-/// `sha256:` and the hash in hexadecimal, as OCI writes it.
-pub fn digest(bytes: &[u8]) -> String {
-    let hex: String = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("sha256:{hex}")
-}
 
 /// A component as it is, or the one made from a core module that carries its WIT, such as `cargo build` writes.
 pub fn to_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, LoadError> {
@@ -40,15 +30,8 @@ pub fn to_component(bytes: &[u8]) -> Result<Cow<'_, [u8]>, LoadError> {
     }
 }
 
-pub(crate) struct Linked {
-    pub(crate) component: InstancePre<Host>,
-    pub(crate) plugin: PluginIndices,
-    pub(crate) gate: Option<GateIndices>,
-    pub(crate) bulk: Option<BulkIndices>,
-}
-
 pub(crate) struct Compiled {
-    pub(crate) linked: Linked,
+    pub(crate) linked: GuestPre<Host>,
     pub(crate) digest: String,
     pub(crate) version: String,
     pub(crate) imports: Vec<String>,
@@ -69,7 +52,7 @@ impl Compiled {
         if minor_of(&version) != minor_of(INTERFACE_VERSION) {
             return Err(LoadError::OtherVersion(version));
         }
-        let linked = link(engine, &component, &exports).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
+        let linked = link(engine, &component).map_err(|error| LoadError::Mismatch(format!("{error:#}")))?;
         Ok(Self { linked, digest, version, imports, exports })
     }
 }
@@ -98,12 +81,8 @@ fn compile(engine: &Engine, bytes: &[u8], digest: &str, cache_dir: Option<&Path>
     Ok(component)
 }
 
-fn link(engine: &Engine, component: &Component, exports: &[String]) -> wasmtime::Result<Linked> {
+fn link(engine: &Engine, component: &Component) -> wasmtime::Result<GuestPre<Host>> {
     let mut linker = Linker::new(engine);
     cluster::add_to_linker::<_, HasSelf<_>>(&mut linker, |host: &mut Host| &mut host.session)?;
-    let component = linker.instantiate_pre(component)?;
-    let has = |interface| exports.iter().any(|name| name.starts_with(interface));
-    let gate = has(LIMITS).then(|| GateIndices::new(&component)).transpose()?;
-    let bulk = has(BULK).then(|| BulkIndices::new(&component)).transpose()?;
-    Ok(Linked { plugin: PluginIndices::new(&component)?, gate, bulk, component })
+    GuestPre::new(linker.instantiate_pre(component)?)
 }

@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
+use berth_core::{Fault, thread_time};
 use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline};
 
-use crate::bindings::bulk::Bulk;
-use crate::bindings::gate::Gate;
-use crate::bindings::{self, hooks};
-use crate::budget::thread_time;
-use crate::component::Linked;
+use crate::Limits;
+use crate::bindings::{self, GuestPre, wit};
 use crate::lookup::Session;
-use crate::{Fault, Limits};
 
-/// Memory never shrinks, so an instance that grew past this is not kept.
-const MAX_IDLE_MEMORY: usize = 4 << 20;
+/// Memory never shrinks, so an instance is not kept once it has grown by more than this since it was configured.
+const MAX_GROWTH: usize = 4 << 20;
 const MAX_CORE_OBJECTS: usize = 64;
 
 pub(crate) struct Host {
@@ -27,64 +24,47 @@ pub(crate) struct Host {
 
 pub(crate) struct Instance {
     store: Store<Host>,
-    guest: Exports,
-}
-
-pub(crate) struct Exports {
-    plugin: bindings::Plugin,
-    pub(crate) gate: Option<Gate>,
-    pub(crate) bulk: Option<Bulk>,
-}
-
-impl std::ops::Deref for Exports {
-    type Target = hooks::Guest;
-
-    fn deref(&self) -> &hooks::Guest {
-        self.plugin.berth_scheduler_hooks()
-    }
-}
-
-impl Exports {
-    fn instantiate(linked: &Linked, store: &mut Store<Host>) -> wasmtime::Result<Self> {
-        let instance = linked.component.instantiate(&mut *store)?;
-        let gate = linked.gate.as_ref().map(|gate| gate.load(&mut *store, &instance)).transpose()?;
-        let bulk = linked.bulk.as_ref().map(|bulk| bulk.load(&mut *store, &instance)).transpose()?;
-        Ok(Self { plugin: linked.plugin.load(store, &instance)?, gate, bulk })
-    }
+    guest: bindings::Guest,
+    /// Bytes of memory once it was configured.
+    first_size: usize,
 }
 
 impl Instance {
-    pub(crate) fn start(linked: &Linked, limits: Limits) -> Result<Self, Fault> {
+    pub(crate) fn start(linked: &GuestPre<Host>, limits: Limits) -> Result<Self, Fault> {
         let host = Host { session: Session::default(), limits, memory: 0, first_tick: None };
-        let mut store = Store::new(linked.component.engine(), host);
+        let mut store = Store::new(linked.engine(), host);
         store.limiter(|host| host);
         // Bounds what the host allocates for one answer, whose lists may all point at the same bytes.
         store.set_hostcall_fuel(limits.memory);
         store.epoch_deadline_callback(|mut store| store.data_mut().tick());
         store.set_epoch_deadline(1);
-        let guest = Exports::instantiate(linked, &mut store).map_err(|error| match fault_of(error) {
+        let guest = linked.instantiate(&mut store).map_err(|error| match fault_of(error) {
             Fault::Nonsense(cause) => Fault::Trap(cause),
             fault => fault,
         })?;
-        Ok(Self { store, guest })
+        Ok(Self { store, guest, first_size: 0 })
     }
 
     /// Makes one call with a fresh deadline. Only during it can the guest reach `session`.
     pub(crate) fn call<T>(
         &mut self,
         session: &mut Session,
-        call: impl FnOnce(&Exports, &mut Store<Host>) -> wasmtime::Result<T>,
+        call: impl FnOnce(&wit::Guest, &mut Store<Host>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.store.data_mut().first_tick = None;
         self.store.set_epoch_deadline(1);
         std::mem::swap(session, &mut self.store.data_mut().session);
-        let answer = call(&self.guest, &mut self.store);
+        let answer = call(self.guest.berth_scheduler_hooks(), &mut self.store);
         std::mem::swap(session, &mut self.store.data_mut().session);
         answer.map_err(fault_of)
     }
 
+    pub(crate) fn note_first_size(&mut self) {
+        self.first_size = self.store.data().memory;
+    }
+
     pub(crate) fn is_worth_keeping(&self) -> bool {
-        self.store.data().memory <= MAX_IDLE_MEMORY
+        self.store.data().memory <= self.first_size + MAX_GROWTH
     }
 }
 

@@ -1,8 +1,8 @@
 //! The main loop: whoever is due first acts, and then everyone hears what changed.
 
 use berth_cluster::Typed;
+use berth_core::{Guest, ResourceType};
 use berth_model::{Claim, Node, Pod, Volume};
-use berth_runtime::{Plugin, ResourceType};
 
 use crate::actors::Acts;
 use crate::actors::binder::Binder;
@@ -23,9 +23,9 @@ const WORK_PER_ACT: usize = 20;
 
 /// Plays a scenario. Without a guest, the scheduler is the stock one and there is no controller.
 /// Objects of the `resources` that a guest declares are kept either way.
-pub fn play(scenario: &Scenario, plugin: Option<&Plugin>, resources: &[ResourceType]) -> Result<Outcome, Error> {
+pub fn play(scenario: &Scenario, guest: Option<&dyn Guest>, resources: &[ResourceType]) -> Result<Outcome, Error> {
     let locate = |stop: Stop| stop.at(&scenario.file, scenario.line);
-    let mut run = Run::start(scenario, plugin, resources).map_err(locate)?;
+    let mut run = Run::start(scenario, guest, resources).map_err(locate)?;
     run.complete().map_err(|stop| locate(stop).after(&run.world.warnings))?;
     Ok(run.outcome())
 }
@@ -56,7 +56,7 @@ impl Actors<'_> {
 }
 
 impl<'a> Run<'a> {
-    fn start(scenario: &'a Scenario, plugin: Option<&'a Plugin>, resources: &[ResourceType]) -> Result<Self, Stop> {
+    fn start(scenario: &'a Scenario, guest: Option<&'a dyn Guest>, resources: &[ResourceType]) -> Result<Self, Stop> {
         let mut world = World::new(resources, scenario.document.controller.is_some());
         let watch = |(line, given)| {
             Watch::new(&world.cluster, line, given, scenario.end)
@@ -68,10 +68,10 @@ impl<'a> Run<'a> {
             binder: Binder::default(),
             kubelet: Kubelet::default(),
             provisioner: Provisioner::new(scenario, &world.cluster)?,
-            controller: Controller::new(scenario, plugin)?,
+            controller: Controller::new(scenario, guest)?,
             scheduler: Scheduler::new(
                 &scenario.document.scheduler,
-                plugin.filter(|_| !scenario.document.scheduler.stock),
+                guest.filter(|_| !scenario.document.scheduler.stock),
             ),
         };
         let mut run = Self { scenario, world, actors, watches };

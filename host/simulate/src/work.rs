@@ -7,7 +7,8 @@ use berth_model::{Claim, CsiNode, Node, Pod};
 pub(crate) fn of_attempt(cluster: &Cluster, pod: &Object) -> usize {
     let pools: usize = claims(cluster, pod).map(|claim| cluster.capacities(claim.class_name()).count()).sum();
     let nodes = cluster.all::<Node>().count() * (5 + claims(cluster, pod).count());
-    300 + of_plan(cluster, pod) + nodes + 10 * pools + of_other_pods(cluster, pod)
+    let volumes: usize = claims(cluster, pod).map(|claim| of_search(cluster, claim)).sum();
+    300 + of_plan(cluster, pod) + 10 * volumes + nodes + 10 * pools + of_other_pods(cluster, pod)
 }
 
 /// The filters that go through other pods.
@@ -26,13 +27,12 @@ fn of_other_pods(cluster: &Cluster, pod: &Object) -> usize {
 
 /// Reading a pod and its storage, as the guest does in pre-filter and in a hint.
 pub(crate) fn of_plan(cluster: &Cluster, pod: &Object) -> usize {
-    let storage: usize = claims(cluster, pod).map(|claim| 100 + 30 * of_search(cluster, claim)).sum();
-    100 + pod.json().len() / 8 + storage
+    100 + pod.json().len() / 8 + 100 * claims(cluster, pod).count()
 }
 
-/// Going through the free volumes for a claim.
+/// Going through the Available volumes for a claim.
 pub(crate) fn of_search(cluster: &Cluster, claim: &Claim) -> usize {
-    cluster.free_volumes(claim.class_name()).count()
+    cluster.unclaimed_volumes(claim.class_name()).count()
 }
 
 fn claims<'a>(cluster: &'a Cluster, pod: &'a Object) -> impl Iterator<Item = &'a Claim> {

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
-use berth_cache::{Cache, Trimmed, trim};
+use berth_cluster::cache::{Cache, Trimmed, trim};
 use berth_cluster::{Cluster, Kind, Object, ObjectError, Typed};
+use berth_core::ResourceType;
 use berth_model::{Event, Metadata};
-use berth_runtime::ResourceType;
 use serde_json::{Value, json};
 
 use crate::{Actor, Entry, Time, Tone};
@@ -90,7 +90,7 @@ pub(crate) struct Change {
     pub before: Option<Arc<Object>>,
     pub after: Option<Arc<Object>>,
     /// As the controller sees it.
-    pub cached: berth_cache::Change,
+    pub cached: berth_cluster::cache::Change,
 }
 
 impl Change {
@@ -172,11 +172,10 @@ impl World {
             return Err(ObjectError { field: "metadata".into(), cause: "the name and namespace cannot change".into() });
         }
         self.work += 50 + object.json().len() / 8;
-        let mut cached = berth_cache::Change::default();
+        let mut cached = berth_cluster::cache::Change::default();
         if self.has_controller && self.cache.cluster.kinds().contains(&key.kind) {
             let is_declared = self.declared.iter().any(|resource| *resource == key.kind.resource);
-            let kept = trim(&key.kind, is_declared, object.json())
-                .map_err(|error| ObjectError { field: String::new(), cause: error.to_string() })?;
+            let kept = trim(&key.kind, is_declared, object.json())?;
             cached = self.cache.set(&key.kind, &key.namespace, &key.name, kept);
         }
         self.known.insert(key.clone());

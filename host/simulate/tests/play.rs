@@ -4,10 +4,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use berth_runtime::{EMBEDDED, Options, Plugin};
+use berth_builtin::EMBEDDED;
+use berth_core::Guest;
+use berth_runtime::{Options, WasmGuest};
 use berth_simulate::{Actor, Error, Outcome, Scenario, load, play};
 
-static PLUGIN: LazyLock<Plugin> = LazyLock::new(|| Plugin::load(EMBEDDED, Options::default()).unwrap());
+static BUILT_IN: LazyLock<WasmGuest> = LazyLock::new(|| WasmGuest::load(EMBEDDED, Options::default()).unwrap());
 
 /// Pod app mounts the empty claim data, on three nodes.
 const EMPTY_CLAIM: &str = "\
@@ -28,7 +30,7 @@ fn folder() -> PathBuf {
 
 fn try_play(text: &str) -> Result<Vec<Outcome>, Error> {
     let scenarios = Scenario::parse(&folder().join("test.yaml"), text)?;
-    scenarios.iter().map(|scenario| play(scenario, Some(&PLUGIN), PLUGIN.resources())).collect()
+    scenarios.iter().map(|scenario| play(scenario, Some(&*BUILT_IN), &BUILT_IN.declarations().resources)).collect()
 }
 
 #[track_caller]
@@ -52,7 +54,8 @@ fn pod(name: &str, spec: &str) -> String {
 #[test]
 fn a_run_is_the_same_every_time() {
     for scenario in load(&[folder()]).unwrap() {
-        let [first, second] = [(); 2].map(|()| play(&scenario, Some(&PLUGIN), PLUGIN.resources()).unwrap());
+        let [first, second] =
+            [(); 2].map(|()| play(&scenario, Some(&*BUILT_IN), &BUILT_IN.declarations().resources).unwrap());
         assert_eq!(first, second);
     }
 }
@@ -297,7 +300,7 @@ fn a_misspelt_field_in_a_patch_gets_a_warning() {
 fn the_work_for_a_crowd_of_pods_grows_no_faster_than_they_do() {
     // Going through the other pods for each of them would pass the limit on a run's work.
     let crowd = Scenario::parse(&folder().join("../crowd.yaml"), include_str!("../../../testdata/crowd.yaml")).unwrap();
-    let outcome = play(&crowd[0], Some(&PLUGIN), PLUGIN.resources()).unwrap();
+    let outcome = play(&crowd[0], Some(&*BUILT_IN), &BUILT_IN.declarations().resources).unwrap();
     assert!(outcome.passed, "{:?}", outcome.expectations);
     assert_eq!(outcome.pods.iter().filter(|pod| pod.node.as_deref() == Some("n2")).count(), 3000);
 }

@@ -3,7 +3,7 @@
 use berth_sdk::from_yaml;
 use serde::Deserialize;
 
-use super::condition::{Budget, Condition, Operator, Terms};
+use super::condition::{Allowance, Condition, Operator, Terms};
 
 #[derive(Debug)]
 pub struct Affinity {
@@ -50,14 +50,15 @@ struct Expression {
 
 pub fn parse(text: &str) -> Result<Affinity, String> {
     let document: Document = from_yaml(text)?;
-    let mut budget = Budget::default();
+    let mut allowance = Allowance::default();
 
     let mut required = None;
     if let Some(Required { node_selector_terms: terms }) = document.required {
         if terms.is_empty() {
             return Err("nodeSelectorTerms is empty, so no node could match".into());
         }
-        required = Some(Terms(terms.into_iter().map(|term| conditions(term, &mut budget)).collect::<Result<_, _>>()?));
+        required =
+            Some(Terms(terms.into_iter().map(|term| conditions(term, &mut allowance)).collect::<Result<_, _>>()?));
     }
 
     let mut preferred = Vec::new();
@@ -65,16 +66,17 @@ pub fn parse(text: &str) -> Result<Affinity, String> {
         let Ok(weight @ 1..=100) = weight.parse() else {
             return Err(format!("the weight {weight} is not a whole number from 1 to 100"));
         };
-        preferred.push((weight, Terms(vec![conditions(preference, &mut budget)?])));
+        preferred.push((weight, Terms(vec![conditions(preference, &mut allowance)?])));
     }
     Ok(Affinity { required, preferred })
 }
 
-fn conditions(term: Term, budget: &mut Budget) -> Result<Vec<Condition>, String> {
+fn conditions(term: Term, allowance: &mut Allowance) -> Result<Vec<Condition>, String> {
     if term.match_expressions.is_empty() {
         return Err("matchExpressions is empty, so no node could match".into());
     }
-    let condition = |Expression { key, operator, values }| budget.condition(&key, operator, values.unwrap_or_default());
+    let condition =
+        |Expression { key, operator, values }| allowance.condition(&key, operator, values.unwrap_or_default());
     term.match_expressions.into_iter().map(condition).collect()
 }
 

@@ -43,12 +43,12 @@ pub struct Terms(pub Vec<Vec<Condition>>);
 
 /// What one annotation may still use. YAML aliases can make it larger than its text.
 #[derive(Default)]
-pub struct Budget {
+pub struct Allowance {
     conditions: usize,
     value_bytes: usize,
 }
 
-impl Budget {
+impl Allowance {
     pub fn condition(&mut self, key: &str, operator: Operator, values: Vec<String>) -> Result<Condition, String> {
         self.conditions += 1;
         self.value_bytes += values.iter().map(|value| value.len() + 1).sum::<usize>();
@@ -100,11 +100,7 @@ impl Condition {
 
 /// Those of `wanted` that are not items of a JSON list, or else of a comma-separated one.
 fn absent_from<'a>(list: &str, mut wanted: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-    // Few items are wanted, and a checksum rules out the rest sooner than comparing them does.
-    let checksum = |item: &str| item.bytes().fold(0, |sum: u8, byte| sum.wrapping_mul(31).wrapping_add(byte)) as usize;
-    let mut may_be_wanted = [false; 256];
-    wanted.iter().for_each(|item| may_be_wanted[checksum(item)] = true);
-    let mut found = |item: &str| _ = may_be_wanted[checksum(item)] && wanted.remove(item);
+    let mut found = |item: &str| _ = wanted.remove(item);
     // Strings without escapes, the usual items, need no copy.
     if let Ok(items) = serde_json::from_str::<Vec<&str>>(list) {
         items.into_iter().for_each(found);

@@ -19,32 +19,32 @@ const MAX_BYTES: usize = 16 << 10;
 pub struct NodeAnnotations(());
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
-pub enum Limit {
+pub enum Constraint {
     Selector(Terms),
     Affinity(Terms),
 }
 
-type Finding = berth_sdk::Finding<Limit>;
+type Finding = berth_sdk::Finding<Constraint>;
 
 impl Rule for NodeAnnotations {
-    type Limit = Limit;
+    type Limit = Constraint;
 
     fn pods(&self) -> Pods {
-        Pods::with_annotation_prefix(PREFIX)
+        Pods::with_annotation_prefix(PREFIX).with_fields(&[])
     }
 
     fn findings(&self, pod: &Pod, _: &mut Cluster) -> Result<Vec<Finding>> {
         Ok(findings(pod))
     }
 
-    fn node_keys((Limit::Selector(terms) | Limit::Affinity(terms)): &Limit) -> NodeKeys {
+    fn node_keys((Constraint::Selector(terms) | Constraint::Affinity(terms)): &Constraint) -> NodeKeys {
         NodeKeys::annotations(terms.keys())
     }
 
-    fn filter(limit: &Limit, node: &Node) -> Option<&'static str> {
-        let (terms, reason) = match limit {
-            Limit::Selector(terms) => (terms, "node(s) didn't match Pod's node annotation selector"),
-            Limit::Affinity(terms) => (terms, "node(s) didn't match Pod's node annotation affinity"),
+    fn filter(constraint: &Constraint, node: &Node) -> Option<&'static str> {
+        let (terms, reason) = match constraint {
+            Constraint::Selector(terms) => (terms, "node(s) didn't match Pod's node annotation selector"),
+            Constraint::Affinity(terms) => (terms, "node(s) didn't match Pod's node annotation affinity"),
         };
         (!terms.match_node(node)).then_some(reason)
     }
@@ -75,20 +75,20 @@ fn read(key: &str, text: &str) -> Result<Vec<Finding>> {
         }
         NODE_ANNOTATION_SELECTOR => {
             let terms = selector::parse(text).map_err(malformed)?;
-            Ok(terms.map(|terms| required(key, terms, Limit::Selector)).into_iter().collect())
+            Ok(terms.map(|terms| required(key, terms, Constraint::Selector)).into_iter().collect())
         }
         NODE_ANNOTATION_AFFINITY => {
             let affinity = affinity::parse(text).map_err(malformed)?;
-            let required = affinity.required.map(|terms| required(key, terms, Limit::Affinity));
+            let required = affinity.required.map(|terms| required(key, terms, Constraint::Affinity));
             Ok(required.into_iter().chain(affinity.preferred.into_iter().map(preferred)).collect())
         }
         _ => Err(format!("is unknown: a pod takes only {NODE_ANNOTATION_SELECTOR} and {NODE_ANNOTATION_AFFINITY}")),
     }
 }
 
-fn required(key: &str, terms: Terms, limit: fn(Terms) -> Limit) -> Finding {
+fn required(key: &str, terms: Terms, constraint: fn(Terms) -> Constraint) -> Finding {
     let wanted = terms.to_string();
-    Finding::new(Vec::new(), Effect::Required(limit(terms)), format!("the pod's {key}"))
+    Finding::new(Vec::new(), Effect::Required(constraint(terms)), format!("the pod's {key}"))
         .with_place(format!("node annotations {wanted}"))
         .with_summary(format!("{key} asks for {wanted}"))
         .with_advice(format!("Annotate a node that has room so that it matches {wanted}, or change the pod's {key}."))
@@ -97,5 +97,5 @@ fn required(key: &str, terms: Terms, limit: fn(Terms) -> Limit) -> Finding {
 fn preferred((weight, terms): (u32, Terms)) -> Finding {
     let (place, rule) =
         (format!("node annotations {terms}"), format!("the pod's {NODE_ANNOTATION_AFFINITY}, weight {weight}"));
-    Finding::new(Vec::new(), Effect::Preferred { weight, limit: Limit::Affinity(terms) }, rule).with_place(place)
+    Finding::new(Vec::new(), Effect::Preferred { weight, limit: Constraint::Affinity(terms) }, rule).with_place(place)
 }

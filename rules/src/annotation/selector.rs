@@ -2,7 +2,7 @@
 
 use berth_model::{NO_QUOTES, Operator as LabelOperator, parse_selector};
 
-use super::condition::{Budget, Operator, Terms};
+use super::condition::{Allowance, Operator, Terms};
 
 /// `None` for an empty selector, which every node matches.
 pub fn parse(text: &str) -> Result<Option<Terms>, String> {
@@ -10,7 +10,7 @@ pub fn parse(text: &str) -> Result<Option<Terms>, String> {
         NO_QUOTES => error + "; for a value with spaces or commas, use the affinity annotation",
         _ => error,
     })?;
-    let (mut conditions, mut budget) = (Vec::new(), Budget::default());
+    let (mut conditions, mut allowance) = (Vec::new(), Allowance::default());
     for requirement in requirements {
         let operator = match requirement.operator() {
             LabelOperator::In => Operator::In,
@@ -20,7 +20,7 @@ pub fn parse(text: &str) -> Result<Option<Terms>, String> {
             LabelOperator::Gt => Operator::Gt,
             LabelOperator::Lt => Operator::Lt,
         };
-        conditions.push(budget.condition(&requirement.key, operator, requirement.values.into())?);
+        conditions.push(allowance.condition(&requirement.key, operator, requirement.values.into())?);
     }
     Ok((!conditions.is_empty()).then(|| Terms(vec![conditions])))
 }

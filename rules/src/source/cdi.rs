@@ -1,4 +1,4 @@
-//! How KubeVirt's CDI would clone: by the driver, which needs the source's place, or over the network.
+//! How KubeVirt's CDI would clone: by the driver, which must reach the source, or over the network.
 
 use berth_model::{
     Claim, Quantity, Snapshot, SnapshotClass, SnapshotContent, SourceKind, StorageClass, Volume, excerpt,
@@ -13,9 +13,10 @@ use crate::resources::{BY_DRIVER, BY_NAMESPACE, CDI_KIND, CDIS, STORAGE_PROFILE_
 pub const CLONE_SOURCES: &str = "volumeclonesources.cdi.kubevirt.io";
 
 const SOURCE_NAMESPACE: &str = "cdi.kubevirt.io/dataSourceNamespace";
-const OWNED_BY: &str = "cdi.kubevirt.io/ownedByDataVolume";
+pub const OWNED_BY: &str = "cdi.kubevirt.io/ownedByDataVolume";
 /// CDI writes down its choice, and then keeps to it.
 const CHOSEN_STRATEGY: &str = "cdi.kubevirt.io/cloneType";
+pub const CLAIM_ANNOTATIONS: [&str; 2] = [SOURCE_NAMESPACE, CHOSEN_STRATEGY];
 
 pub fn source_namespace(claim: &Claim) -> Option<&str> {
     claim.metadata.annotations.get(SOURCE_NAMESPACE)
@@ -43,7 +44,7 @@ pub fn apply_strategy(
     cluster: &mut Cluster,
     links: &mut Vec<Link>,
 ) -> Result<std::result::Result<Origin, NoOrigin>> {
-    let over_network = |why: &str| Ok(Err(NoOrigin::Unlimited(format!("CDI copies over the network: {why}"))));
+    let over_network = |why: &str| Ok(Err(NoOrigin::Unconstrained(format!("CDI copies over the network: {why}"))));
     let chosen = claim.metadata.annotations.get(CHOSEN_STRATEGY);
     if chosen.is_none()
         && let Some(why) = obstacle(&origin, claim, class, cluster)?

@@ -1,20 +1,20 @@
 //! Where a volume or a snapshot is.
 
 use berth_model::annotations::{SOURCE_AFFINITY, parse_source_affinity};
-use berth_model::{SnapshotContent, Volume};
+use berth_model::{NodeSet, SnapshotContent, Volume};
 use berth_sdk::{Cluster, Link, Result};
 
 use super::record;
 use super::resolve::Resolution;
 use crate::config::Config;
 use crate::lookups::Lookups;
-use crate::place::Place;
 use crate::resources::{BY_IMPORTED_HANDLE, BY_TAKEN_HANDLE, BY_VOLUME_HANDLE};
 use crate::rows::Data;
+use crate::topology;
 
 const MANAGED_BY: &str = "snapshot.storage.kubernetes.io/managed-by";
 
-/// What a place rests on, which bears on how strongly it binds.
+/// What a topology rests on, which bears on how strongly it binds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Basis {
     /// The driver itself says where the snapshot can be restored.
@@ -37,15 +37,15 @@ const DIRECT_CLUES: [Clue; 3] = [declared, recorded, source_volume];
 
 pub fn of_volume(volume: &Volume, cluster: &mut Cluster, config: &Config) -> Evidence {
     let direct = by_affinity(volume);
-    let csi = volume.spec.csi.as_ref().filter(|_| !direct.has_place());
+    let csi = volume.spec.csi.as_ref().filter(|_| !direct.is_located());
     let recorded = csi.and_then(|csi| record::find(&csi.driver, Data::Volume, &csi.volume_handle, cluster, config));
     recorded.map_or(direct, |evidence| evidence.reached_from(Link::to(volume, "no node affinity")))
 }
 
 fn by_affinity(volume: &Volume) -> Evidence {
-    let (note, resolution) = match volume.spec.node_affinity.required.as_ref().and_then(Place::of_selector) {
-        Some(place) => ("its node affinity says where", Resolution::At(place, Basis::Volume)),
-        None => ("no node affinity", Resolution::NoLimit("the source volume is not tied to any node")),
+    let (note, resolution) = match volume.spec.node_affinity.required.as_ref().and_then(topology::of_selector) {
+        Some(nodes) => ("its node affinity says where", Resolution::At(nodes, Basis::Volume)),
+        None => ("no node affinity", Resolution::Anywhere("the source volume is not tied to any node")),
     };
     Evidence { links: vec![Link::to(volume, note)], resolution }
 }
@@ -70,7 +70,7 @@ pub fn of_content(content: &SnapshotContent, cluster: &mut Cluster, config: &Con
     }
     let mut unrecorded = None;
     // A driver with records of its own may give its volumes no affinity, though they are on a node.
-    if evidence.as_ref().is_none_or(|found| !found.has_place() && record::has_any(&content.spec.driver, config)) {
+    if evidence.as_ref().is_none_or(|found| !found.is_located() && record::has_any(&content.spec.driver, config)) {
         unrecorded = evidence.map(|found| Evidence { resolution: Resolution::Unknown, ..found });
         evidence = by_handle(content, cluster, config)?;
     }
@@ -87,7 +87,7 @@ fn by_handle(content: &SnapshotContent, cluster: &mut Cluster, config: &Config) 
     let (driver, handle) = (&content.spec.driver, content.snapshot_handle());
     let inner = record::split_handle(driver, handle, config).map(|(volume, _)| volume);
     let volume = volume_with_handle(driver, inner.unwrap_or_default(), cluster)?;
-    let evidence = (volume.as_ref().map(by_affinity).filter(Evidence::has_place))
+    let evidence = (volume.as_ref().map(by_affinity).filter(Evidence::is_located))
         .or_else(|| record::find(driver, Data::Snapshot, handle, cluster, config))
         .or_else(|| {
             record::find(driver, Data::Volume, inner.unwrap_or(&content.spec.source.volume_handle), cluster, config)
@@ -96,11 +96,11 @@ fn by_handle(content: &SnapshotContent, cluster: &mut Cluster, config: &Config) 
 }
 
 impl Evidence {
-    fn on(content: &SnapshotContent, note: String, place: Place, basis: Basis) -> Self {
-        Self { links: vec![Link::to(content, note)], resolution: Resolution::At(place, basis) }
+    fn on(content: &SnapshotContent, note: String, nodes: NodeSet, basis: Basis) -> Self {
+        Self { links: vec![Link::to(content, note)], resolution: Resolution::At(nodes, basis) }
     }
 
-    fn has_place(&self) -> bool {
+    fn is_located(&self) -> bool {
         matches!(self.resolution, Resolution::At(..))
     }
 
@@ -111,14 +111,14 @@ impl Evidence {
 }
 
 fn declared(content: &SnapshotContent, _: &mut Cluster) -> Result<Option<Evidence>> {
-    let place = Place::of_topology(&content.spec.node_affinity);
-    Ok(place.map(|place| Evidence::on(content, "its spec.nodeAffinity says where".into(), place, Basis::Declared)))
+    let nodes = topology::of_terms(&content.spec.node_affinity);
+    Ok(nodes.map(|nodes| Evidence::on(content, "its spec.nodeAffinity says where".into(), nodes, Basis::Declared)))
 }
 
 fn recorded(content: &SnapshotContent, cluster: &mut Cluster) -> Result<Option<Evidence>> {
-    let place =
-        cluster.annotation(content, SOURCE_AFFINITY, parse_source_affinity).as_ref().and_then(Place::of_selector);
-    Ok(place.map(|place| Evidence::on(content, format!("its {SOURCE_AFFINITY} says where"), place, Basis::Volume)))
+    let nodes =
+        cluster.annotation(content, SOURCE_AFFINITY, parse_source_affinity).as_ref().and_then(topology::of_selector);
+    Ok(nodes.map(|nodes| Evidence::on(content, format!("its {SOURCE_AFFINITY} says where"), nodes, Basis::Volume)))
 }
 
 /// By handle, never by the snapshot's source claim, whose name may have been reused.
@@ -139,7 +139,7 @@ fn volume_with_handle(driver: &str, handle: &str, cluster: &Cluster) -> Result<O
 fn managed_by(content: &SnapshotContent, _: &mut Cluster) -> Result<Option<Evidence>> {
     let node = content.metadata.labels.get(MANAGED_BY).filter(|node| !node.is_empty());
     let note = format!("its label {MANAGED_BY} says where");
-    Ok(node.map(|node| Evidence::on(content, note, Place::NodeNames(vec![node.into()]), Basis::ManagedBy)))
+    Ok(node.map(|node| Evidence::on(content, note, NodeSet::Names(vec![node.into()]), Basis::ManagedBy)))
 }
 
 /// The other contents that stand for the same snapshot.

@@ -1,45 +1,50 @@
-//! Follows a claim to its data source, and turns where that is into a limit.
+//! Follows a claim to its data source, and turns where that is into a constraint.
 
 mod cdi;
+mod constraint;
 mod evidence;
 mod mode;
 mod origin;
 mod record;
 mod resolve;
 
-use berth_model::annotations::{SOURCE_AFFINITY, SOURCE_TOPOLOGY};
-use berth_model::{Claim, Labels, Source, SourceKind, StorageClass, qualified_name};
+use berth_model::annotations::ALLOW_EXISTING_VOLUME;
+use berth_model::{
+    Claim, Snapshot, SnapshotContent, Source, SourceKind, StorageClass, Volume, excerpt, qualified_name,
+};
 use berth_sdk::{Cluster, Effect, Link, Result};
 
-use mode::Choice;
-pub use mode::chosen_mode;
-use origin::Origin;
-pub use origin::{filled_from, follow};
-use resolve::Resolution;
+pub use cdi::CLAIM_ANNOTATIONS as CDI_CLAIM_ANNOTATIONS;
+pub use cdi::OWNED_BY as CDI_OWNED_BY;
+use mode::{Choice, chosen_mode};
+use origin::{Origin, filled_from};
+pub use resolve::PROVISIONED_BY;
 
+use crate::Finding;
 use crate::config::{Config, Mode};
-use crate::drivers::Trait;
-use crate::limit::{Finding, Limit};
-use crate::place::Place;
+use crate::lookups::Lookups;
+use crate::resources::BY_CLAIM;
 
-/// As much as the heaviest annotation term can weigh.
-const PREFERRED_SOURCE_WEIGHT: u32 = 100;
-
-/// A claim that will be provisioned from a source.
-pub struct Request<'a> {
-    pub claim: &'a Claim,
-    pub class: &'a StorageClass,
-    pub source: Source<'a>,
-    pub origin: &'a Origin,
+/// A copy that is to be made from a source.
+struct Request<'a> {
+    /// `None` when a host asks about the source alone.
+    claim: Option<&'a Claim>,
+    class: &'a StorageClass,
+    origin: &'a Origin,
     /// The mode, if the user set one.
-    pub chosen: Option<Choice>,
-    pub unbound_of_pod: &'a [Claim],
+    chosen: Option<Choice>,
+    unbound_of_pod: &'a [Claim],
 }
 
 impl Request<'_> {
+    fn source(&self) -> Source<'_> {
+        self.origin.source()
+    }
+
     /// Such as `VolumeSnapshot default/nightly`.
     fn source_name(&self) -> String {
-        format!("{} {}", self.source.kind.kind(), qualified_name(self.source.namespace, self.source.name))
+        let Source { kind, namespace, name } = self.source();
+        format!("{} {}", kind.kind(), qualified_name(namespace, name))
     }
 }
 
@@ -50,72 +55,132 @@ fn copy_noun(kind: SourceKind) -> &'static str {
     }
 }
 
-pub fn findings(request: &Request, cluster: &mut Cluster, config: &Config) -> Result<Vec<Finding>> {
-    let Request { claim, class, origin, .. } = request;
-    let note = format!("a {} in class {} ({})", copy_noun(origin.copied), class.metadata.name, class.provisioner);
-    let mut links = vec![Link::to(*claim, note)];
-    links.extend(origin.links.iter().cloned());
-
-    let located = match resolve::resolve(request, cluster, config, &mut links)? {
-        Resolution::At(place, basis) => Some((place, basis)),
-        Resolution::Unknown => None,
-        Resolution::NoLimit(why) => return Ok(vec![Finding::new(links, Effect::Ignored, why)]),
-        Resolution::Wait { .. } if let Some(doubt) = &origin.doubt => {
-            return Ok(vec![Finding::new(links, Effect::Ignored, format!("{doubt}, so the source may not matter"))]);
-        }
-        Resolution::Wait { problem, advice } => {
-            let reason = format!("claim {} waits for its source: {problem}", claim.metadata.name);
-            return Ok(vec![Finding::new(links, Effect::Held, reason).with_advice(advice)]);
-        }
-    };
-    let parameters = mode::parameters(request, cluster, config)?;
-    let Some((place, basis)) = located else { return Ok(vec![unlocated(request, links, &parameters, config)]) };
-
-    let choice = mode::choice(request, &place, basis, &parameters, config);
-    let boundary =
-        mode::boundary(request, &place, config).filter(|_| choice.mode == Mode::Preferred && origin.doubt.is_none());
-    let boundary = boundary
-        .map(|(wider, rule)| limit(request, links.clone(), wider, Choice { mode: Mode::Required, rule }, config));
-    Ok([limit(request, links, place, choice, config)].into_iter().chain(boundary).collect())
+/// Says why a claim's source plays no part. `None` if it has no source.
+pub fn disregarded(claim: &Claim, why: String) -> Option<Finding> {
+    let mut finding = Finding::new(vec![filled_from(claim, claim.data_source()?)], Effect::Ignored, why);
+    finding.claim = Some(claim.metadata.name.clone());
+    Some(finding)
 }
 
-fn unlocated(request: &Request, links: Vec<Link>, parameters: &Labels, config: &Config) -> Finding {
-    if mode::ignores_any_place(request, parameters, config) {
-        let rule = format!("the driver table: {} can restore on any node", request.class.provisioner);
-        return Finding::new(links, Effect::Ignored, rule);
+/// Where the claim's volume can be made. Available volumes play no part, since hosts keep a copy from them.
+pub fn of_claim(
+    claim: &Claim,
+    class: &StorageClass,
+    unbound_of_pod: &[Claim],
+    cluster: &mut Cluster,
+    config: &Config,
+) -> Result<Vec<Finding>> {
+    let Some(written) = claim.data_source() else { return Ok(Vec::new()) };
+    if let Some(why) = why_no_copy(claim, class, cluster)? {
+        return Ok(Vec::from_iter(disregarded(claim, why)));
     }
-    let driver = &request.class.provisioner;
-    let rule = match config.table.find(driver, None).is_some_and(|row| row.traits.contains(&Trait::NodeLocal)) {
-        true => format!(
-            "{driver} restores only on the snapshot's node, but there is no evidence of where that is, so no node is ruled out"
-        ),
-        false => "there is no evidence of where the snapshot is, so no node is ruled out".into(),
+    let origin = match (claim.source(), config.populators.iter().find(|row| row.fills_from(written))) {
+        (Some(source), _) => Ok(Origin::new(source)),
+        (None, Some(row)) => origin::follow(row, claim, written, class, cluster)?,
+        (None, None) => {
+            let why = format!("the guest's configuration lists no populator of kind {}", excerpt(&written.kind, 100));
+            return Ok(Vec::from_iter(disregarded(claim, why)));
+        }
     };
-    let advice = format!("If you know where {} is, set {SOURCE_AFFINITY} on its content.", request.source_name());
-    Finding::new(links, Effect::Ignored, rule).with_advice(advice)
-}
-
-fn limit(request: &Request, links: Vec<Link>, place: Place, Choice { mode, rule }: Choice, config: &Config) -> Finding {
-    let driver = &request.class.provisioner;
-    // Where the driver is known to refuse, or the data is on one node, a weaker rule only moves the failure.
-    let is_a_guess =
-        request.chosen.is_none() && !place.is_single_node() && config.table.find(driver, Some(&place)).is_none();
-    let (described, limit) = (place.to_string(), Limit::Source(place));
-    let mut finding = Finding::new(links, Effect::Ignored, rule).with_place(described);
-    match mode {
-        Mode::Ignored => {}
-        Mode::Preferred => finding.effect = Effect::Preferred { weight: PREFERRED_SOURCE_WEIGHT, limit },
-        Mode::Required => {
-            let (name, source_name) = (&request.claim.metadata.name, request.source_name());
-            finding.effect = Effect::Required(limit);
-            finding.summary = format!("claim {name} must be made where {source_name} is ({})", finding.place);
-            finding.advice = format!("Claim {name} can be made only at {}, so the pod must fit there.", finding.place);
-            if is_a_guess {
-                finding.advice += &format!(
-                    " If you know that {driver} can copy to other places, annotate the claim with {SOURCE_TOPOLOGY}=preferred."
-                );
+    let copied = origin.as_ref().map_or(SourceKind::Snapshot, |origin| origin.copied);
+    let chosen = chosen_mode(Some(claim), class, copied, cluster, config);
+    let mut findings = match (origin, chosen) {
+        (Err(finding), _) if !matches!(finding.effect, Effect::Held) => vec![finding],
+        (_, Some(Choice { mode: Mode::Ignored, rule, .. })) => Vec::from_iter(disregarded(claim, rule)),
+        (Err(held), _) => vec![held],
+        (Ok(origin), chosen) => {
+            let note = format!("a {} in class {} ({})", copy_noun(copied), class.metadata.name, class.provisioner);
+            let mut links = [vec![Link::to(claim, note)], origin.links.clone()].concat();
+            let request = Request { claim: Some(claim), class, origin: &origin, chosen, unbound_of_pod };
+            match resolve::check_grant(&request, claim, cluster, &mut links)? {
+                Some(refusal) => constraint::findings(&request, refusal, links, cluster, config)?,
+                None => of_source(&request, links, cluster, config)?,
             }
         }
+    };
+    for finding in &mut findings {
+        (finding.claim, finding.is_copy) = (Some(claim.metadata.name.clone()), true);
     }
-    finding
+    Ok(findings)
+}
+
+/// Why the claim is not to be filled from its source.
+fn why_no_copy(claim: &Claim, class: &StorageClass, cluster: &mut Cluster) -> Result<Option<String>> {
+    // Only the warnings about bad values are wanted here.
+    let parse = |text: &str| text.trim().parse::<bool>();
+    cluster.annotation(claim, ALLOW_EXISTING_VOLUME, parse);
+    cluster.annotation(class, ALLOW_EXISTING_VOLUME, parse);
+    Ok(if claim.spec.selector.is_some() {
+        Some("the claim asks for an existing volume with its selector".into())
+    } else if claim.accepts_existing_volume(Some(class)) {
+        Some(format!("{ALLOW_EXISTING_VOLUME} lets the claim take an existing volume"))
+    } else if !class.can_provision() {
+        Some(format!("the claim will not be provisioned: class {} has no provisioner", class.metadata.name))
+    } else {
+        // A reserved volume that does not fit is ignored, and the claim is provisioned.
+        let naming = cluster.find::<Volume>(BY_CLAIM, &[&claim.metadata.namespace, &claim.metadata.name])?;
+        let reserved = naming.iter().find(|volume| volume.is_reserved_for(claim) && volume.mismatch(claim).is_none());
+        reserved.map(|volume| {
+            format!("the claim will not be provisioned: volume {} is reserved for it", volume.metadata.name)
+        })
+    })
+}
+
+fn of_source(request: &Request, mut links: Vec<Link>, cluster: &mut Cluster, config: &Config) -> Result<Vec<Finding>> {
+    let resolution = resolve::resolve(request, cluster, config, &mut links)?;
+    let mut findings = constraint::findings(request, resolution, links, cluster, config)?;
+    let Source { kind, namespace, name } = request.source();
+    findings.iter_mut().for_each(|finding| finding.source = Some(Link::new(kind.kind(), namespace, name, "")));
+    Ok(findings)
+}
+
+/// Where a snapshot can be restored into the class of this name, or without one into a plain class of its driver.
+pub fn of_snapshot(
+    namespace: &str,
+    name: &str,
+    class: &str,
+    cluster: &mut Cluster,
+    config: &Config,
+) -> Result<Vec<Finding>> {
+    let class = match cluster.get::<StorageClass>("", class)? {
+        Some(class) => class,
+        None => {
+            let snapshot = cluster.get::<Snapshot>(namespace, name)?.unwrap_or_default();
+            let content = cluster.get::<SnapshotContent>("", &snapshot.status.bound_volume_snapshot_content_name)?;
+            plain_class(&content.unwrap_or_default().spec.driver)
+        }
+    };
+    let origin = &Origin::new(Source { kind: SourceKind::Snapshot, namespace, name });
+    let chosen = chosen_mode(None, &class, SourceKind::Snapshot, cluster, config);
+    of_source(&Request { claim: None, class: &class, origin, chosen, unbound_of_pod: &[] }, Vec::new(), cluster, config)
+}
+
+/// What other objects tell of where a content's snapshot can be restored.
+pub fn of_content(name: &str, cluster: &mut Cluster, config: &Config) -> Result<Vec<Finding>> {
+    let Some(mut content) = cluster.get::<SnapshotContent>("", name)? else { return Ok(Vec::new()) };
+    // What the content says of itself stays with it anyway.
+    (content.metadata.labels, content.metadata.annotations, content.spec.node_affinity) = Default::default();
+    let (class, snapshot) = (&plain_class(&content.spec.driver), &content.spec.volume_snapshot_ref);
+    let origin =
+        &Origin::new(Source { kind: SourceKind::Snapshot, namespace: &snapshot.namespace, name: &snapshot.name });
+    let chosen = chosen_mode(None, class, SourceKind::Snapshot, cluster, config);
+    let evidence = evidence::of_content(&content, cluster, config)?;
+    let request = Request { claim: None, class, origin, chosen, unbound_of_pod: &[] };
+    constraint::findings(&request, evidence.resolution, evidence.links, cluster, config)
+}
+
+/// Where a volume is, by its node affinity or its driver's record. That binds as strongly as it would for a clone.
+pub fn of_volume(name: &str, cluster: &mut Cluster, config: &Config) -> Result<Vec<Finding>> {
+    let Some(volume) = cluster.get::<Volume>("", name)? else { return Ok(Vec::new()) };
+    let class = &plain_class(&volume.spec.csi.clone().unwrap_or_default().driver);
+    let claim = volume.spec.claim_ref.clone().unwrap_or_default();
+    let origin = &Origin::new(Source { kind: SourceKind::Claim, namespace: &claim.namespace, name: &claim.name });
+    let chosen = chosen_mode(None, class, SourceKind::Claim, cluster, config);
+    let evidence = evidence::of_volume(&volume, cluster, config);
+    let request = Request { claim: None, class, origin, chosen, unbound_of_pod: &[] };
+    constraint::findings(&request, evidence.resolution, evidence.links, cluster, config)
+}
+
+fn plain_class(driver: &str) -> StorageClass {
+    StorageClass { provisioner: driver.into(), ..StorageClass::default() }
 }

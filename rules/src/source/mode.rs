@@ -1,48 +1,57 @@
-//! How strongly a source's place binds, and by which rule.
+//! How strongly a source's topology binds, and by which rule.
 
 use berth_model::annotations::SOURCE_TOPOLOGY;
-use berth_model::{Claim, Labels, Snapshot, SnapshotClass, SnapshotContent, SourceKind, StorageClass};
+use berth_model::{Claim, Labels, NodeSet, Snapshot, SnapshotClass, SnapshotContent, SourceKind, StorageClass};
 use berth_sdk::{Cluster, Result};
 
 use super::evidence::Basis;
 use super::{Request, copy_noun};
 use crate::config::{Config, Mode};
-use crate::drivers::{Driver, Trait};
+use crate::drivers::{Circumstances, Driver, Trait};
 use crate::lookups::{Lookups, describe};
-use crate::place::Place;
+use crate::topology;
 
 #[derive(Clone)]
 pub struct Choice {
     pub mode: Mode,
     pub rule: String,
+    /// Neither the user, the driver nor the table says so.
+    pub is_guess: bool,
+}
+
+impl Choice {
+    fn known(mode: Mode, rule: impl Into<String>) -> Self {
+        Self { mode, rule: rule.into(), is_guess: false }
+    }
+
+    fn guessed(mode: Mode, rule: impl Into<String>) -> Self {
+        Self { mode, rule: rule.into(), is_guess: true }
+    }
 }
 
 /// The mode that the user set, on the claim, on its class or in the configuration.
 pub fn chosen_mode(
-    claim: &Claim,
+    claim: Option<&Claim>,
     class: &StorageClass,
     kind: SourceKind,
     cluster: &mut Cluster,
     config: &Config,
 ) -> Option<Choice> {
-    let (mode, rule) = if let Some(mode) = cluster.annotation(claim, SOURCE_TOPOLOGY, str::parse) {
-        (mode, format!("{SOURCE_TOPOLOGY} on the claim"))
-    } else if let Some(mode) = cluster.annotation(class, SOURCE_TOPOLOGY, str::parse) {
-        (mode, format!("{SOURCE_TOPOLOGY} on class {}", class.metadata.name))
-    } else {
-        let driver = &class.provisioner;
-        (config.mode(driver, kind)?, format!("the guest's configuration, for a {} on {driver}", copy_noun(kind)))
-    };
-    Some(Choice { mode, rule })
+    let (mode, rule) =
+        if let Some(mode) = claim.and_then(|claim| cluster.annotation(claim, SOURCE_TOPOLOGY, str::parse)) {
+            (mode, format!("{SOURCE_TOPOLOGY} on the claim"))
+        } else if let Some(mode) = cluster.annotation(class, SOURCE_TOPOLOGY, str::parse) {
+            (mode, format!("{SOURCE_TOPOLOGY} on class {}", class.metadata.name))
+        } else {
+            let driver = &class.provisioner;
+            (config.mode(driver, kind)?, format!("the guest's configuration, for a {} on {driver}", copy_noun(kind)))
+        };
+    Some(Choice::known(mode, rule))
 }
 
-/// The parameters that the driver table goes by. Few drivers need a snapshot's class, and without it they rule nothing
-/// out, so a class that cannot be read is only a warning.
-pub fn parameters(request: &Request, cluster: &mut Cluster, config: &Config) -> Result<Labels> {
-    let Request { source, class, origin, .. } = request;
-    if origin.copied == SourceKind::Claim {
-        return Ok(class.parameters.clone());
-    }
+/// The parameters of the snapshot's class. Few drivers' rows need them, so a class that cannot be read is only a warning.
+pub fn snapshot_parameters(request: &Request, cluster: &mut Cluster, config: &Config) -> Result<Labels> {
+    let (source, class) = (request.source(), request.class);
     if request.chosen.is_some()
         || source.kind == SourceKind::Claim
         || !config.table.find(&class.provisioner, None).is_some_and(Driver::reads_snapshot_class)
@@ -65,64 +74,69 @@ pub fn parameters(request: &Request, cluster: &mut Cluster, config: &Config) -> 
     Ok(snapshot_class.unwrap_or_default().parameters)
 }
 
-/// The wider place that a copy cannot leave, where the table only prefers the source's own.
-pub fn boundary(request: &Request, place: &Place, config: &Config) -> Option<(Place, String)> {
+/// The wider domain that a copy cannot leave, where the table only prefers the source's own.
+pub fn boundary(request: &Request, nodes: &NodeSet, config: &Config) -> Option<(NodeSet, Choice)> {
     let driver = &request.class.provisioner;
-    let key = config.table.find(driver, Some(place)).filter(|_| request.chosen.is_none())?.within.as_ref()?;
-    Some((place.widened_to(key)?, format!("the driver table: {driver} copies only within one {key}")))
+    let key = config.table.find(driver, Some(nodes)).filter(|_| request.chosen.is_none())?.within.as_ref()?;
+    let rule = format!("the driver table: {driver} copies only within one {key}");
+    Some((topology::widened(nodes, key)?, Choice::known(Mode::Required, rule)))
 }
 
-/// Whether it would change nothing to learn the source's place.
-pub fn ignores_any_place(request: &Request, parameters: &Labels, config: &Config) -> bool {
-    let row = config.table.find(&request.class.provisioner, None);
-    let mode = row.and_then(|row| row.mode(request.origin.copied, parameters));
-    request.chosen.is_none() && matches!(mode, Some((Mode::Ignored, _)))
-}
-
-pub fn choice(request: &Request, place: &Place, basis: Basis, parameters: &Labels, config: &Config) -> Choice {
-    match (request.chosen.clone(), by_driver(request, place, basis, parameters, config), &request.origin.doubt) {
+pub fn choice(
+    request: &Request,
+    nodes: &NodeSet,
+    basis: Basis,
+    circumstances: &Circumstances,
+    config: &Config,
+) -> Choice {
+    match (request.chosen.clone(), by_driver(request, nodes, basis, circumstances, config), &request.origin.doubt) {
         (Some(chosen), ..) => chosen,
         (None, Choice { mode: Mode::Required, .. }, Some(doubt)) => {
-            Choice { mode: Mode::Preferred, rule: format!("{doubt}, so the data may go over the network") }
+            Choice::guessed(Mode::Preferred, format!("{doubt}, so the data may go over the network"))
         }
         (None, choice, _) => choice,
     }
 }
 
-fn by_driver(request: &Request, place: &Place, basis: Basis, parameters: &Labels, config: &Config) -> Choice {
-    let choose = |mode, rule: &str| Choice { mode, rule: rule.into() };
+fn by_driver(
+    request: &Request,
+    nodes: &NodeSet,
+    basis: Basis,
+    circumstances: &Circumstances,
+    config: &Config,
+) -> Choice {
     if basis == Basis::Declared {
-        return choose(Mode::Required, "a content's own nodeAffinity binds for every driver");
+        return Choice::known(Mode::Required, "a content's own nodeAffinity binds for every driver");
     }
 
     let (driver, kind) = (&request.class.provisioner, request.origin.copied);
-    let row = config.table.find(driver, Some(place));
+    let row = config.table.find(driver, Some(nodes));
     let from_table = row.and_then(|row| {
-        let (mode, parameter) = row.mode(kind, parameters)?;
+        let (mode, parameter) = row.mode(circumstances)?;
         let parameter = parameter.map(|parameter| format!(" with {parameter}")).unwrap_or_default();
         let inferred = if row.traits.contains(&Trait::Inferred) { " (inferred from its code)" } else { "" };
-        Some(choose(mode, &format!("the driver table, for a {} on {driver}{parameter}{inferred}", copy_noun(kind))))
+        Some(Choice::known(
+            mode,
+            format!("the driver table, for a {} on {driver}{parameter}{inferred}", copy_noun(kind)),
+        ))
     });
     let choice = from_table.unwrap_or_else(|| match kind {
         SourceKind::Claim => {
-            choose(Mode::Required, "the default for a clone on a driver that the table does not cover")
+            Choice::guessed(Mode::Required, "the default for a clone on a driver that the table does not cover")
         }
-        SourceKind::Snapshot if place.is_single_node() => {
-            choose(Mode::Required, "the default for an unknown driver's snapshot that is on a single node")
+        SourceKind::Snapshot if circumstances.source_nodes == Some(1) => {
+            Choice::guessed(Mode::Required, "the default for an unknown driver's snapshot that is on a single node")
         }
-        SourceKind::Snapshot => {
-            choose(Mode::Preferred, "the default for an unknown driver's snapshot that is not on a single node")
-        }
+        SourceKind::Snapshot => Choice::guessed(
+            Mode::Preferred,
+            "the default for an unknown driver's snapshot that is not on a single node",
+        ),
     });
 
-    if basis == Basis::ManagedBy
-        && choice.mode == Mode::Required
-        && !row.is_some_and(|row| row.traits.contains(&Trait::NodeLocal))
-    {
-        return choose(
-            Mode::Preferred,
-            &format!("the managed-by label is only a hint, as {driver} is not known to be node-local"),
-        );
+    let is_node_local = row.is_some_and(|row| row.traits.contains(&Trait::NodeLocal));
+    if basis == Basis::ManagedBy && choice.mode == Mode::Required && !is_node_local {
+        let rule = format!("the managed-by label is only a hint, as {driver} is not known to be node-local");
+        return Choice::guessed(Mode::Preferred, rule);
     }
     choice
 }

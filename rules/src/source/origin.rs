@@ -5,8 +5,7 @@ use berth_sdk::{Cluster, Effect, Link, Result};
 use serde_json::Value;
 
 use super::cdi;
-use crate::config::Config;
-use crate::limit::Finding;
+use crate::Finding;
 use crate::lookups::{Lookups, text};
 use crate::rows::Populator;
 
@@ -25,13 +24,13 @@ pub struct Origin {
 /// Why there is none to go by.
 pub enum NoOrigin {
     /// With the reason why no node is ruled out.
-    Unlimited(String),
+    Unconstrained(String),
     /// The populator is waiting for this.
     Wait(String),
 }
 
 impl Origin {
-    fn new(Source { kind, namespace, name }: Source) -> Self {
+    pub fn new(Source { kind, namespace, name }: Source) -> Self {
         Self { kind, namespace: namespace.into(), name: name.into(), copied: kind, links: Vec::new(), doubt: None }
     }
 
@@ -40,35 +39,25 @@ impl Origin {
     }
 }
 
-/// The origin, or else all that there is to say about the claim.
+/// The origin of a claim that a populator fills, or else all that there is to say about the claim.
 pub fn follow(
+    row: &Populator,
     claim: &Claim,
     written: &DataSource,
     class: &StorageClass,
     cluster: &mut Cluster,
-    config: &Config,
 ) -> Result<std::result::Result<Origin, Finding>> {
-    if let Some(source) = claim.source() {
-        return Ok(Ok(Origin::new(source)));
-    }
     let mut links = Vec::new();
-    let origin = match config.populators.iter().find(|row| row.fills_from(written)) {
-        Some(row) => through(row, claim, written, class, cluster, &mut links)?,
-        None => Err(NoOrigin::Unlimited(format!(
-            "the guest's configuration lists no populator of kind {}",
-            excerpt(&written.kind, 100)
-        ))),
-    };
-    Ok(match origin {
+    Ok(match through(row, claim, written, class, cluster, &mut links)? {
         Ok(origin) => Ok(Origin { links, ..origin }),
         Err(no_origin) => {
             links.insert(0, filled_from(claim, written));
             Err(match no_origin {
-                NoOrigin::Unlimited(why) => Finding::new(links, Effect::Ignored, why),
+                NoOrigin::Unconstrained(why) => Finding::new(links, Effect::Ignored, why),
                 NoOrigin::Wait(what) => {
                     let reason = format!("claim {} waits for its source: {what}", claim.metadata.name);
                     Finding::new(links, Effect::Held, reason)
-                        .with_advice("The pod is tried again when it does. If that takes long, see its status.")
+                        .with_advice("The pod is tried again once that object names a source. If that takes long, check the name in the claim's dataSourceRef, and see the object's status.")
                 }
             })
         }
@@ -91,7 +80,7 @@ fn through(
     let named = Some(written.namespace.as_str()).filter(|namespace| !namespace.is_empty()).unwrap_or(own);
     let namespace = cdi::source_namespace(claim).filter(|_| is_cdi).unwrap_or(named);
     let described = format!("{} {}", row.kind.0, excerpt(&qualified_name(namespace, &written.name), 200));
-    let end = |why: String| Ok(Err(NoOrigin::Unlimited(format!("{described} {why}, so no node is ruled out"))));
+    let end = |why: String| Ok(Err(NoOrigin::Unconstrained(format!("{described} {why}, so no node is ruled out"))));
 
     let object = match cluster.get_in::<Value>(&row.resource.0, namespace, &written.name) {
         Ok(object) => object,
@@ -103,7 +92,12 @@ fn through(
     // One answer for both, so that a claim cannot be made to tell what another namespace holds.
     let is_for_claim = |object: &Value| namespace == own || is_cdi && cdi::was_made_for(object, claim);
     let Some(object) = object.filter(is_for_claim) else {
-        return end(if namespace == own { "is missing" } else { "is missing or was not made for this claim" }.into());
+        if !cluster.is_served(&row.resource.0)? {
+            return end("is of a kind that the cluster does not serve".into());
+        }
+        // Populators wait for their object, and then use whatever node the claim has.
+        let state = if namespace == own { "is missing" } else { "is missing or was not made for this claim" };
+        return Ok(Err(NoOrigin::Wait(format!("{described} {state}"))));
     };
 
     let reference = row.source.of(&object);

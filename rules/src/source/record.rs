@@ -1,6 +1,6 @@
-//! The last resorts for a place: the volume's handle inside a snapshot's, and the driver's own records.
+//! The last resorts for a topology: the volume's handle inside a snapshot's, and the driver's own records.
 
-use berth_model::Requirement;
+use berth_model::{NodeSet, Requirement};
 use berth_sdk::{Cluster, Link};
 use serde_json::Value;
 
@@ -8,7 +8,6 @@ use super::evidence::{Basis, Evidence};
 use super::resolve::Resolution;
 use crate::config::Config;
 use crate::lookups::{Lookups, identity, text};
-use crate::place::Place;
 use crate::rows::{Data, Record};
 
 /// The volume's handle and the snapshot's name, if the driver's snapshot handles have both.
@@ -46,12 +45,12 @@ fn evidence(row: &Record, found: &[Value]) -> Result<Option<Evidence>, String> {
     if nodes.is_empty() {
         return Err(format!("{name} has no node in {}", row.nodes.0));
     }
-    let place = match &row.label {
+    let nodes = match &row.label {
         Some(key) => {
-            Place::Labels(vec![[Requirement { key: key.0.clone(), operator: None, values: nodes.into() }].into()])
+            NodeSet::Labels(vec![[Requirement { key: key.0.clone(), operator: None, values: nodes.into() }].into()])
         }
-        None => Place::NodeNames(nodes),
+        None => NodeSet::Names(nodes),
     };
     let link = Link::new(&row.kind.0, namespace, name, format!("its {} says where", row.nodes.0));
-    Ok(Some(Evidence { links: vec![link], resolution: Resolution::At(place, Basis::Volume) }))
+    Ok(Some(Evidence { links: vec![link], resolution: Resolution::At(nodes, Basis::Volume) }))
 }

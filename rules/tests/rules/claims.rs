@@ -1,16 +1,12 @@
 //! Which claims count, and the nodes on which they failed.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use berth_cluster::Cluster;
-use berth_runtime::{Lookup, Unreadable};
 use serde_json::json;
 
 use crate::world::*;
 
 const REJECTED: &str = "berth.sched/rejected-nodes";
-const FREE: Id = ("PersistentVolume", "free");
+const SPARE: Id = ("PersistentVolume", "spare");
+const ALLOW: &str = "berth.sched/allow-existing-volume";
 
 #[test]
 fn claims_that_the_scheduler_does_not_provision_from_a_source_are_left_alone() {
@@ -21,13 +17,12 @@ fn claims_that_the_scheduler_does_not_provision_from_a_source_are_left_alone() {
         (CLAIM, json!({"spec": {"volumeName": "pv-data"}})),
         (CLAIM, json!({"spec": {"dataSource": null}})),
         (CLAIM, json!({"spec": {"storageClassName": "absent"}})),
-        (CLAIM, source("cdi.kubevirt.io", "VolumeCloneSource")),
         (CLAIM, source("other.example.com", "VolumeSnapshot")),
         (CLAIM, annotated(MODE, "ignored")),
         (CLASS, annotated(MODE, "ignored")),
         (CLASS, json!({"volumeBindingMode": "Immediate"})),
         (CLASS, json!({"provisioner": "kubernetes.io/no-provisioner"})),
-        (FREE, free_volume()),
+        (CLAIM, annotated(ALLOW, "true")),
     ] {
         // Without its source, a claim that counted would hold the pod.
         assert_eq!(World::cloning(LOCAL).without(SOURCE).set(id, patch.clone()).outcome(), "skip", "{id:?}: {patch}");
@@ -36,58 +31,35 @@ fn claims_that_the_scheduler_does_not_provision_from_a_source_are_left_alone() {
 }
 
 #[test]
-fn a_volume_that_cannot_be_bound_does_not_excuse_the_claim() {
-    for (id, patch) in [
-        (FREE, json!({"status": {"phase": "Released"}})),
-        (FREE, json!({"spec": {"capacity": {"storage": "1G"}}})),
-        (FREE, json!({"spec": {"volumeMode": "Block"}})),
-        (FREE, json!({"spec": {"accessModes": ["ReadOnlyMany"]}})),
-        (FREE, json!({"spec": {"storageClassName": "slow"}})),
-        (FREE, json!({"spec": {"volumeAttributesClassName": "gold"}})),
-        (FREE, json!({"spec": {"claimRef": {"namespace": "default", "name": "data", "uid": "earlier"}}})),
-        (FREE, deleting()),
-        (CLAIM, json!({"spec": {"selector": {"matchLabels": {"tier": "gold"}}}})),
-        (CLAIM, annotated("volume.kubernetes.io/selected-node", "n1")),
+fn only_a_claim_that_asks_for_an_existing_volume_is_no_copy() {
+    let reserved = |uid| json!({"spec": {"claimRef": {"namespace": "default", "name": "data", "uid": uid}}});
+    for (id, patch, is_copy) in [
+        (SPARE, json!({}), true),
+        (SPARE, reserved("earlier"), true),
+        (SPARE, reserved("current"), false),
+        (CLAIM, annotated(MODE, "ignored"), true),
+        (CLAIM, annotated(MODE, "preferred"), true),
+        (CLAIM, annotated(ALLOW, "false"), true),
+        (CLAIM, annotated(ALLOW, "true"), false),
+        (CLASS, annotated(ALLOW, "true"), false),
+        (CLAIM, json!({"spec": {"selector": {"matchLabels": {"tier": "gold"}}}}), false),
+        (CLAIM, json!({"spec": {"volumeName": "spare"}}), false),
     ] {
-        let world = World::cloning(LOCAL).set(CLAIM, json!({"metadata": {"uid": "current"}})).set(FREE, free_volume());
-        assert_eq!(world.set(id, patch.clone()).outcome(), "n2", "{id:?}: {patch}");
+        let world =
+            World::cloning(LOCAL).set(CLAIM, json!({"metadata": {"uid": "current"}})).set(SPARE, available_volume());
+        assert_eq!(world.set(id, patch.clone()).attempt().copies().eq(["data"]), is_copy, "{id:?}: {patch}");
     }
 }
 
 #[test]
-fn a_free_volume_that_another_claim_of_the_pod_takes_first_is_no_excuse() {
-    let scratch = ("PersistentVolumeClaim", "scratch");
-    let small = json!({"spec": {"dataSource": null, "resources": {"requests": {"storage": "1Mi"}}}});
-    let world = World::cloning(LOCAL).set(FREE, free_volume()).copy(CLAIM, scratch).set(scratch, small);
-    let world = world.set(POD, mounting(&["data", "scratch"])).gives("n2");
-    world.clone().set(("PersistentVolume", "second"), free_volume()).gives("skip");
-    world.set(scratch, json!({"spec": {"volumeMode": "Block"}})).gives("skip");
+fn an_available_volume_changes_neither_where_a_copy_goes_nor_whether_it_waits() {
+    let world = World::cloning(LOCAL).set(SPARE, available_volume()).gives("n2");
+    world.set(CLAIM, annotated(ALLOW, "yes")).gives("n2").warns(ALLOW).without(SOURCE).holds("is missing");
 }
 
 #[test]
-fn the_free_volumes_are_read_once_for_all_of_a_pods_claims() {
-    /// Counts the objects that are found by an index.
-    struct Counting(Arc<Cluster>, AtomicUsize);
-
-    impl Lookup for Counting {
-        fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
-            Lookup::get(&*self.0, resource, namespace, name)
-        }
-
-        fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
-            self.0.find(resource, index, key).inspect(|found| _ = self.1.fetch_add(found.len(), Ordering::Relaxed))
-        }
-
-        fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {
-            self.0.nodes_with_label(key, value, limit)
-        }
-    }
-
-    let world = World::cloning(LOCAL).set(FREE, free_volume()).set(POD, mounting(&["data", "more", "most"]));
-    let world = world.copy(CLAIM, (CLAIM.0, "more")).copy(CLAIM, (CLAIM.0, "most")).gives("n2");
-    let counting = Arc::new(Counting(world.cluster.clone(), AtomicUsize::new(0)));
-    world.plugin.pre_filter(world.object(POD).unwrap().json().as_bytes(), counting.clone()).unwrap();
-    assert_eq!(counting.1.load(Ordering::Relaxed), 1);
+fn a_configured_driver_that_no_class_uses_gets_a_warning() {
+    World::cloning(LOCAL).configured("drivers: {topolvm.oi: {clone: ignored}}").gives("n2").warns("topolvm.oi");
 }
 
 #[test]
@@ -118,7 +90,7 @@ fn an_ephemeral_claim_counts_only_if_the_pod_controls_it() {
 }
 
 #[test]
-fn the_limits_of_several_claims_are_intersected() {
+fn the_constraints_of_several_claims_are_intersected() {
     let second = ("PersistentVolumeClaim", "second");
     let world = World::restoring(LOCAL).copy(CLAIM, second).set(POD, mounting(&["data", "second"]));
     let clone = json!({"spec": {"dataSource": {"apiGroup": null, "kind": "PersistentVolumeClaim", "name": "origin"}}});
@@ -128,7 +100,7 @@ fn the_limits_of_several_claims_are_intersected() {
 }
 
 #[test]
-fn rejected_nodes_are_ruled_out_for_any_unbound_delayed_claim() {
+fn rejected_nodes_are_ruled_out_for_any_claim_that_waits_for_a_consumer() {
     World::cloning(LOCAL)
         .zonal()
         .set(CLAIM, annotated(REJECTED, r#"[{"node": "n1", "until": "2001-01-01T00:00:00Z", "later": 1}]"#))
@@ -150,5 +122,5 @@ fn a_bad_list_of_rejected_nodes_is_passed_over_with_a_warning() {
 #[test]
 fn an_unknown_annotation_on_a_claim_is_ignored() {
     let world = World::cloning(LOCAL).set(CLAIM, annotated("berth.sched/later", "x")).gives("n2");
-    assert_eq!(world.attempt().warnings(), [] as [String; 0]);
+    assert_eq!(world.attempt().warnings, [] as [String; 0]);
 }

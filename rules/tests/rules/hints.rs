@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{node_actions, project};
+use berth_cluster::node_actions;
+use berth_core::{Action, Attempt, Verdict};
 use berth_model::Node;
-use berth_runtime::{Action, Attempt, Hint, Verdict};
 use serde_json::{Value, json};
 
 use crate::annotations::{AFFINITY, SELECTOR, requiring};
@@ -25,12 +25,11 @@ fn apply(world: &World, (id, patch): &Edit) -> World {
 
 /// Asks as a host would. `seen` is what look-ups show by then, which may be past `after`.
 pub fn wakes(attempt: &Attempt, id: Id, before: &World, after: &World, seen: &World) -> bool {
-    let (old, new, plugin) = (before.object(id), after.object(id), &seen.plugin);
+    let (old, new, guest) = (before.object(id), after.object(id), &seen.guest);
     if id.0 != "Node" {
         let Some(change) = after.cluster.describe_change(old.as_deref(), new.as_deref()) else { return false };
         let pod = seen.object(POD).unwrap();
-        return plugin.object_hint(attempt, pod.json().as_bytes(), &change, seen.cluster.clone()).unwrap()
-            == Hint::Queue;
+        return guest.object_hint(attempt, pod.json().as_bytes(), &change, seen.cluster.clone()).unwrap();
     }
     let [old, new] = [&old, &new].map(|node| node.as_ref().and_then(|node| node.as_typed::<Node>()));
     let actions = match (old, new) {
@@ -38,10 +37,7 @@ pub fn wakes(attempt: &Attempt, id: Id, before: &World, after: &World, seen: &Wo
         (None, _) => vec![Action::Add],
         (_, None) => vec![Action::Delete],
     };
-    let [old, new] = [old, new].map(|node| node.map(|node| project(attempt.node_keys(), node)));
-    actions
-        .into_iter()
-        .any(|action| plugin.node_hint(attempt, action, old.as_ref(), new.as_ref()).unwrap() == Hint::Queue)
+    actions.into_iter().any(|action| guest.node_hint(attempt, action, old, new).unwrap())
 }
 
 #[test]
@@ -70,7 +66,7 @@ fn only_a_change_that_can_help_wakes_the_pod() {
         (&selecting, SOURCE, Some(labelled("app", "db")), false),
         (&selecting, SOURCE, None, false),
         (&selecting, ("PersistentVolumeClaim", "unrelated"), Some(json!({})), false),
-        (&selecting, ("PersistentVolume", "free"), Some(free_volume()), true),
+        (&selecting, ("PersistentVolume", "spare"), Some(available_volume()), false),
         (&selecting, CLASS, Some(annotated(MODE, "preferred")), true),
         (&unready, SNAPSHOT, Some(json!({"status": {"readyToUse": true}})), true),
         (&unready, SNAPSHOT, Some(labelled("app", "db")), false),
@@ -91,8 +87,8 @@ fn only_a_change_that_can_help_wakes_the_pod() {
 /// Edits that between them switch every rule on and off.
 fn edits() -> Vec<Edit> {
     let start = World::restoring(LOCAL);
-    let (twin, free, granting) =
-        (("VolumeSnapshotContent", "twin"), ("PersistentVolume", "free"), ("ReferenceGrant", "vault/g"));
+    let (twin, spare, granting) =
+        (("VolumeSnapshotContent", "twin"), ("PersistentVolume", "spare"), ("ReferenceGrant", "vault/g"));
     let mut edits: Vec<Edit> = Vec::new();
     let mut add = |id: Id, patches: &[Value]| edits.extend(patches.iter().map(|patch| (id, Some(patch.clone()))));
     for node in ["n1", "n2", "n3", "n4"].map(|name| ("Node", name)) {
@@ -124,13 +120,13 @@ fn edits() -> Vec<Edit> {
         let recorded = annotated("berth.sched/source-affinity", selector(NODE_KEY, &["id-3"]).to_string());
         add(id, &[declared_zone("b"), json!({"spec": {"nodeAffinity": null}}), recorded, labelled(MANAGED_BY, "n1")]);
     }
-    add(free, &[free_volume(), json!({"status": {"phase": "Failed"}})]);
+    add(spare, &[available_volume(), json!({"spec": {"claimRef": {"namespace": "default", "name": "data"}}})]);
     add(granting, &[grant("default", "VolumeSnapshot", None), grant("other", "VolumeSnapshot", None)]);
     for id in [CLAIM, CLASS, SOURCE, VOLUME, SNAPSHOT, CONTENT] {
         add(id, &vec![start.object(id).unwrap().to_value(); 3]);
     }
     edits.extend(
-        [CLAIM, CLASS, SOURCE, VOLUME, SNAPSHOT, CONTENT, twin, free, granting, ("Node", "n4")].map(|id| (id, None)),
+        [CLAIM, CLASS, SOURCE, VOLUME, SNAPSHOT, CONTENT, twin, spare, granting, ("Node", "n4")].map(|id| (id, None)),
     );
     edits
 }
@@ -162,12 +158,12 @@ fn no_change_that_adds_a_node_is_missed() {
                 .any(|(edit, step)| wakes(&attempt, edit.0, &step[0], &step[1], &world));
 
             let now = allowed(&world);
-            if !now.is_subset(&tried) && *attempt.verdict() != Verdict::Skip {
+            if !now.is_subset(&tried) && attempt.verdict != Verdict::Skip {
                 assert!(woken, "seed {seed}: {batch:?} took the pod from {tried:?} to {now:?}");
                 helped_by.extend(batch.iter().filter(|_| batch.len() == 1).map(|edit| edit.0.0));
             }
             // A pod that the guest skipped does not wait for its hints.
-            if woken || *attempt.verdict() == Verdict::Skip {
+            if woken || attempt.verdict == Verdict::Skip {
                 (attempt, tried) = (world.attempt(), now);
             } else {
                 slept += 1;

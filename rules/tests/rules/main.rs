@@ -3,7 +3,6 @@
 
 mod annotations;
 mod claims;
-mod free_volumes;
 mod hints;
 mod location;
 mod modes;

@@ -29,7 +29,10 @@ fn each_driver_has_the_modes_of_the_table() {
         ("csi.vsphere.vmware.com", REQUIRED, REQUIRED, false),
         ("linstor.csi.linbit.com", PREFERRED, PREFERRED, false),
         ("driver.longhorn.io", PREFERRED, PREFERRED, false),
-        ("rook-ceph.rbd.csi.ceph.com", PREFERRED, REQUIRED, false),
+        ("rook-ceph.rbd.csi.ceph.com", PREFERRED, IGNORED, false),
+        ("ebs.csi.eks.amazonaws.com", REQUIRED, IGNORED, false),
+        ("blockvolume.csi.oraclecloud.com", REQUIRED, IGNORED, false),
+        ("csi.trident.netapp.io", REQUIRED, REQUIRED, false),
         ("io.openebs.csi-mayastor", REQUIRED, IGNORED, false),
         ("unknown.example.com", REQUIRED, PREFERRED, false),
     ] {
@@ -146,4 +149,27 @@ fn managed_by_takes_a_mode_that_the_user_set() {
         .set(CONTENT, labelled(MANAGED_BY, "n3"))
         .set(CLASS, annotated(MODE, "required"))
         .gives("n3");
+}
+
+#[test]
+fn a_parameter_of_either_class_can_change_a_restores_mode() {
+    const SNAPSHOT_CLASS: Id = ("VolumeSnapshotClass", "snapshots");
+    let local = json!({"linstor.csi.linbit.com/allowRemoteVolumeAccess": "false"});
+    for (driver, id, parameters, expected) in [
+        ("cinder.csi.openstack.org", SNAPSHOT_CLASS, json!({"type": "backup"}), IGNORED),
+        ("cinder.csi.openstack.org", SNAPSHOT_CLASS, json!({"type": "snapshot"}), REQUIRED),
+        ("ebs.csi.aws.com", SNAPSHOT_CLASS, json!({"outpostArn": "arn"}), REQUIRED),
+        ("rbd.csi.ceph.com", CLASS, json!({"topologyConstrainedPools": "[]"}), REQUIRED),
+        ("linstor.csi.linbit.com", CLASS, local, REQUIRED),
+        (
+            "linstor.csi.linbit.com",
+            CLASS,
+            json!({"allowRemoteVolumeAccess": "false", "placementCount": "2"}),
+            PREFERRED,
+        ),
+    ] {
+        let world =
+            World::restoring(driver).zonal().set(SNAPSHOT, json!({"spec": {"volumeSnapshotClassName": "snapshots"}}));
+        assert_eq!(world.set(id, json!({"parameters": parameters})).outcome(), expected, "{driver} with {parameters}");
+    }
 }

@@ -91,9 +91,9 @@ fn the_evidence_has_every_step() {
 }
 
 #[test]
-fn what_is_absent_or_cannot_be_read_holds_no_pod() {
+fn what_cannot_be_read_holds_no_pod() {
     let world = || cdi(LOCAL, SOURCE);
-    world().without(CLONE_SOURCE).gives("skip").by_rule("default/clone is missing");
+
     world().forbidding("volumeclonesources.cdi.kubevirt.io").gives("skip").warns("forbidden");
     for resource in
         ["cdis.cdi.kubevirt.io", "storageprofiles.cdi.kubevirt.io", "volumesnapshotclasses.snapshot.storage.k8s.io"]
@@ -117,7 +117,7 @@ fn another_namespace_is_followed_only_for_the_claim_that_cdi_has_let_in() {
     world.clone().set(clone_source, annotated(OWNED_BY, "default/vm")).gives("n2");
     world.clone().set(CLAIM, owned.clone()).gives("n2");
     for forged in [world.clone(), world.set(CLAIM, owned).set(clone_source, annotated(OWNED_BY, "victim/vm"))] {
-        assert_eq!(forged.gives("skip").evidence(), absent.evidence());
+        assert_eq!(forged.holds("is missing or was not made for this claim").evidence(), absent.evidence());
     }
 }
 
@@ -140,12 +140,20 @@ fn a_change_to_any_step_wakes_the_pod() {
     let limited = cdi(LOCAL, SOURCE);
     for (before, id, after) in [
         (&waiting, DESTINATION, volsync()),
-        (&waiting, DESTINATION, waiting.clone().without(DESTINATION)),
         (&limited, PROFILE, limited.clone().set(PROFILE, strategy("copy"))),
         (&limited, CDI, limited.clone().set(CDI, json!({"spec": {"cloneStrategyOverride": "copy"}}))),
         (&limited, SNAPSHOT_CLASS, limited.clone().without(SNAPSHOT_CLASS)),
-        (&limited, CLONE_SOURCE, limited.clone().without(CLONE_SOURCE)),
     ] {
         assert!(wakes(&before.attempt(), id, before, &after, &after), "{id:?}");
+    }
+}
+
+#[test]
+fn a_missing_populator_object_holds_the_pod_while_its_resource_is_served() {
+    for (world, id) in [(cdi(LOCAL, SOURCE), CLONE_SOURCE), (volsync(), DESTINATION)] {
+        let mut missing = world.clone().without(id).holds("is missing");
+        assert!(wakes(&missing.attempt(), id, &missing, &world, &world));
+        std::sync::Arc::make_mut(&mut missing.cluster).set_served(&world.object(id).unwrap().kind().resource, false);
+        missing.gives("skip");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_runtime::Fault;
+use berth_core::Fault;
 use serde_json::json;
 
 use crate::world::*;

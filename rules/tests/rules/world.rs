@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use berth_cluster::{Cluster, Object, project};
-use berth_runtime::{Attempt, CallError, Chain, EMBEDDED, Options, Plugin, Verdict};
+use berth_builtin::EMBEDDED;
+use berth_cluster::{Cluster, Object};
+use berth_core::{Attempt, CallError, Detail, Evidence, Guest, Verdict};
+use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
 
 pub const LOCAL: &str = "topolvm.io";
@@ -22,14 +24,14 @@ pub const VOLUME: Id = ("PersistentVolume", "pv-origin");
 pub const SNAPSHOT: Id = ("VolumeSnapshot", "nightly");
 pub const CONTENT: Id = ("VolumeSnapshotContent", "content");
 
-pub fn load(config: &str) -> Arc<Plugin> {
+pub fn load(config: &str) -> Arc<dyn Guest> {
     let cache_dir = Some(std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
-    Arc::new(Plugin::load(EMBEDDED, Options { config: config.into(), cache_dir, ..Options::default() }).unwrap())
+    Arc::new(WasmGuest::load(EMBEDDED, Options { config: config.into(), cache_dir, ..Options::default() }).unwrap())
 }
 
 #[derive(Clone)]
 pub struct World {
-    pub plugin: Arc<Plugin>,
+    pub guest: Arc<dyn Guest>,
     pub cluster: Arc<Cluster>,
 }
 
@@ -66,7 +68,7 @@ pub fn deleting() -> Value {
     json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
 }
 
-pub fn free_volume() -> Value {
+pub fn available_volume() -> Value {
     json!({"spec": {"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]},
            "status": {"phase": "Available"}})
 }
@@ -79,8 +81,9 @@ pub fn grant(from: &str, kind: &str, name: Option<&str>) -> Value {
 
 impl World {
     pub fn cloning(driver: &str) -> Self {
-        static PLUGIN: LazyLock<Arc<Plugin>> = LazyLock::new(|| load(""));
-        let mut world = Self { plugin: PLUGIN.clone(), cluster: Arc::new(Cluster::new(PLUGIN.resources())) };
+        static BUILT_IN: LazyLock<Arc<dyn Guest>> = LazyLock::new(|| load(""));
+        let mut world =
+            Self { guest: BUILT_IN.clone(), cluster: Arc::new(Cluster::new(&BUILT_IN.declarations().resources)) };
         for (name, id, zone) in [("n1", "id-1", "a"), ("n2", "id-2", "a"), ("n3", "id-3", "b")] {
             world = world.set(("Node", name), labelled(NODE_KEY, id)).set(("Node", name), labelled(ZONE_KEY, zone));
         }
@@ -116,12 +119,8 @@ impl World {
     }
 
     pub fn configured(self, config: &str) -> Self {
-        let plugin = load(config);
-        let mut cluster = Cluster::new(plugin.resources());
-        for kind in self.cluster.kinds() {
-            self.cluster.objects(&kind.resource).for_each(|object| drop(cluster.insert(object.clone())));
-        }
-        Self { plugin, cluster: cluster.into() }
+        let guest = load(config);
+        Self { cluster: self.cluster.redeclared(&guest.declarations().resources).into(), guest }
     }
 
     pub fn forbidding(mut self, resource: &str) -> Self {
@@ -166,36 +165,34 @@ impl World {
     }
 
     pub fn try_attempt(&self) -> Result<Attempt, CallError> {
-        self.plugin.pre_filter(self.object(POD).unwrap().json().as_bytes(), self.cluster.clone())
+        self.guest.pre_filter(self.object(POD).unwrap().json().as_bytes(), Detail::Evidence, self.cluster.clone())
     }
 
     pub fn attempt(&self) -> Attempt {
         self.try_attempt().unwrap()
     }
 
-    pub fn evidence(&self) -> Vec<Chain> {
-        self.plugin.explain(self.object(POD).unwrap().json().as_bytes(), self.cluster.clone()).unwrap()
+    pub fn evidence(&self) -> Vec<Evidence> {
+        self.attempt().findings.into_iter().map(|finding| finding.evidence).collect()
     }
 
     /// The nodes that pass, with their scores. It checks that narrowing drops none of them.
     pub fn allowed(&self) -> Vec<(String, u8)> {
         let attempt = self.attempt();
-        let mut allowed = Vec::new();
-        for node in self.cluster.all::<berth_model::Node>().filter(|_| !matches!(attempt.verdict(), Verdict::Hold(_))) {
-            let (name, node) = (node.metadata.name.clone(), project(attempt.node_keys(), node));
-            if self.plugin.filter(&attempt, &node).unwrap().is_none() {
-                let candidates = attempt.plan().and_then(|plan| plan.candidates.as_ref());
-                assert!(candidates.is_none_or(|candidates| candidates.contains(&name)), "{name} is no candidate");
-                allowed.push((name, self.plugin.score(&attempt, &node).unwrap()));
-            }
-        }
-        allowed
+        let nodes = attempt.accepted(&*self.guest, None, self.cluster.all::<berth_model::Node>()).unwrap();
+        let names = Vec::from_iter(nodes.iter().map(|node| node.metadata.name.clone()));
+        let candidates = attempt.plan().and_then(|plan| plan.candidates.as_ref());
+        assert!(
+            candidates.is_none_or(|candidates| names.iter().all(|name| candidates.contains(name))),
+            "{candidates:?}"
+        );
+        names.into_iter().zip(attempt.scores(&*self.guest, &nodes).unwrap().unwrap_or(vec![0; nodes.len()])).collect()
     }
 
     /// `skip`, `hold: REASON`, or the nodes that pass, each with its score if it has one.
     pub fn outcome(&self) -> String {
         let describe = |(name, score)| if score == 0 { name } else { format!("{name}={score}") };
-        match self.attempt().verdict() {
+        match self.attempt().verdict {
             Verdict::Skip => "skip".into(),
             Verdict::Hold(reason) => format!("hold: {reason}"),
             Verdict::Proceed(_) => self.allowed().into_iter().map(describe).collect::<Vec<_>>().join(" "),
@@ -218,7 +215,7 @@ impl World {
     #[track_caller]
     pub fn warns(self, about: &str) -> Self {
         let attempt = self.attempt();
-        assert!(matches!(attempt.warnings(), [warning] if warning.contains(about)), "{:?}", attempt.warnings());
+        assert!(matches!(&attempt.warnings[..], [warning] if warning.contains(about)), "{:?}", attempt.warnings);
         self
     }
 

@@ -5,8 +5,8 @@ use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
+use berth_core::{CallError, Fault};
 use berth_model::excerpt;
-use berth_runtime::{CallError, Fault};
 
 /// The most characters of one text that reach a pod's status or the log.
 const MAX_TEXT: usize = 2000;

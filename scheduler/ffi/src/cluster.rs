@@ -1,6 +1,6 @@
 //! Passes the guest's look-ups to the scheduler.
 
-use berth_runtime::{Lookup, Unreadable};
+use berth_core::{Lookup, Unreadable};
 
 use crate::abi::{Answer, Bytes, Status, text};
 use crate::list;
@@ -36,6 +36,10 @@ impl Lookup for Cluster {
     fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable> {
         let query = ["find", resource, index].into_iter().chain(key.iter().map(String::as_str));
         Ok(self.ask(query)?.unwrap_or_default())
+    }
+
+    fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
+        Ok(self.ask(["served", resource])?.is_some())
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {

@@ -4,14 +4,16 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use berth_runtime::{EMBEDDED, LoadError, Options, Plugin, default_cache_dir};
+use berth_builtin::EMBEDDED;
+use berth_core::{Guest, default_cache_dir};
+use berth_runtime::{LoadError, Options, WasmGuest};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::abi::{Answer, Bytes, Failure, free, guarded, shown, text};
 
 /// What a guest's handle points to.
-pub(crate) type Guest = Arc<Plugin>;
+pub(crate) type Loaded = Arc<WasmGuest>;
 
 /// Empty strings stand for the defaults.
 #[derive(Deserialize)]
@@ -58,37 +60,26 @@ unsafe extern "C" fn berth_load(component: Bytes, config: Bytes, cache_dir: Byte
     guarded(|| {
         let cache_dir = path(&text(cache_dir)).or_else(default_cache_dir);
         let options = Options { config: text(config).into_owned(), cache_dir, ..Options::default() };
-        let loaded = Plugin::load(component, options);
+        let loaded = WasmGuest::load(component, options);
         return_free_memory();
-        let plugin = loaded.map_err(|error| match error {
+        let guest = loaded.map_err(|error| match error {
             LoadError::Call(error) => error.into(),
             error => Failure::refused(error),
         })?;
-        let events = plugin.events().iter().flat_map(|event| {
+        let events = guest.declarations().events.iter().flat_map(|event| {
             event.actions.iter().map(|action| json!({"resource": event.resource, "action": action.name()}))
         });
         let declarations = json!({
-            "resources": plugin.resources(),
+            "resources": &guest.declarations().resources,
             "events": events.collect::<Vec<_>>(),
-            "concerns": plugin.concerns(),
-            "grouped": plugin.grouped_indexes()?,
+            "concerns": guest.declarations().pods,
         });
-        Ok(Answer::data(declarations.to_string()).with_handle::<Guest>(Arc::new(plugin)))
+        Ok(Answer::data(declarations.to_string()).with_handle::<Loaded>(Arc::new(guest)))
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn berth_split(guest: &Guest, resource: Bytes, index: Bytes, object: Bytes) -> Answer {
-    // SAFETY: the crate's contract.
-    let (resource, index, object) = unsafe { (resource.get(), index.get(), object.get()) };
-    guarded(|| {
-        let (common, own) = guest.split(&text(resource), &text(index), object)?;
-        Ok(Answer::data([&common, own.as_bytes()].join(&0)))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn berth_guest_free(guest: Option<Box<Guest>>) {
+extern "C" fn berth_guest_free(guest: Option<Box<Loaded>>) {
     free(guest);
 }
 

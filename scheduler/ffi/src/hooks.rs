@@ -1,48 +1,70 @@
 //! The guest's hooks.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use berth_runtime::{Action, Batch, Budget, Hint, Hook, ObjectChange, Verdict};
+use berth_core::{Action, Batch, Detail, Guest, Hook, ObjectChange, Read, Verdict};
+use berth_model::{Metadata, Node};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::abi::{Answer, Bytes, Failure, free, guarded, shown, text};
 use crate::cluster::Cluster;
-use crate::guest::Guest;
+use crate::guest::Loaded;
 use crate::list;
 
 const MAX_WARNINGS: usize = 16;
 
 /// What an attempt's handle points to. No other guest can be asked about it, even after a reload.
 struct Attempt {
-    guest: Guest,
-    inner: berth_runtime::Attempt,
-    /// For pre-filter, filter and score. Hints come for as long as the pod waits.
-    budget: Budget,
+    guest: Loaded,
+    inner: berth_core::Attempt,
 }
 
 impl Attempt {
-    fn batch(&self, list: &[u8]) -> Result<Batch, Failure> {
-        let values = list::decode(list).map_err(Failure::refused)?.into_iter().map(|value| value.map(text));
-        Batch::new(self.inner.node_keys(), values).map_err(Failure::refused)
+    /// Decodes the values of some nodes, in the order of the plan's keys.
+    fn values<'a>(&self, list: &'a [u8]) -> Result<Vec<Option<Cow<'a, str>>>, Failure> {
+        let values = list::decode(list).map_err(Failure::refused)?;
+        let width = self.inner.node_keys().width();
+        if !values.len().is_multiple_of(width) || values.len() / width > usize::from(u8::MAX) {
+            return Err(Failure::refused(format!("{} values are no batch of nodes with {width} each", values.len())));
+        }
+        Ok(values.into_iter().map(|value| value.map(text)).collect())
+    }
+
+    fn batch(&self, list: &[u8]) -> Result<Batch<'_>, Failure> {
+        Ok(Batch::new(self.inner.node_keys(), self.values(list)?.into_iter()))
+    }
+
+    /// `None` for an empty list.
+    fn node(&self, list: &[u8]) -> Result<Option<Node>, Failure> {
+        let (keys, mut values) = (self.inner.node_keys(), self.values(list)?.into_iter());
+        let Some(name) = values.next() else { return Ok(None) };
+        let mut take =
+            |keys: &[String]| keys.iter().zip(&mut values).filter_map(|(key, value)| Some((&**key, value?))).collect();
+        let (name, labels, annotations) =
+            (name.unwrap_or_default().into(), take(&keys.labels), take(&keys.annotations));
+        Ok(Some(Node { metadata: Metadata { name, labels, annotations, ..Metadata::default() }, ..Node::default() }))
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluster) -> Answer {
+unsafe extern "C" fn berth_pre_filter(guest: &Loaded, pod: Bytes, cluster: Cluster) -> Answer {
     // SAFETY: the crate's contract.
     let pod = unsafe { pod.get() };
     guarded(|| {
-        let budget = guest.budget();
-        let inner = budget.spend(Hook::PreFilter, || guest.pre_filter(pod, Arc::new(cluster)))?;
-        let warnings: Vec<_> = inner.warnings().iter().take(MAX_WARNINGS).map(|warning| shown(warning)).collect();
-        let decision = match inner.verdict() {
-            Verdict::Skip if warnings.is_empty() => return Ok(Answer::data([])),
-            Verdict::Skip => return Ok(Answer::data(json!({"warnings": warnings}).to_string())),
+        let inner = guest.pre_filter(pod, Detail::Findings, Arc::new(cluster))?;
+        let copies = BTreeSet::from_iter(inner.copies());
+        let warnings: Vec<_> = inner.warnings.iter().take(MAX_WARNINGS).map(|warning| shown(warning)).collect();
+        let decision = match &inner.verdict {
+            Verdict::Skip if warnings.is_empty() && copies.is_empty() => return Ok(Answer::data([])),
+            Verdict::Skip => return Ok(Answer::data(json!({"warnings": warnings, "copies": copies}).to_string())),
             Verdict::Hold(reason) => json!({"warnings": warnings, "hold": shown(reason)}),
             Verdict::Proceed(plan) => json!({
                 "warnings": warnings,
+                "copies": copies,
                 "reads": plan.reads,
                 "filters": plan.filters,
                 "scores": plan.scores,
@@ -52,7 +74,7 @@ unsafe extern "C" fn berth_pre_filter(guest: &Guest, pod: Bytes, cluster: Cluste
                 "summary": shown(&plan.summary),
             }),
         };
-        Ok(Answer::data(decision.to_string()).with_handle(Attempt { guest: guest.clone(), inner, budget }))
+        Ok(Answer::data(decision.to_string()).with_handle(Attempt { guest: guest.clone(), inner }))
     })
 }
 
@@ -67,7 +89,8 @@ unsafe extern "C" fn berth_filter(attempt: &Attempt, nodes: Bytes) -> Answer {
     let nodes = unsafe { nodes.get() };
     guarded(|| {
         let batch = attempt.batch(nodes)?;
-        let verdicts = attempt.budget.spend(Hook::Filter, || attempt.guest.filter_batch(&attempt.inner, &batch))?;
+        let verdicts =
+            attempt.inner.budget.spend(Hook::Filter, || attempt.guest.filter(&attempt.inner.state, &batch))?;
         let reasons: Vec<_> = verdicts.reasons.iter().map(|reason| shown(reason)).collect();
         let reasons = list::encode(reasons.iter().map(String::as_str)).map_err(Failure::refused)?;
         Ok(Answer::data([verdicts.nodes, reasons].concat()))
@@ -80,7 +103,7 @@ unsafe extern "C" fn berth_score(attempt: &Attempt, nodes: Bytes) -> Answer {
     let nodes = unsafe { nodes.get() };
     guarded(|| {
         let batch = attempt.batch(nodes)?;
-        Ok(Answer::data(attempt.budget.spend(Hook::Score, || attempt.guest.score_batch(&attempt.inner, &batch))?))
+        Ok(Answer::data(attempt.inner.budget.spend(Hook::Score, || attempt.guest.score(&attempt.inner.state, &batch))?))
     })
 }
 
@@ -89,10 +112,9 @@ unsafe extern "C" fn berth_node_hint(attempt: &Attempt, action: Bytes, before: B
     // SAFETY: the crate's contract.
     let (action, before, after) = unsafe { (action.get(), before.get(), after.get()) };
     guarded(|| {
-        let side = |node: &[u8]| attempt.batch(node).map(|batch| batch.nodes().next());
-        let (action, before, after) = (action_named(&text(action))?, side(before)?, side(after)?);
+        let (action, before, after) = (action_named(&text(action))?, attempt.node(before)?, attempt.node(after)?);
         let hint = attempt.guest.node_hint(&attempt.inner, action, before.as_ref(), after.as_ref())?;
-        Ok(Answer::value(hint == Hint::Queue))
+        Ok(Answer::value(hint))
     })
 }
 
@@ -125,7 +147,7 @@ unsafe extern "C" fn berth_change_new(change: Bytes) -> Answer {
         for IndexKey { index, key } in keys {
             change.add_index_key(&index, &key);
         }
-        Ok(numbers(&change.touches()).with_handle(change))
+        Ok(numbers(&change.touches).with_handle(change))
     })
 }
 
@@ -136,7 +158,7 @@ extern "C" fn berth_change_free(change: Option<Box<ObjectChange>>) {
 
 #[unsafe(no_mangle)]
 extern "C" fn berth_look_ups(attempt: &Attempt) -> Answer {
-    numbers(&attempt.inner.look_ups())
+    numbers(&*attempt.inner.reads())
 }
 
 #[unsafe(no_mangle)]
@@ -155,7 +177,7 @@ unsafe extern "C" fn berth_object_hint(
     let pod = unsafe { pod.get() };
     guarded(|| {
         let hint = attempt.guest.object_hint(&attempt.inner, pod, change, Arc::new(cluster))?;
-        Ok(Answer::value(hint == Hint::Queue))
+        Ok(Answer::value(hint))
     })
 }
 
@@ -163,6 +185,6 @@ fn action_named(name: &str) -> Result<Action, Failure> {
     Action::from_name(name).ok_or_else(|| Failure::refused(format!("no action is named {name:?}")))
 }
 
-fn numbers(values: &[u64]) -> Answer {
-    Answer::data(values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())
+fn numbers<'a>(reads: impl IntoIterator<Item = &'a Read>) -> Answer {
+    Answer::data(reads.into_iter().flat_map(|read| read.0.to_le_bytes()).collect::<Vec<_>>())
 }

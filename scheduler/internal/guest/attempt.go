@@ -17,6 +17,8 @@ import (
 // Attempt is what pre-filter made of a pod. It stays with the guest that made it.
 type Attempt struct {
 	Warnings []string `json:"warnings"`
+	// Copies names the claims that must be filled from their source, also if the guest skips the pod.
+	Copies []string `json:"copies"`
 	// Hold says why no node will do. If it is set, the fields below are not.
 	Hold    string   `json:"hold"`
 	Reads   NodeKeys `json:"reads"`

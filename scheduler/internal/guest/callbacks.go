@@ -22,6 +22,7 @@ type Cluster interface {
 	// Get returns nil if there is no such object.
 	Get(resource, namespace, name string) ([]byte, error)
 	Find(resource, index string, key []string) ([][]byte, error)
+	IsServed(resource string) bool
 	// NodesWithLabel returns false if more than limit nodes have the label.
 	NodesWithLabel(key, value string, limit int) ([]string, bool, error)
 }
@@ -79,6 +80,11 @@ func answer(context cgo.Handle, encoded []byte) (list []byte, err error) {
 			list = appendItem(list, object)
 		}
 		return list, err
+	case "served":
+		if !cluster.IsServed(query[1]) {
+			list = appendAbsent(list)
+		}
+		return list, nil
 	case "nodes":
 		limit, err := strconv.Atoi(query[3])
 		if err != nil {

@@ -47,8 +47,6 @@ type Resource struct {
 type Index struct {
 	Name   string     `json:"name"`
 	Fields [][]string `json:"fields"`
-	// Grouped tells that a look-up may give groups in place of objects. See wit/bulk.
-	Grouped bool `json:"-"`
 }
 
 // Concerns say which pods a guest may have an opinion on.

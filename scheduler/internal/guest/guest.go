@@ -4,10 +4,8 @@ package guest
 import "C"
 
 import (
-	"bytes"
 	"encoding/json"
 	"runtime"
-	"slices"
 	"unsafe"
 )
 
@@ -56,25 +54,8 @@ func Load(component []byte, config, cacheDir string) (*Guest, error) {
 	}
 	guest := &Guest{handle: result.handle}
 	runtime.AddCleanup(guest, func(handle unsafe.Pointer) { C.berth_guest_free(handle) }, guest.handle)
-	declared := struct {
-		*Declarations
-		Grouped [][2]string `json:"grouped"`
-	}{Declarations: &guest.Declarations}
-	if err := json.Unmarshal(declarations, &declared); err != nil {
+	if err := json.Unmarshal(declarations, &guest.Declarations); err != nil {
 		return nil, err
 	}
-	for _, resource := range guest.Resources {
-		for i, index := range resource.Indexes {
-			resource.Indexes[i].Grouped = slices.Contains(declared.Grouped, [2]string{resource.Name, index.Name})
-		}
-	}
 	return guest, nil
-}
-
-// Split gives the part that an object of a grouped index has in common with its group, and its own.
-func (g *Guest) Split(resource, index string, object []byte) (common, own string, err error) {
-	defer runtime.KeepAlive(g)
-	parts, err := open(C.berth_split(g.handle, lend([]byte(resource)), lend([]byte(index)), lend(object)))
-	before, after, _ := bytes.Cut(parts, []byte{0})
-	return string(before), string(after), err
 }

@@ -35,6 +35,8 @@ func (o objects) Get(resource, namespace, name string) ([]byte, error) {
 
 func (objects) Find(string, string, []string) ([][]byte, error) { return nil, nil }
 
+func (objects) IsServed(string) bool { return true }
+
 func (o objects) NodesWithLabel(_, value string, _ int) ([]string, bool, error) {
 	if value > "n3" {
 		return nil, true, nil

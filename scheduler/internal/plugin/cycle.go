@@ -19,8 +19,6 @@ type cycle struct {
 	*planAnswers
 	plugin *Plugin
 	pod    *v1.Pod
-	// sawFreeVolume tells that the verdict may rest on a volume that is no longer free.
-	sawFreeVolume bool
 
 	isQuick atomic.Bool
 	// failure is the guest's first in this cycle. It is not called again after that.

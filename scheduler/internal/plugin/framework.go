@@ -14,7 +14,6 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumebinding"
 
 	"berth.sched/scheduler/internal/guest"
 )
@@ -25,9 +24,9 @@ func New(ctx context.Context, object runtime.Object, handle frameworkHandle) (fr
 	if err != nil {
 		return nil, err
 	}
-	profile, ok := handle.(interface{ ProfileName() string })
+	profile, ok := handle.(framework.Framework)
 	if !ok {
-		return nil, errors.New("the scheduler does not tell its profile's name")
+		return nil, errors.New("the scheduler does not tell its profile's name and plugins")
 	}
 	logger := klog.FromContext(ctx)
 	return start(ctx, args, scheduler{
@@ -36,38 +35,13 @@ func New(ctx context.Context, object runtime.Object, handle frameworkHandle) (fr
 		informers: handle.SharedInformerFactory(),
 		recorder:  handle.EventRecorder(),
 		activate:  func(pods map[string]*v1.Pod) { handle.Activate(logger, pods) },
-		provisioned: func(pod *v1.Pod, node *v1.Node) ([]*v1.PersistentVolumeClaim, error) {
-			return provisioned(logger, handle, pod, node)
+		plugins: func() (all []any) {
+			for _, plugin := range profile.EnqueueExtensions() {
+				all = append(all, plugin)
+			}
+			return all
 		},
 	})
-}
-
-// provisioned asks the profile's own VolumeBinding, whose cache has the volumes that it has given away.
-func provisioned(
-	logger klog.Logger, handle frameworkHandle, pod *v1.Pod, node *v1.Node,
-) (claims []*v1.PersistentVolumeClaim, err error) {
-	profile, ok := handle.(framework.Framework)
-	if !ok {
-		return nil, errors.New("the scheduler does not tell its profile's plugins")
-	}
-	for _, plugin := range profile.EnqueueExtensions() {
-		binding, ok := plugin.(*volumebinding.VolumeBinding)
-		if !ok {
-			continue
-		}
-		ofPod, err := binding.Binder.GetPodVolumeClaims(logger, pod)
-		if err != nil {
-			return nil, err
-		}
-		volumes, _, err := binding.Binder.FindPodVolumes(logger, pod, ofPod, node)
-		if err != nil || volumes == nil {
-			return nil, err
-		}
-		for _, provision := range volumes.DynamicProvisions {
-			claims = append(claims, provision.PVC)
-		}
-	}
-	return claims, nil
 }
 
 // Name implements framework.Plugin.
@@ -179,14 +153,10 @@ func (*Plugin) NormalizeScore(
 	return nil
 }
 
-// Reserve drops the pod's attempt, so that provisioning its claims costs no hints. It fails, and the pod is tried
-// again, if the guest counted on a volume that the pod will not get.
-func (p *Plugin) Reserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
+// Reserve drops the pod's attempt, so that provisioning its claims costs no hints.
+func (p *Plugin) Reserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
 	p.waiting.forget(pod.UID)
-	if c := cycleOf(state); c == nil || !c.sawFreeVolume || c.failed() {
-		return nil
-	}
-	return fwk.AsStatus(p.confirm(pod, node))
+	return nil
 }
 
 // Unreserve has nothing to undo: the pod's retry does not wait on Berth.
@@ -204,6 +174,8 @@ var nodeActionTypes = map[guest.Action]fwk.ActionType{
 
 // EventsToRegister gives each action its own hint, since a hint is not told which one it is for.
 func (p *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
+	// The scheduler calls this once, between building the profile's plugins and running any.
+	p.copies.protect(p.plugins())
 	events := p.registered
 	// Given Node/Add alone, the scheduler would wake every pod at every change of taints.
 	added := guest.Event{Resource: guest.Nodes, Action: guest.Add}

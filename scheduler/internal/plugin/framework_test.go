@@ -115,6 +115,7 @@ func TestScoresFromBeforeAnIgnoredFailureAreTakenBack(t *testing.T) {
 
 func TestNodeAddIsNeverRegisteredWithoutAHintForTaints(t *testing.T) {
 	p := &Plugin{registered: []guest.Event{{Resource: guest.Nodes, Action: guest.Add}}}
+	p.plugins = func() []any { return nil }
 	events, _ := p.EventsToRegister(t.Context())
 	if len(events) != 2 || events[1].Event.ActionType != fwk.UpdateNodeTaint || events[1].QueueingHintFn == nil {
 		t.Errorf("got %+v", events)

@@ -42,25 +42,11 @@ type loaded struct {
 	answers answerCache
 	// pausedAt is when a hint last ran to its deadline.
 	pausedAt atomic.Pointer[time.Time]
-	// splitFault is the first fault in splitting an object.
-	splitFault atomic.Pointer[error]
 }
 
 func (l *loaded) watch(ctx context.Context) (err error) {
 	l.cluster, err = l.plugin.api.Watch(ctx, l.Resources, l)
 	return err
-}
-
-// Split stops asking a guest that has misbehaved in it, as it might for each of thousands of objects.
-func (l *loaded) Split(resource, index string, object []byte) (common, own string, err error) {
-	if fault := l.splitFault.Load(); fault != nil {
-		return "", "", *fault
-	}
-	common, own, err = l.Guest.Split(resource, index, object)
-	if err != nil && guest.FaultOf(err) != guest.Reported && l.splitFault.CompareAndSwap(nil, &err) {
-		l.plugin.logger.Error(err, "Giving the guest whole objects from now on, which is slower", "resource", resource)
-	}
-	return common, own, err
 }
 
 // nodeChanged tells whether to try a pod again. It runs for every parked pod, under the queue's lock.
@@ -97,10 +83,7 @@ func (p *Plugin) podChanged(pod *v1.Pod) bool {
 
 func (p *Plugin) objectHint(entry *waiter, pod *v1.Pod, change *guest.Prepared) (queue bool, err error) {
 	p.waiting.readers.during(entry, func() []guest.Read {
-		cluster := &lookUps{Cluster: entry.by.cluster}
-		if queue, err = entry.attempt.ObjectHint(pod, change, cluster); cluster.tooEarly != nil {
-			queue, err = true, nil
-		}
+		queue, err = entry.attempt.ObjectHint(pod, change, entry.by.cluster)
 		return entry.attempt.LookUps()
 	})
 	return queue, err
@@ -136,22 +119,12 @@ func (l *loaded) Changed(event guest.Event, describe func() guest.Change) {
 	}))
 }
 
-// Reset wakes all of the guest's pods.
+// Reset wakes all of the guest's pods, including one whose pre-filter was running when it was called.
 func (l *loaded) Reset() {
-	l.wakeAll(func(*waiter) bool { return true })
-}
-
-// Grouped wakes the pods that were held for it.
-func (l *loaded) Grouped() {
-	l.wakeAll(func(entry *waiter) bool { return entry.tooEarly })
-}
-
-// wakeAll includes a pod whose pre-filter was running when it was called.
-func (l *loaded) wakeAll(isWanted func(*waiter) bool) {
 	l.plugin.deciding.Lock()
 	all := l.plugin.waiting.all()
 	l.plugin.deciding.Unlock()
-	l.plugin.wake(slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l || !isWanted(entry) }))
+	l.plugin.wake(slices.DeleteFunc(all, func(entry *waiter) bool { return entry.by != l }))
 }
 
 // hint asks the guest. Without an answer it queues the pod, as a needless attempt is the lesser harm.
@@ -164,7 +137,7 @@ func (l *loaded) hint(metrics *hookRecorder, pod *v1.Pod, call func() (bool, err
 	switch {
 	case err != nil:
 		metrics.failed(started, err)
-		l.plugin.notices.say("Queueing a pod because its hint failed", pod, err.Error())
+		l.plugin.podLog.say("Queueing a pod because its hint failed", pod, err.Error())
 		if guest.FaultOf(err) == guest.Deadline {
 			now := time.Now()
 			l.pausedAt.Store(&now)

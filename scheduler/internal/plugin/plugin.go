@@ -1,5 +1,10 @@
 // Package plugin is the kube-scheduler plugin "Berth". It translates between the scheduling
 // framework and a guest, and holds no placement rule.
+//
+// Three kinds of goroutine meet here: the scheduling cycle with its workers, the queue's hints, and one for each watched
+// resource. Locks are taken in this order: Plugin.deciding, waiting.mutex, readers.mutex. The scheduler's queue holds
+// its own lock while it runs a hint, and takes that lock to activate a pod. So a hint never takes deciding, and pods
+// are activated with none of these held. The locks of answers and projections guard only their own type.
 package plugin
 
 import (
@@ -34,8 +39,8 @@ type scheduler struct {
 	config    *rest.Config
 	informers informers.SharedInformerFactory
 	recorder  events.EventRecorder
-	// provisioned lists the pod's claims for which VolumeBinding has a volume made on the node.
-	provisioned func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error)
+	// plugins lists the profile's plugins, which is possible only once all have been built.
+	plugins func() []any
 	// activate tries pods again, also if they are in the middle of an attempt that then fails.
 	// It takes the queue's lock, under which hints run.
 	activate func(map[string]*v1.Pod)
@@ -46,10 +51,11 @@ type Plugin struct {
 	scheduler
 	args    args
 	logger  klog.Logger
-	notices *notices
+	podLog  *throttledLog
 	metrics *recorder
 	api     *watch.API
 	nodes   corelisters.NodeLister
+	copies  *copies
 	// registered are the events of nodes and pods that the scheduler was told of, once and for all.
 	registered []guest.Event
 
@@ -69,9 +75,10 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 		scheduler: host,
 		args:      args,
 		logger:    logger,
-		notices:   newNotices(logger),
+		podLog:    newThrottledLog(logger),
 		metrics:   newRecorder(host.profile),
 		nodes:     core.Nodes().Lister(),
+		copies:    newCopies(host),
 	}
 	var err error
 	if p.waiting, err = newWaiting(core.Pods(), p.metrics.waiting); err != nil {
@@ -118,11 +125,7 @@ func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 	if !current.Concerns.Include(pod) {
 		return nil, nil
 	}
-	cluster := &lookUps{Cluster: current.cluster}
-	attempt, err := current.PreFilter(pod, cluster)
-	if cluster.tooEarly != nil {
-		attempt, err = &guest.Attempt{Hold: cluster.tooEarly.Error()}, nil
-	}
+	attempt, err := current.PreFilter(pod, current.cluster)
 	if err != nil {
 		p.metrics.preFilter.failed(started, err)
 		if p.args.FailurePolicy == ignore {
@@ -131,31 +134,29 @@ func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 		}
 		return nil, err
 	}
+	p.copies.note(pod, attempt.Copies)
 	for _, warning := range attempt.Warnings {
-		p.notices.say("The guest ignored a bad value", pod, warning)
+		p.podLog.say("The guest ignored a bad value", pod, warning)
 	}
 	switch {
 	case attempt.Hold != "":
 		p.metrics.preFilter.answered(started, verdictHold)
 	case attempt.Skipped():
 		p.metrics.preFilter.answered(started, verdictSkip)
-		if !cluster.sawFreeVolume {
-			return nil, nil
-		}
+		return nil, nil
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
 	c := &cycle{Attempt: attempt, plugin: p, pod: pod, planAnswers: current.answers.of(attempt, nodes)}
-	c.sawFreeVolume = cluster.sawFreeVolume
 	if c.Hold != "" || c.limitsNodes() {
-		p.waiting.remember(pod, &waiter{attempt: attempt, by: current, tooEarly: cluster.tooEarly != nil})
+		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})
 	}
 	return c, nil
 }
 
 // reportIgnored leaves a trace of a pod that Berth did not judge, which the scheduler would not.
 func (p *Plugin) reportIgnored(pod *v1.Pod, err error) {
-	p.notices.say("Scheduling a pod without Berth, as failurePolicy is Ignore", pod, err.Error())
+	p.podLog.say("Scheduling a pod without Berth, as failurePolicy is Ignore", pod, err.Error())
 	// An Event's note may have 1,024 bytes, and a character up to four.
 	p.recorder.Eventf(pod, nil, v1.EventTypeWarning, "BerthIgnored", "Scheduling",
 		"Scheduling without Berth: %.240s", err.Error())

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,11 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/component-base/metrics/testutil"
 
 	"berth.sched/e2e/testenv"
 	"berth.sched/scheduler/internal/guest"
-	"berth.sched/scheduler/internal/watch"
 )
 
 var cacheDir string
@@ -96,19 +93,6 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 	plain := testenv.Node("n1")
 	gold := testenv.Annotated(testenv.Node("n1"), "tier", "gold")
 
-	t.Run("a failure in reserve is counted", func(t *testing.T) {
-		d := drive(shared.For(t), "trap-in-pre-filter", fail)
-		d.provisioned = func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error) {
-			return []*v1.PersistentVolumeClaim{testenv.Claim("default", "data")}, nil
-		}
-		if d.confirm(testenv.Pod("default", "app", "data"), "n1") == nil {
-			t.Error("the node was confirmed")
-		}
-		if count, err := testutil.GetCounterMetricValue(failures.WithLabelValues(t.Name(), "pre-filter", "trap")); count != 1 {
-			t.Errorf("%v failures were counted: %v", count, err)
-		}
-	})
-
 	t.Run("a change between a look-up and the end of pre-filter wakes the pod", func(t *testing.T) {
 		f := shared.For(t)
 		ns := f.NewNamespace()
@@ -119,7 +103,7 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		d := drive(f, "", fail)
 
 		// The warning about the claim is logged in just that gap.
-		d.notices.logger = funcr.New(func(_, _ string) {
+		d.podLog.logger = funcr.New(func(_, _ string) {
 			f.Patch(snapshot, testenv.Fields{"status": testenv.Fields{"readyToUse": true}}, "status")
 			d.await("the cache to change", func() bool {
 				seen, _ := d.current.Load().cluster.Get("volumesnapshots.snapshot.storage.k8s.io", ns, "nightly")
@@ -199,7 +183,7 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 		f.Create(pod)
 		for name, wantCalls := range map[string]int{"trap-in-node-hint": 3, "spin-in-node-hint": 1} {
 			d, calls := drive(f, name, fail), 0
-			d.notices.logger = funcr.New(func(_, _ string) { calls++ }, funcr.Options{Verbosity: 5})
+			d.podLog.logger = funcr.New(func(_, _ string) { calls++ }, funcr.Options{Verbosity: 5})
 			d.mustBegin(pod)
 			for range 3 {
 				if !d.nodeChanged(pod, guest.Add, nil, gold) {
@@ -209,56 +193,6 @@ func TestWithTheTestAsScheduler(t *testing.T) {
 			if calls != wantCalls {
 				t.Errorf("%s: failed %d times, want %d", name, calls, wantCalls)
 			}
-		}
-	})
-
-	t.Run("a guest that spins in split holds only the pods that need it, is asked once, and gets whole objects", func(t *testing.T) {
-		f := shared.For(t)
-		ns := f.NewNamespace()
-		content, snapshot := testenv.Snapshot(ns, "weekly", testenv.Volume("gone", "n1"))
-		pod, other := testenv.Pod(ns, "app", "copy"), wantingGold(ns, "other")
-		f.Create(content, testenv.NotReady(snapshot), testenv.Restore(ns, "copy", "weekly"), pod, other)
-		f.Create(testenv.Volume("free-1", "n1"), testenv.Volume("free-2", "n1"), testenv.Volume("free-3", "n1"))
-		d, logged := drive(f, "spin-in-split", ignore), 0
-		// Grouping goes on only once this line is logged.
-		resume := make(chan struct{})
-		d.logger = funcr.New(func(_, _ string) { logged++; <-resume }, funcr.Options{})
-		for range 2 {
-			if c := d.mustBegin(pod); c == nil || c.Hold != "the scheduler is still reading its persistentvolumes" {
-				t.Errorf("got %+v, want a hold", c)
-			}
-		}
-		if c := d.mustBegin(other); c == nil || !c.Filters {
-			t.Errorf("another pod got %+v", c)
-		}
-		d.provisioned = func(*v1.Pod, *v1.Node) ([]*v1.PersistentVolumeClaim, error) {
-			return []*v1.PersistentVolumeClaim{testenv.Claim(ns, "data")}, nil
-		}
-		if err := d.confirm(pod, "n1"); !errors.Is(err, watch.ErrGrouping) {
-			t.Errorf("confirming a node gave %v", err)
-		}
-		current := d.current.Load()
-		brief, cancel := context.WithTimeout(t.Context(), 3*groupingPoll)
-		defer cancel()
-		if err := current.tryOut(brief); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("a trial ended without the volumes: %v", err)
-		}
-		close(resume)
-		d.await("the wake-up", func() bool { return d.wasActivated(pod) })
-		if d.wasActivated(other) {
-			t.Error("a pod that was not held was woken")
-		}
-		f.Must(current.tryOut(t.Context()))
-		if c := d.mustBegin(pod); c == nil || !c.Filters {
-			t.Errorf("got %+v, want the nodes with a free volume", c)
-		}
-		found, err := current.cluster.Find("persistentvolumes", "class-grouped", []string{testenv.Class().Name, "Available", ""})
-		f.Must(err)
-		if len(found) != 3 || !json.Valid(found[0]) || logged != 1 {
-			t.Errorf("got %q, and %d lines in the log", found, logged)
-		}
-		if _, _, again := current.Split("persistentvolumes", "class-grouped", found[0]); again != *current.splitFault.Load() {
-			t.Errorf("the guest was asked again: %v", again)
 		}
 	})
 
@@ -320,9 +254,9 @@ func unannotated(pod *v1.Pod) *v1.Pod {
 	return pod
 }
 
-func TestNoticesDoNotFlood(t *testing.T) {
+func TestTheLogIsNotFlooded(t *testing.T) {
 	lines := 0
-	n := newNotices(funcr.New(func(_, _ string) { lines++ }, funcr.Options{}))
+	n := newThrottledLog(funcr.New(func(_, _ string) { lines++ }, funcr.Options{}))
 	for i := range 1000 {
 		n.say("Warning", testenv.Pod("ns", fmt.Sprint("pod", i)), "the same")
 	}
@@ -332,7 +266,7 @@ func TestNoticesDoNotFlood(t *testing.T) {
 	for i := range 1000 {
 		n.say("Warning", testenv.Pod("ns", "app"), fmt.Sprint(i))
 	}
-	if lines < noticeBurst || lines > 500 {
+	if lines < logBurst || lines > 500 {
 		t.Errorf("1,000 causes took %d lines", lines)
 	}
 }

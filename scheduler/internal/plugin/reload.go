@@ -1,7 +1,6 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"berth.sched/scheduler/internal/guest"
 )
@@ -22,8 +20,6 @@ const (
 	reloadSyncTimeout = 2 * time.Minute
 	// How many waiting pods a new guest is tried on.
 	trialPods = 16
-	// How often a trial looks whether objects have been grouped.
-	groupingPoll = 100 * time.Millisecond
 )
 
 var (
@@ -112,7 +108,7 @@ func (p *Plugin) replace(ctx context.Context, component []byte, digest string) e
 	}
 	err = errNotListed
 	if next.cluster.WaitUntilSettled(ctx, reloadSyncTimeout) {
-		err = next.tryOut(ctx)
+		err = next.tryOut()
 	}
 	if err != nil {
 		next.cluster.Close()
@@ -131,7 +127,7 @@ func (p *Plugin) replace(ctx context.Context, component []byte, digest string) e
 }
 
 // tryOut runs a guest's hooks, to no effect, on a blank pod and on some that wait.
-func (l *loaded) tryOut(ctx context.Context) error {
+func (l *loaded) tryOut() error {
 	blank := metav1.ObjectMeta{Name: "berth-trial"}
 	node := &v1.Node{ObjectMeta: blank}
 	if nodes, _ := l.plugin.nodes.List(labels.Everything()); len(nodes) > 0 {
@@ -146,7 +142,7 @@ func (l *loaded) tryOut(ctx context.Context) error {
 		}
 	}
 	for _, pod := range pods {
-		attempt, err := l.preFilterOnceGrouped(ctx, pod)
+		attempt, err := l.PreFilter(pod, l.cluster)
 		if err == nil {
 			_, err = attempt.Filter(attempt.Reads.Project(nil, node))
 		}
@@ -159,14 +155,4 @@ func (l *loaded) tryOut(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// preFilterOnceGrouped keeps no pod waiting, since the guest does not serve yet.
-func (l *loaded) preFilterOnceGrouped(ctx context.Context, pod *v1.Pod) (attempt *guest.Attempt, err error) {
-	stopped := wait.PollUntilContextCancel(ctx, groupingPoll, true, func(context.Context) (bool, error) {
-		cluster := &lookUps{Cluster: l.cluster}
-		attempt, err = l.PreFilter(pod, cluster)
-		return cluster.tooEarly == nil, nil
-	})
-	return attempt, cmp.Or(stopped, err)
 }

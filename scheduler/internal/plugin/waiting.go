@@ -24,8 +24,6 @@ type waiter struct {
 	by      *loaded
 	// bypass leaves Berth out of the pod's next attempt.
 	bypass bool
-	// tooEarly tells that the pod is held until objects are grouped.
-	tooEarly bool
 }
 
 // waiting holds a pod's last attempt until the pod has a node or is gone.

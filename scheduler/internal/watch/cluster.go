@@ -1,4 +1,7 @@
 // Package watch keeps the objects that a guest declares, answers its look-ups and reports changes.
+//
+// Look-ups take no lock of this package: each resource's view is swapped whole, and the informers' stores guard
+// themselves. The one mutex, in nodeLabels, only counts the indexes that have been added.
 package watch
 
 import (
@@ -40,13 +43,11 @@ type API struct {
 	discovery rest.Interface
 	// retry is how often a resource that is absent or forbidden is tried again.
 	retry time.Duration
-	// patience is how long look-ups wait for objects to be grouped, and so how long every pod may.
-	patience time.Duration
 }
 
 // NewAPI must be called before the factory starts.
 func NewAPI(config *rest.Config, factory informers.SharedInformerFactory) (*API, error) {
-	api := &API{shared: map[string]cache.SharedIndexInformer{}, retry: 5 * time.Second, patience: time.Second / 2}
+	api := &API{shared: map[string]cache.SharedIndexInformer{}, retry: 5 * time.Second}
 	for _, name := range sharedResources {
 		informer, err := factory.ForResource(schema.ParseGroupResource(name).WithVersion("v1"))
 		if err != nil {
@@ -70,10 +71,6 @@ type Listener interface {
 	Changed(event guest.Event, describe func() guest.Change)
 	// Reset says that any object may have changed: a resource appeared, vanished or became readable.
 	Reset()
-	// Grouped says that a look-up that gave ErrGrouping now has its answer.
-	Grouped()
-	// Split is asked about the objects of grouped indexes, before look-ups show them.
-	Split(resource, index string, object []byte) (common, own string, err error)
 }
 
 // Cluster is one guest's view. It implements guest.Cluster.
@@ -89,7 +86,6 @@ type resource struct {
 	guest.Resource
 	indexes  []index
 	listener Listener
-	patience time.Duration
 	view     atomic.Pointer[view]
 	// settled is set once the API server has listed the resource, or said why it will not.
 	settled atomic.Bool
@@ -103,7 +99,6 @@ func (r *resource) hasHandler() bool {
 // view is what look-ups see of a resource. With no field set, the cluster does not serve it.
 type view struct {
 	informer   cache.SharedIndexInformer
-	groups     groups
 	unreadable error
 }
 
@@ -112,7 +107,7 @@ func (api *API) Watch(ctx context.Context, declared []guest.Resource, listener L
 	ctx, stop := context.WithCancel(ctx)
 	c := &Cluster{api: api, resources: map[string]*resource{}, stop: stop}
 	for _, declaration := range declared {
-		r := &resource{Resource: declaration, indexes: indexesOf(declaration), listener: listener, patience: api.patience}
+		r := &resource{Resource: declaration, indexes: indexesOf(declaration), listener: listener}
 		c.resources[r.Name] = r
 		if informer, ok := api.shared[r.Name]; ok && r.Version == "v1" {
 			if err := c.share(ctx, r, informer); err != nil {
@@ -194,9 +189,6 @@ func (c *Cluster) Find(resource, indexName string, key []string) ([][]byte, erro
 		if index.Name != indexName {
 			continue
 		}
-		if index.Grouped && r.hasHandler() {
-			return view.groups.find(r, store, index, joinKey(key))
-		}
 		objects, err := store.ByIndex(index.id, joinKey(key))
 		encoded := make([][]byte, len(objects))
 		for i := 0; i < len(objects) && err == nil; i++ {
@@ -205,6 +197,12 @@ func (c *Cluster) Find(resource, indexName string, key []string) ([][]byte, erro
 		return encoded, err
 	}
 	return nil, fmt.Errorf("%s has no index %s", resource, indexName)
+}
+
+// IsServed implements guest.Cluster. A resource that cannot be read counts as served.
+func (c *Cluster) IsServed(resource string) bool {
+	_, view, err := c.open(resource)
+	return view != nil || err != nil
 }
 
 // NodesWithLabel implements guest.Cluster.

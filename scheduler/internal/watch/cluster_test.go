@@ -1,19 +1,14 @@
 package watch
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"reflect"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -53,8 +48,6 @@ func widget(name, colour string) testenv.Object {
 type heard struct {
 	mutex sync.Mutex
 	lines []string
-
-	splits, splitThread atomic.Int64
 }
 
 func (h *heard) Changed(event guest.Event, describe func() guest.Change) {
@@ -62,19 +55,7 @@ func (h *heard) Changed(event guest.Event, describe func() guest.Change) {
 	h.note(fmt.Sprint(event.Action, " ", c.Name, " ", c.Keys))
 }
 
-func (h *heard) Reset()   { h.note("reset") }
-func (h *heard) Grouped() { h.note("grouped") }
-
-// Split groups volumes by their size, and leaves each its name. It fails for the one named odd.
-func (h *heard) Split(_, _ string, object []byte) (string, string, error) {
-	var volume v1.PersistentVolume
-	if err := json.Unmarshal(object, &volume); err != nil || volume.Name == "odd" {
-		return "", "", errors.New("cannot split")
-	}
-	h.splits.Add(1)
-	h.splitThread.Store(int64(syscall.Gettid()))
-	return volume.Spec.Capacity.Storage().String(), volume.Name, nil
-}
+func (h *heard) Reset() { h.note("reset") }
 
 func (h *heard) note(line string) {
 	h.mutex.Lock()
@@ -110,7 +91,7 @@ func watching(f *testenv.Fixture, config *rest.Config, declared ...guest.Resourc
 	ctx, factory, listener := f.T.Context(), informers.NewSharedInformerFactory(f.Client, 0), &heard{}
 	api, err := NewAPI(config, factory)
 	f.Must(err)
-	api.retry, api.patience = 100*time.Millisecond, testenv.Timeout
+	api.retry = 100*time.Millisecond
 	cluster, err := api.Watch(ctx, declared, listener)
 	f.Must(err)
 	f.T.Cleanup(cluster.Close)
@@ -152,61 +133,6 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		again, err := cluster.api.Watch(t.Context(), []guest.Resource{volumes}, listener)
 		f.Must(err)
 		again.Close()
-	})
-
-	t.Run("groups follow their objects, which are split once for each change", func(t *testing.T) {
-		f := shared.For(t)
-		sized := func(name, size string) *v1.PersistentVolume {
-			volume := testenv.Volume(name, "n1")
-			volume.Spec.StorageClassName, volume.Spec.Capacity = "grouped", testenv.Size(size)
-			// A status would take a second write, and so another split.
-			volume.Status = v1.PersistentVolumeStatus{}
-			return volume
-		}
-		f.Create(sized("g2", "1Gi"), sized("g1", "1Gi"), sized("g3", "2Gi"))
-		byClass := guest.Index{Name: "class", Fields: [][]string{{"spec", "storageClassName"}}, Grouped: true}
-		cluster, listener := watching(f, f.Config,
-			guest.Resource{Name: volumes.Name, Version: "v1", Indexes: []guest.Index{byClass}})
-		expect := func(want ...string) {
-			t.Helper()
-			found, err := cluster.Find(volumes.Name, "class", []string{"grouped"})
-			f.Must(err)
-			var got []string
-			for _, item := range found {
-				if bytes.Contains(item, []byte(`"name":"odd"`)) && json.Valid(item) {
-					item = []byte("odd, whole")
-				}
-				got = append(got, strings.ReplaceAll(string(item), "\x00", " "))
-			}
-			if slices.Sort(got); !slices.Equal(got, want) {
-				t.Errorf("got %q, want %q", got, want)
-			}
-		}
-		// The events for the objects that were there at the start come before this one.
-		f.Create(sized("g0", "1Gi"))
-		listener.await(f, "add g0 [{class [grouped]}]")
-		// A guest's look-up keeps its thread too.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		expect("1Gi g0 g1 g2", "2Gi g3")
-		if listener.splitThread.Load() == int64(syscall.Gettid()) {
-			t.Error("the splits count against the time limit of the attempt that looked up")
-		}
-		f.Create(sized("odd", "1Gi"), sized("g4", "2Gi"))
-		listener.await(f, "add g4 [{class [grouped]}]")
-		expect("1Gi g0 g1 g2", "2Gi g3 g4", "odd, whole")
-		if splits := listener.splits.Load(); splits != 5 {
-			t.Errorf("5 volumes took %d splits", splits)
-		}
-
-		f.Patch(sized("g1", "1Gi"), testenv.Fields{"spec": testenv.Fields{"capacity": testenv.Size("3Gi")}})
-		for _, name := range []string{"odd", "g3", "g4"} {
-			f.Patch(sized(name, "1Gi"), testenv.Fields{"spec": testenv.Fields{"storageClassName": "other"}})
-		}
-		f.Patch(sized("g0", "1Gi"), testenv.Fields{"metadata": testenv.Fields{"finalizers": nil}})
-		f.Delete(sized("g0", "1Gi"))
-		listener.await(f, "delete g0 [{class [grouped]}]")
-		expect("1Gi g2", "3Gi g1")
 	})
 
 	t.Run("nodes are found by any number of labels", func(t *testing.T) {

@@ -60,11 +60,9 @@ func (r *resource) handler(informer cache.SharedIndexInformer) cache.ResourceEve
 	report := func(action guest.Action, sides ...any) {
 		object, ok := sides[0].(metav1.Object)
 		// Until look-ups use this informer they cannot show the change. A reset follows when they do.
-		view := r.view.Load()
-		if !ok || view.informer != informer {
+		if !ok || r.view.Load().informer != informer {
 			return
 		}
-		view.groups.changed(r, informer.GetIndexer(), cache.MetaObjectToName(object).String())
 		event := guest.Event{Resource: r.Name, Action: action}
 		r.listener.Changed(event, func() guest.Change {
 			change := guest.Change{Event: event, Namespace: object.GetNamespace(), Name: object.GetName()}

@@ -86,7 +86,7 @@ controller: {}
 expect:
 - {claim: data, annotations: {volume.kubernetes.io/selected-node: null}, until: 10m}
 - {claim: data, bound: false}
-- {pod: app, event: {reason: PinRefused, message: "no free volume"}}
+- {pod: app, event: {reason: PinRefused, message: "no Available volume"}}
 ---
 name: the source rules the pinned node out
 files: [../manifests/three-nodes.yaml, ../manifests/source.yaml]

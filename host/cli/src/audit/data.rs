@@ -3,12 +3,11 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use berth_audit::SnapshotState;
+use berth_audit::{LostClaim, Report, SnapshotState};
 use berth_model::Snapshot;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{LostClaim, Report};
 use crate::output;
 
 #[derive(serde::Serialize)]
@@ -22,7 +21,7 @@ struct SnapshotItem<'a, Nodes> {
 }
 
 /// An item on each line. A zone's list of nodes may be repeated for thousands of snapshots, so it is encoded once.
-pub fn print_json(report: &Report) -> Result<()> {
+pub fn print_json(report: &Report, installation: Option<&str>) -> Result<()> {
     let mut lists = HashMap::new();
     output::print("{\"snapshots\": [")?;
     for (position, (snapshot, state)) in report.snapshots.iter().enumerate() {
@@ -37,13 +36,19 @@ pub fn print_json(report: &Report) -> Result<()> {
     }
     let claims: Result<Vec<_>> =
         report.claims.iter().map(|claim| Ok(format!("\n  {}", output::json_line(&claim_item(claim))?))).collect();
-    output::print(&format!("\n], \"claims\": [{}\n]}}\n", claims?.join(",")))
+    let (unreachable, installation) = (output::json_line(&report.unreachable)?, output::json_line(&installation)?);
+    output::print(&format!(
+        "\n], \"claims\": [{}\n], \"unreachableNodes\": {unreachable}, \"installation\": {installation}}}\n",
+        claims?.join(",")
+    ))
 }
 
-pub fn print_yaml(report: &Report) -> Result<()> {
+pub fn print_yaml(report: &Report, installation: Option<&str>) -> Result<()> {
     let snapshots = report.snapshots.iter().map(|(snapshot, state)| snapshot_item(snapshot, state, &state.nodes));
     let claims: Vec<_> = report.claims.iter().map(claim_item).collect();
-    output::print_yaml(&json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims}))
+    output::print_yaml(
+        &json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims, "unreachableNodes": report.unreachable, "installation": installation}),
+    )
 }
 
 fn snapshot_item<'a, Nodes>(snapshot: &'a Snapshot, state: &'a SnapshotState, nodes: Nodes) -> SnapshotItem<'a, Nodes> {

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use berth_audit::Verdict;
+use berth_audit::{Report, Restorability};
 use berth_model::{Metadata, first_few, qualified_name};
 
-use super::Report;
-use crate::output::{BAD, FAINT, GOOD, PLAIN};
+use crate::output::{BAD, FAINT, GOOD, NOTICE, PLAIN};
 use crate::page::Page;
 
 const ROWS_SHOWN: usize = 10;
@@ -16,13 +15,14 @@ const ROWS_SHOWN: usize = 10;
 struct Losses {
     snapshots: usize,
     claims: usize,
-    /// Those of the claims that no snapshot can bring back.
+    /// How many of the claims no snapshot can bring back.
     for_good: usize,
 }
 
-pub fn render(report: &Report, wide: bool) -> String {
+pub fn render(report: &Report, installation: Option<&str>, wide: bool) -> String {
     let (mut page, limit) = (Page::default(), if wide { usize::MAX } else { ROWS_SHOWN });
     headline(&mut page, report);
+    page.installation(installation);
     section(&mut page, "Losses", losses(report), limit);
     let claims = report.claims.iter().map(|lost| {
         let from = if lost.restorable_from.is_empty() { "-".into() } else { first_few(&lost.restorable_from, 3) };
@@ -52,14 +52,21 @@ fn section(page: &mut Page, title: &str, (header, mut rows): Table, limit: usize
 }
 
 fn headline(page: &mut Page, report: &Report) {
-    let (all, lost, claims) = (report.snapshots.len(), report.count(Verdict::Unrestorable), report.claims.len());
-    let without = match report.without.as_slice() {
+    let (all, lost, claims) = (report.snapshots.len(), report.count(Restorability::Unrestorable), report.claims.len());
+    let (unreachable, unknown) = (&report.unreachable, report.count(Restorability::Unknown));
+    if !unreachable.is_empty() {
+        let nodes = if unreachable.len() == 1 { ("Node", "is") } else { ("Nodes", "are") };
+        page.put(BAD, &format!("{} {} {} unreachable. ", nodes.0, first_few(unreachable, 3), nodes.1));
+    }
+    let without = match [&report.without[..], unreachable].concat().as_slice() {
         [] => "Now".into(),
         names => format!("Without {}", first_few(names, 3)),
     };
     let for_good = report.claims.iter().filter(|claim| claim.restorable_from.is_empty()).count();
     match (lost, claims) {
+        (0, 0) if unknown > 0 => page.put(NOTICE, &format!("{without}, it is unknown whether {unknown} of {all} snapshots can be restored.")),
         (0, 0) => page.put(GOOD, &format!("{without}, nothing is known to be lost.")),
+        (0, _) => page.put(BAD, &format!("{without}, claims out of reach: {claims}, of which {for_good} with no snapshot that is known to be restorable.")),
         (_, 0) => page.put(BAD, &format!("{without}, {lost} of {all} snapshots cannot be restored.")),
         _ => page.put(
             BAD,
@@ -67,13 +74,13 @@ fn headline(page: &mut Page, report: &Report) {
         ),
     }
     .end_line();
-    let counts = Verdict::ALL.map(|verdict| format!("{} {}", report.count(verdict), verdict.name()));
+    let counts = Restorability::ALL.map(|verdict| format!("{} {}", report.count(verdict), verdict.name()));
     page.put(PLAIN, &format!("Snapshots: {}.", counts.join(", "))).end_line();
 }
 
 fn losses(report: &Report) -> Table {
     let mut by_place = BTreeMap::<&str, Losses>::new();
-    for (_, state) in report.snapshots.iter().filter(|(_, state)| state.verdict == Verdict::Unrestorable) {
+    for (_, state) in report.snapshots.iter().filter(|(_, state)| state.verdict == Restorability::Unrestorable) {
         let place = if state.place.is_empty() { "(no place)" } else { &state.place };
         by_place.entry(place).or_default().snapshots += 1;
     }
@@ -94,9 +101,9 @@ fn snapshots(report: &Report, wide: bool) -> Table {
     let shown = report
         .snapshots
         .iter()
-        .filter(|(_, found)| wide || found.verdict != Verdict::Restorable || !found.message.is_empty());
+        .filter(|(_, found)| wide || found.verdict != Restorability::Restorable || !found.message.is_empty());
     let mut shown: Vec<_> = shown.collect();
-    shown.sort_by_key(|(_, state)| (state.verdict == Verdict::Restorable, state.verdict));
+    shown.sort_by_key(|(_, state)| (state.verdict == Restorability::Restorable, state.verdict));
     let rows = shown.into_iter().map(|(snapshot, state)| {
         let detail = if state.message.is_empty() { &state.place } else { &state.message };
         vec![name_of(&snapshot.metadata), state.verdict.name().into(), detail.clone()]
@@ -107,7 +114,7 @@ fn snapshots(report: &Report, wide: bool) -> Table {
 fn at_risk(report: &Report) -> Table {
     let mut by_place = BTreeMap::<&str, (usize, Vec<String>)>::new();
     for (snapshot, state) in
-        report.snapshots.iter().filter(|(_, it)| it.verdict == Verdict::Restorable && !it.place.is_empty())
+        report.snapshots.iter().filter(|(_, it)| it.verdict == Restorability::Restorable && !it.place.is_empty())
     {
         by_place.entry(&state.place).or_insert((state.nodes.len(), Vec::new())).1.push(name_of(&snapshot.metadata));
     }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::report::{ClaimReport, PodReport};
 use crate::output;
+use berth_explain::{ClaimReport, PodReport};
 
 /// A mapping of two lists, `pods` and `claims`. Each method returns the next piece of its text.
 pub struct Answer<'a> {
@@ -27,13 +27,21 @@ impl<'a> Answer<'a> {
         self.item(report)
     }
 
-    pub fn closing(&mut self) -> Result<String> {
+    pub fn closing(&mut self, installation: Option<&str>) -> Result<String> {
         let mut text = self.end_list().to_owned();
         text += if self.is_json { ",\n  \"claims\": [" } else { "\nclaims:" };
         for claim in self.claims {
             text += &self.item(claim)?;
         }
-        Ok(text + self.end_list() + if self.is_json { "\n}\n" } else { "\n" })
+        text += self.end_list();
+        if let Some(lease) = installation {
+            text += &format!(
+                "{}: {}",
+                if self.is_json { ",\n  \"installation\"" } else { "\ninstallation" },
+                output::json_line(&lease)?
+            );
+        }
+        Ok(text + if self.is_json { "\n}\n" } else { "\n" })
     }
 
     fn item(&mut self, value: &impl Serialize) -> Result<String> {

@@ -1,16 +1,6 @@
 //! `berth explain`: where each pending pod can go, and why a pod or claim is stuck.
 
-mod advice;
-mod applied;
-mod claims;
 mod data;
-mod gated;
-mod judge;
-mod observed;
-mod obstacles;
-mod pinned;
-mod report;
-mod subjects;
 mod text;
 
 use std::collections::BTreeSet;
@@ -19,15 +9,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use berth_cluster::Object;
+use berth_explain::{ClaimVerdict, Judge, Name, PodReport, PodVerdict, Subjects};
 use berth_model::{LabelSelector, printable, qualified_name};
 
 use crate::cluster::parse_labels;
-use crate::input::{Input, InputArgs};
+use crate::input::{InputArgs, manifest_options};
 use crate::output::{self, Format, Progress};
 use crate::{EXIT_ERROR, EXIT_UNMET};
-use judge::Judge;
-use report::{ClaimVerdict, PodReport, Verdict};
-use subjects::{Name, Subjects};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,31 +40,38 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     // The guest is loaded even for --stock, so that a saved dump has everything that it reads.
-    let mut input = Input::read(&args.input)?;
-    let added = (!args.with.is_empty()).then(|| applied::add(&mut input, &args)).transpose()?;
-    let bound = applied::bind_manifests(&mut input)?;
-    let subjects = Subjects::choose(&input, &args, added.as_ref())?;
+    let mut input = args.input.read()?;
+    let paths: Vec<_> = args.with.iter().cloned().map(berth_manifest::Input::Path).collect();
+    let home = args.input.namespace.as_ref().or(input.origin.as_ref().map(|origin| &origin.home)).map(String::as_str);
+    let admit = || berth_manifest::admit(&paths, &input.cluster, &manifest_options(home));
+    let (objects, loaded) = (!paths.is_empty()).then(admit).transpose()?.unwrap_or_default();
+    loaded.warnings.iter().for_each(|warning| output::warning(warning));
+    args.input.save(&input, &objects)?;
+    input.stand_ins.extend(loaded.stand_ins);
+    let added = (!paths.is_empty()).then(|| berth_explain::apply(&mut input, objects, output::warning));
+    let bound = berth_explain::bind_manifests(&mut input)?;
+    let subjects = Subjects::choose(&input, &args.names, args.selector.as_ref(), added.as_ref())?;
     let judge = Judge::new(&input, !args.stock, bound);
     let claims = judge.claims(&subjects);
 
-    let verdicts = if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
+    let (verdicts, lacks_data) = if let Some(format @ (Format::Json | Format::Yaml)) = args.output {
         let mut answer = data::Answer::new(&claims, format == Format::Json);
         output::print(answer.opening())?;
         let verdicts = print_each(&judge, &subjects.pods, |report| answer.pod(report))?;
-        output::print(&answer.closing()?)?;
+        output::print(&answer.closing(input.installation())?)?;
         verdicts
     } else {
         let answer = text::Answer::new(&claims, args.output == Some(Format::Wide));
         let verdicts = print_each(&judge, &subjects.pods, |report| Ok(answer.pod(report)))?;
-        output::print(&answer.closing(&verdicts, input.namespace.as_deref()))?;
+        output::print(&answer.closing(&verdicts.0, input.namespace.as_deref(), input.installation()))?;
         verdicts
     };
     // The process is ending, so there is no point in freeing a large cluster object by object.
     std::mem::forget(input.cluster.clone());
     let of_pods = verdicts.iter().map(|verdict| match verdict {
-        Verdict::Placeable | Verdict::Placed => 0,
-        Verdict::Unplaceable | Verdict::Stuck => EXIT_UNMET,
-        Verdict::Unknown => EXIT_ERROR,
+        PodVerdict::Placeable | PodVerdict::Placed => 0,
+        PodVerdict::Unplaceable | PodVerdict::Stuck => EXIT_UNMET,
+        PodVerdict::Unknown => EXIT_ERROR,
     });
     let of_claims = claims.iter().filter(|claim| claim.stands_alone).map(|claim| match claim.verdict {
         ClaimVerdict::Bound | ClaimVerdict::Pending => 0,
@@ -87,16 +82,18 @@ pub fn run(args: Args) -> Result<ExitCode> {
             EXIT_ERROR
         }
     });
-    Ok(of_pods.chain(of_claims).max().unwrap_or(0).into())
+    let lacks_data = lacks_data || claims.iter().any(|claim| !claim.warnings.is_empty());
+    Ok(of_pods.chain(of_claims).chain(lacks_data.then_some(EXIT_UNMET)).max().unwrap_or(0).into())
 }
 
 /// Prints each report as it comes, since together they would hold every node once for each pod.
+/// Returns the verdicts, and whether any pod's claim lacks its source's data.
 fn print_each(
     judge: &Judge,
     pods: &[&Object],
     mut render: impl FnMut(&PodReport) -> Result<String>,
-) -> Result<Vec<Verdict>> {
-    let (mut verdicts, mut warned) = (Vec::new(), BTreeSet::new());
+) -> Result<(Vec<PodVerdict>, bool)> {
+    let (mut verdicts, mut lacks_data, mut warned) = (Vec::new(), false, BTreeSet::new());
     let progress = Progress::new("Judging pods");
     for pod in pods {
         let report = judge.judge(pod);
@@ -104,13 +101,14 @@ fn print_each(
             for warning in report.warnings.iter().filter(|&warning| warned.insert(warning.clone())) {
                 output::warning(warning);
             }
-            if report.verdict == Verdict::Unknown {
+            if report.verdict == PodVerdict::Unknown {
                 output::error(&printable(&format!("{pod}: {}", report.message)));
             }
             output::print(&render(&report)?)
         })?;
+        lacks_data |= report.lacks_data;
         verdicts.push(report.verdict);
         progress.set(verdicts.len() as u64, pods.len() as u64);
     }
-    Ok(verdicts)
+    Ok((verdicts, lacks_data))
 }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use berth_core::Effect;
 use berth_model::{first_few, qualified_name};
-use berth_runtime::Effect;
 
-use super::report::{ClaimReport, ClaimVerdict, Evidence, NodeReport, PodReport, Verdict, effect_name};
 use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE, PLAIN};
 use crate::page::Page;
+use berth_explain::{ClaimReport, ClaimVerdict, FindingReport, NodeReport, PodReport, PodVerdict, effect_name};
 
 const NAMES_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 8;
@@ -34,11 +34,12 @@ impl<'a> Answer<'a> {
         pod(report, &repairs.map(repair).collect::<Vec<_>>(), self.wide)
     }
 
-    pub fn closing(&self, verdicts: &[Verdict], namespace: Option<&str>) -> String {
+    pub fn closing(&self, verdicts: &[PodVerdict], namespace: Option<&str>, installation: Option<&str>) -> String {
         let others: Vec<_> = self.claims.values().copied().filter(|claim| claim.stands_alone).collect();
         let mut page = Page::default();
         others.iter().for_each(|report| claim(&mut page, report));
-        let placed = verdicts.iter().filter(|verdict| matches!(verdict, Verdict::Placeable | Verdict::Placed)).count();
+        let placed =
+            verdicts.iter().filter(|verdict| matches!(verdict, PodVerdict::Placeable | PodVerdict::Placed)).count();
         let mut summary = match (verdicts.len(), namespace) {
             (0, _) if !others.is_empty() => String::new(),
             (0, None) => "No pending pod.".to_owned(),
@@ -55,6 +56,7 @@ impl<'a> Answer<'a> {
         if !summary.is_empty() {
             page.put(HEADING, &summary).end_line();
         }
+        page.installation(installation);
         page.0
     }
 }
@@ -93,6 +95,9 @@ fn claim(page: &mut Page, report: &ClaimReport) {
         .put(style, verdict)
         .end_line();
     page.put(PLAIN, &format!("  {}", report.message)).end_line();
+    for warning in &report.warnings {
+        page.put(NOTICE, "  Warning: ").put(PLAIN, warning).end_line();
+    }
     page.list("The controller", &Vec::from_iter(Some(report.controller.clone()).filter(|text| !text.is_empty())));
     page.list("What to do", &report.advice);
     page.end_line();
@@ -101,18 +106,18 @@ fn claim(page: &mut Page, report: &ClaimReport) {
 fn verdict(page: &mut Page, report: &PodReport) {
     let (fitting, all) = (report.feasible.len(), report.nodes.len());
     let (style, verdict) = match (report.verdict, &report.selected) {
-        (Verdict::Placeable, Some(node)) if fitting == 1 => {
+        (PodVerdict::Placeable, Some(node)) if fitting == 1 => {
             (GOOD, format!("goes to {node}, the only one of {all} nodes that fits"))
         }
-        (Verdict::Placeable, Some(node)) => {
+        (PodVerdict::Placeable, Some(node)) => {
             (GOOD, format!("goes to {node}, the best of {fitting} nodes that fit, out of {all}"))
         }
-        (Verdict::Placed, Some(node)) => (GOOD, format!("is on {node} already")),
-        (Verdict::Placeable | Verdict::Placed, None) => (NOTICE, "has ended, or is being deleted".into()),
-        (Verdict::Unplaceable, _) => (BAD, "cannot be placed".into()),
-        (Verdict::Stuck, Some(node)) => (BAD, format!("is stuck, though {node} seems to fit")),
-        (Verdict::Stuck, None) => (BAD, "is stuck".into()),
-        (Verdict::Unknown, _) => (NOTICE, "cannot be judged".into()),
+        (PodVerdict::Placed, Some(node)) => (GOOD, format!("is on {node} already")),
+        (PodVerdict::Placeable | PodVerdict::Placed, None) => (NOTICE, "has ended, or is being deleted".into()),
+        (PodVerdict::Unplaceable, _) => (BAD, "cannot be placed".into()),
+        (PodVerdict::Stuck, Some(node)) => (BAD, format!("is stuck, though {node} seems to fit")),
+        (PodVerdict::Stuck, None) => (BAD, "is stuck".into()),
+        (PodVerdict::Unknown, _) => (NOTICE, "cannot be judged".into()),
     };
     let workload = report.stands_for.as_ref().map(|workload| format!(" (of {workload})")).unwrap_or_default();
     let pod = format!("Pod {}{workload} ", qualified_name(&report.namespace, &report.name));
@@ -125,7 +130,7 @@ fn verdict(page: &mut Page, report: &PodReport) {
     }
 }
 
-fn evidence(page: &mut Page, evidence: &Evidence) {
+fn evidence(page: &mut Page, evidence: &FindingReport) {
     let mut rows: Vec<(String, String)> = Vec::new();
     for link in &evidence.chain {
         let arrow = if rows.is_empty() { "" } else { "-> " };
@@ -144,7 +149,7 @@ fn evidence(page: &mut Page, evidence: &Evidence) {
     page.table(&rows, FAINT);
     let style = if evidence.effect == Effect::Held { BAD } else { HEADING };
     page.put(PLAIN, "    ")
-        .put(style, effect_name(evidence.effect))
+        .put(style, effect_name(&evidence.effect))
         .put(PLAIN, &format!(": {}", evidence.rule))
         .end_line();
 }

@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use berth_runtime::{EMBEDDED, digest};
+use berth_builtin::EMBEDDED;
+use berth_core::digest;
 use serde_json::Value;
 use tempfile::TempDir;
 

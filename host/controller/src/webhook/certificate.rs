@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use berth_cluster::Kind;
+use berth_core::Timestamp;
 use berth_live::Api;
-use berth_repair::Timestamp;
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;

@@ -47,11 +47,11 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug)]
 pub struct Webhook {
     pub listen: Vec<SocketAddr>,
-    /// Without it, the certificate is made here.
+    /// Where the certificate is. Without a folder, the controller makes its own.
     pub cert_dir: Option<PathBuf>,
-    /// That of the MutatingWebhookConfiguration, the Service and the Secret.
+    /// The name of the MutatingWebhookConfiguration, the Service and the Secret.
     pub name: String,
-    /// That of the last two. Without it: the pod's own, or the context's.
+    /// The namespace of the Service and the Secret. By default it is the pod's own, or the context's.
     pub namespace: Option<String>,
 }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use berth_cluster::Typed;
+use berth_core::{Guest, Settings, Timestamp};
 use berth_gate::admission::{self, NewPod};
 use berth_live::Api;
 use berth_model::Claim;
-use berth_repair::{Settings, Timestamp};
-use berth_runtime::Plugin;
 use futures::future::try_join_all;
+use kube::core::DynamicObject;
+use kube::core::admission::{AdmissionResponse, AdmissionReview, Operation};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -21,40 +21,27 @@ use crate::state::State;
 
 /// Well within the webhook's own timeout. A pod that cannot be judged by then is gated, and the gate judges it.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Likewise a pod with more claims than this.
+/// A pod with more claims than this is gated without a look at them.
 const MAX_READS: usize = 32;
-
-#[derive(Deserialize)]
-struct Review {
-    request: Request,
-}
-
-#[derive(Deserialize)]
-struct Request {
-    uid: String,
-    #[serde(default)]
-    namespace: String,
-    operation: String,
-    #[serde(default)]
-    object: Value,
-}
 
 /// What needs the reconciler's cache.
 pub(crate) enum Question {
     NeedsGate(Arc<NewPod>, Vec<Value>, oneshot::Sender<bool>),
-    ClaimPatch(Value, oneshot::Sender<Vec<Value>>),
+    /// The answer is the node to give a new copy, and a warning for whoever creates it.
+    NewCopy(Box<Claim>, oneshot::Sender<(Option<String>, Option<String>)>),
 }
 
 impl Question {
     /// One that nobody waits for any more costs nothing.
-    pub(crate) fn answer(self, State { cache, plugin, .. }: &State) {
-        let cluster = &cache.cluster;
+    pub(crate) fn answer(self, State { cache, guest, .. }: &State) {
+        let (cluster, guest) = (&cache.cluster, &**guest);
         match self {
             Self::NeedsGate(pod, claims, reply) if !reply.is_closed() => {
-                reply.send(pod.needs_gate(cluster, plugin, claims)).ok();
+                reply.send(pod.needs_gate(cluster, guest, claims)).ok();
             }
-            Self::ClaimPatch(claim, reply) if !reply.is_closed() => {
-                reply.send(admission::claim_patch(cluster, plugin, &claim, Timestamp::now())).ok();
+            Self::NewCopy(claim, reply) if !reply.is_closed() => {
+                let warning = berth_repair::unfilled(cluster, &claim).map(|found| format!("the claim {}", found.cause));
+                reply.send((berth_repair::node_for_new_claim(cluster, guest, &claim, Timestamp::now()), warning)).ok();
             }
             _ => {}
         }
@@ -62,47 +49,51 @@ impl Question {
 }
 
 pub(crate) struct Reviewer {
-    pub(crate) plugin: Arc<Plugin>,
+    pub(crate) guest: Arc<dyn Guest>,
     pub(crate) settings: Settings,
     pub(crate) questions: mpsc::Sender<Question>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Reviewer {
-    /// Absent if the body is no AdmissionReview.
+    /// `None` if the body is no AdmissionReview.
     pub(crate) async fn review(&self, api: &Api, body: &[u8]) -> Option<String> {
-        let Request { uid, namespace, operation, mut object } = serde_json::from_slice::<Review>(body).ok()?.request;
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.insert("namespace".into(), namespace.into());
-        }
-        let patch = match (operation.as_str(), object["kind"].as_str()) {
-            ("CREATE", Some("Pod")) => self.pod_patch(api, object).await,
-            ("CREATE", Some("PersistentVolumeClaim")) if admission::is_copy(&object) => {
-                timeout(PATIENCE, self.ask(|reply| Question::ClaimPatch(object, reply))).await.ok().flatten()
-            }
+        let mut request = serde_json::from_slice::<AdmissionReview<DynamicObject>>(body).ok()?.request?;
+        let mut response = AdmissionResponse::from(&request);
+        let created = request.object.take().filter(|_| request.operation == Operation::Create);
+        let created = created.map(|object| json!(object.within(request.namespace.as_deref().unwrap_or_default())));
+        let patch = match (request.kind.kind.as_str(), created) {
+            ("Pod", Some(pod)) => self.pod_patch(api, pod).await,
+            ("PersistentVolumeClaim", Some(claim)) => self.claim_patch(&claim, &mut response).await,
             _ => None,
         };
-        let mut response = json!({"uid": uid, "allowed": true});
         let patch = patch.filter(|patch| !patch.is_empty());
         self.metrics.count_admission(if patch.is_some() { "changed" } else { "unchanged" });
         if let Some(patch) = patch {
-            response["patchType"] = "JSONPatch".into();
-            response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+            response = response.with_patch(serde_json::from_value(patch.into()).ok()?).ok()?;
         }
-        Some(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string())
+        serde_json::to_string(&response.into_review()).ok()
+    }
+
+    async fn claim_patch(&self, object: &Value, response: &mut AdmissionResponse) -> Option<Vec<Value>> {
+        let claim = Claim::deserialize(object).ok().filter(|claim| claim.data_source().is_some())?;
+        let (node, warning) =
+            timeout(PATIENCE, self.ask(|reply| Question::NewCopy(claim.into(), reply))).await.ok()??;
+        response.warnings = warning.map(|warning| vec![warning]);
+        Some(vec![admission::select_node(object, &node?)])
     }
 
     async fn pod_patch(&self, api: &Api, object: Value) -> Option<Vec<Value>> {
-        let pod = Arc::new(NewPod::review(object, &self.plugin, &self.settings)?);
+        let pod = Arc::new(NewPod::review(object, &*self.guest, &self.settings)?);
         let needs_gate = timeout(PATIENCE, self.needs_gate(api, &pod)).await.ok().flatten();
         Some(pod.patch(needs_gate.unwrap_or(true)))
     }
 
-    /// Absent if it cannot be told, or a claim is missing.
+    /// Whether the pod needs the gate. `None` if that cannot be told, or a claim is missing.
     async fn needs_gate(&self, api: &Api, pod: &Arc<NewPod>) -> Option<bool> {
         let names = Some(pod.claims_to_read()).filter(|names| names.len() <= MAX_READS)?;
         let claims = try_join_all(names.iter().map(|name| api.get(Claim::KIND, pod.namespace(), name))).await.ok()?;
-        match pod.needs_gate_plainly(&self.plugin, &claims) {
+        match pod.needs_gate_plainly(&*self.guest, &claims) {
             None => self.ask(|reply| Question::NeedsGate(pod.clone(), claims, reply)).await,
             answer => answer,
         }

@@ -6,8 +6,8 @@ mod server;
 use std::fs;
 use std::time::Duration;
 
+use berth_core::digest;
 use berth_distribution::{Options, fetch, resolve};
-use berth_runtime::digest;
 use serde_json::json;
 use tempfile::TempDir;
 

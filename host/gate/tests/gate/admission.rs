@@ -1,8 +1,8 @@
+use berth_core::{Settings, Timestamp};
 use berth_gate::ADDED;
-use berth_gate::admission::{NewPod, claim_patch};
+use berth_gate::admission::{NewPod, select_node};
 use berth_model::annotations::{SELECTED_NODE, SOURCE_TOPOLOGY};
 use berth_model::{Claim, GATE, Pod, StorageClass};
-use berth_repair::{Settings, Timestamp};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -14,14 +14,14 @@ fn patched(mut value: Value, patch: Vec<Value>) -> Value {
 
 fn admit(world: &World, pod: Value) -> Value {
     let settings = Settings { redirect: true, scheduler_names: vec!["berth".into()], ..Settings::default() };
-    let new = NewPod::review(pod.clone(), &PLUGIN, &settings).unwrap();
+    let new = NewPod::review(pod.clone(), &*BUILT_IN, &settings).unwrap();
     let claims = new
         .claims_to_read()
         .iter()
         .map(|name| world.value::<Claim>(name))
         .filter(|claim| claim["spec"].is_object())
         .collect();
-    patched(pod, new.patch(new.needs_gate(&world.cluster, &PLUGIN, claims)))
+    patched(pod, new.patch(new.needs_gate(&world.cluster, &*BUILT_IN, claims)))
 }
 
 #[test]
@@ -96,7 +96,23 @@ fn a_new_copy_gets_a_node_only_if_it_is_immediate_and_its_place_matters() {
         let mut claim =
             json!({"metadata": {"namespace": "default", "name": "new"}, "spec": world.value::<Claim>("data")["spec"]});
         json_patch::merge(&mut claim, &patch);
-        let changes = claim_patch(&world.cluster, &PLUGIN, &claim, Timestamp::UNIX_EPOCH);
+        let typed = serde_json::from_value(claim.clone()).unwrap();
+        let node = berth_repair::node_for_new_claim(&world.cluster, &*BUILT_IN, &typed, Timestamp::UNIX_EPOCH);
+        let changes = Vec::from_iter(node.map(|node| select_node(&claim, &node)));
         assert_eq!(patched(claim, changes)["metadata"]["annotations"][SELECTED_NODE], expected, "{mode}: {patch}");
+    }
+}
+
+#[test]
+fn a_copy_that_any_node_can_make_is_gated_if_an_available_volume_fits_it() {
+    let ignored = || World::new().set::<Claim>("data", annotated(SOURCE_TOPOLOGY, "ignored"));
+    for (world, is_gated) in [(ignored(), false), (ignored().spare("n4"), true)] {
+        let template = json!({"metadata": {"annotations": {SOURCE_TOPOLOGY: "ignored"}}, "spec": world.value::<Claim>("data")["spec"]});
+        let ephemeral = json!([{"name": "v", "ephemeral": {"volumeClaimTemplate": template}}]);
+        for volumes in [world.value::<Pod>("app")["spec"]["volumes"].take(), ephemeral] {
+            let pod =
+                json!({"metadata": {"namespace": "default", "generateName": "app-"}, "spec": {"volumes": volumes}});
+            assert_eq!(admit(&world, pod)["spec"]["schedulingGates"].is_array(), is_gated, "{volumes}");
+        }
     }
 }

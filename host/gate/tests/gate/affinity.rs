@@ -1,6 +1,6 @@
 use berth_model::annotations::{NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
-use berth_model::{Claim, Node, StorageClass, Volume};
-use berth_runtime::{Options, Plugin};
+use berth_model::{Claim, Node, StorageClass};
+use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -55,17 +55,9 @@ fn preferences_and_rejections_that_expire_rule_nothing_out() {
     let world = World::new().set::<Claim>("data", annotated(SOURCE_TOPOLOGY, "preferred"));
     let world =
         world.set::<Claim>("data", annotated(REJECTED_NODES, r#"[{"node": "n1", "until": "2030-01-01T00:00:00Z"}]"#));
-    let preferred = [avoiding("n1"), zones(&["a"])].map(|term| json!({"weight": 100, "preference": term}));
+    let preferred = [zones(&["a"]), avoiding("n1")].map(|term| json!({"weight": 100, "preference": term}));
     assert_eq!(world.affinity(), json!({PREFERRED: preferred}));
     world.set::<Claim>("data", annotated(REJECTED_NODES, r#"["n2"]"#)).requires(&[avoiding("n2")]);
-}
-
-#[test]
-fn a_free_volume_adds_its_place() {
-    let spec = json!({"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [zones(&["c"])]}}});
-    World::new()
-        .set::<Volume>("free", json!({"spec": spec, "status": {"phase": "Available"}}))
-        .requires(&[zones(&["c", "a"])]);
 }
 
 #[test]
@@ -98,19 +90,18 @@ fn a_vast_place_is_listed_instead() {
 }
 
 #[test]
-fn a_guest_without_the_export_is_left_to_its_filter_and_its_score() {
-    let plugin = Plugin::load(&berth_testkit::guest("no-limits").unwrap(), Options::default()).unwrap();
-    let hosts = term(&[is_in(HOST, &["n1", "n2"])]);
-    let world = World { plugin: Box::leak(plugin.into()), ..World::new() }.requires(std::slice::from_ref(&hosts));
-    let world = world.set::<Claim>("data", annotated(SOURCE_TOPOLOGY, "preferred"));
-    assert_eq!(world.affinity(), json!({PREFERRED: [{"weight": 100, "preference": hosts}]}));
+fn a_vast_constraint_leaves_the_other_findings_as_they_are() {
+    let terms: Vec<Value> = (0..2000).map(|i| zones(&[&format!("z{i}")])).chain([zones(&["a"])]).collect();
+    let rejected = annotated(REJECTED_NODES, r#"[{"node": "n1", "until": "2030-01-01T00:00:00Z"}]"#);
+    let world = World::new().source_at(&terms).set::<Claim>("data", rejected);
+    world.requires(&[term(&[is_in(HOST, &["n1", "n2"])])]).says("avoids n1");
 }
 
 #[test]
 fn listing_the_nodes_for_one_pod_has_a_budget() {
-    let plugin = Plugin::load(&berth_testkit::guest("slow-in-filter").unwrap(), Options::default()).unwrap();
-    let world = World { plugin: Box::leak(plugin.into()), ..World::new() };
-    (5..500).fold(world, |world, n| world.node(&format!("n{n}"), "a")).says("that one pod's attempt may take");
+    let guest = WasmGuest::load(&berth_testkit::guest("slow-in-filter").unwrap(), Options::default()).unwrap();
+    let world = World { guest: Box::leak(Box::new(guest)), ..World::new() };
+    (5..500).fold(world, |world, n| world.node(&format!("n{n}"), "a")).says("Err(Failure(\"the guest failed in filter");
 }
 
 #[test]
@@ -151,17 +142,4 @@ fn a_list_is_not_cut_before_an_immediate_claim_is_bound() {
         .set::<Claim>("logs", json!({"spec": {"storageClassName": "now"}}))
         .says("Err(Object(")
         .says("unbound immediate");
-}
-
-#[test]
-fn a_term_that_can_take_one_place_takes_the_sources_before_a_free_volumes() {
-    let (on_n3, any_zone) = (is_in(HOST, &["n3"]), json!({"key": ZONE, "operator": "Exists"}));
-    let affinity = json!({"required": {"nodeSelectorTerms": [zones(&["a"])]}});
-    let spec = json!({"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "nodeAffinity": affinity});
-    World::new()
-        .source_at(&[term(std::slice::from_ref(&on_n3))])
-        .set::<Node>("n3", json!({"status": {"allocatable": {"pods": "0"}}}))
-        .set::<Volume>("free", json!({"spec": spec, "status": {"phase": "Available"}}))
-        .pod(requiring(&[term(std::slice::from_ref(&any_zone))]))
-        .requires(&[term(&[any_zone, on_n3])]);
 }

@@ -3,5 +3,7 @@
 
 mod admission;
 mod affinity;
+mod agreement;
+mod copies;
 mod work_queue;
 mod world;

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_gate::{FailurePolicy, LiftFailure, Step, WorkQueue};
-use berth_repair::Timestamp;
+use berth_core::Timestamp;
+use berth_gate::{FailurePolicy, Step, UpdateFailure, WorkQueue};
 
 use crate::world::*;
 
@@ -18,8 +18,8 @@ fn the_policy_ignore_outwaits_a_short_outage() {
             let mut work_queue = WorkQueue::new(&cluster, FailurePolicy::Ignore, at(0));
             let lifted = (0..100).find_map(|second| {
                 Arc::make_mut(&mut cluster).set_unreadable(resource, (second < outage).then(|| "refused".into()));
-                let Step::Lift(lift) = work_queue.next(&cluster, &PLUGIN, at(second))? else { return None };
-                Some(lift.event.reason)
+                let Step::Update(update) = work_queue.next(&cluster, &*BUILT_IN, at(second))? else { return None };
+                Some(update.events[0].reason)
             });
             assert_eq!(lifted, Some(expected), "{resource} for {outage} s");
         }
@@ -29,11 +29,11 @@ fn the_policy_ignore_outwaits_a_short_outage() {
 #[test]
 fn updates_that_keep_failing_get_one_warning_with_the_servers_words() {
     for policy in [FailurePolicy::Fail, FailurePolicy::Ignore] {
-        for failure in [LiftFailure::Error, LiftFailure::Refusal] {
+        for failure in [UpdateFailure::Error, UpdateFailure::Refusal] {
             let cluster = World::new().cluster;
             let mut work_queue = WorkQueue::new(&cluster, policy, at(0));
-            let step = |second| match work_queue.next(&cluster, &PLUGIN, at(second))? {
-                Step::Lift(lift) => work_queue.retry(lift.event, failure("a webhook is down".into()), at(second)),
+            let step = |second| match work_queue.next(&cluster, &*BUILT_IN, at(second))? {
+                Step::Update(update) => work_queue.retry(&update.pod, failure("a webhook is down".into()), at(second)),
                 Step::Warn(warning) => Some(warning),
                 Step::Wait => None,
             };

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
+use berth_builtin::EMBEDDED;
 use berth_cluster::{Cluster, Object, Typed};
-use berth_gate::{Obstacle, decide};
+use berth_core::Guest;
+use berth_gate::{GateAction, Kept, decide};
 use berth_model::{Claim, GATE, Node, Pod, StorageClass, Volume};
-use berth_runtime::{EMBEDDED, Options, Plugin};
+use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
@@ -13,11 +15,11 @@ pub const HOST: &str = "kubernetes.io/hostname";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
-pub static PLUGIN: LazyLock<Plugin> = LazyLock::new(|| Plugin::load(EMBEDDED, Options::default()).unwrap());
+pub static BUILT_IN: LazyLock<WasmGuest> = LazyLock::new(|| WasmGuest::load(EMBEDDED, Options::default()).unwrap());
 
 pub struct World {
     pub cluster: Arc<Cluster>,
-    pub plugin: &'static Plugin,
+    pub guest: &'static dyn Guest,
 }
 
 pub fn is_in(key: &str, values: &[&str]) -> Value {
@@ -38,7 +40,7 @@ pub fn requiring(terms: &[Value]) -> Value {
 
 impl World {
     pub fn new() -> Self {
-        let mut world = Self { cluster: Arc::new(Cluster::new(PLUGIN.resources())), plugin: &PLUGIN };
+        let mut world = Self { cluster: Arc::new(Cluster::new(&BUILT_IN.declarations().resources)), guest: &*BUILT_IN };
         for (name, zone) in [("n1", "a"), ("n2", "a"), ("n3", "b"), ("n4", "c")] {
             world = world.node(name, zone);
         }
@@ -78,17 +80,28 @@ impl World {
         self.set::<Pod>("app", patch)
     }
 
+    /// Adds an Available volume on the node that fits the claim.
+    pub fn spare(self, node: &str) -> Self {
+        let affinity = json!({"required": {"nodeSelectorTerms": [term(&[is_in(HOST, &[node])])]}});
+        let spec = json!({"storageClassName": "fast", "capacity": {"storage": "1Gi"}, "nodeAffinity": affinity});
+        self.set::<Volume>("spare", json!({"spec": spec, "status": {"phase": "Available"}}))
+    }
+
     pub fn source_at(self, terms: &[Value]) -> Self {
         self.set::<Volume>("pv", json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}))
     }
 
-    /// The pod with its gate lifted, and what its Event would say.
-    pub fn lifted(&self) -> Result<(Value, String), Obstacle> {
+    pub fn decide(&self) -> Result<GateAction, Kept> {
         let object = self.cluster.object(&Pod::KIND.resource, "default", "app").unwrap();
-        let lifting = decide(&self.cluster, self.plugin, object, object.as_typed().unwrap()).outcome?;
-        let mut pod = object.to_value();
-        json_patch::merge(&mut pod, &lifting.patch);
-        Ok((pod, lifting.summary))
+        decide(&self.cluster, self.guest, object, object.as_typed().unwrap(), &|_| None).outcome
+    }
+
+    /// The pod with its gate lifted, and what its Event would say.
+    pub fn lifted(&self) -> Result<(Value, String), Kept> {
+        let GateAction::Lift { patch, summary, .. } = self.decide()? else { panic!("it selects a node") };
+        let mut pod = self.value::<Pod>("app");
+        json_patch::merge(&mut pod, &patch.body);
+        Ok((pod, summary))
     }
 
     pub fn affinity(&self) -> Value {

@@ -4,9 +4,9 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 
 use berth_cluster::Cluster;
+use berth_core::ResourceType;
 use berth_manifest::{Input, Options, admit, load, read_text, yaml_options};
 use berth_model::{Node, Pod};
-use berth_runtime::ResourceType;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -130,6 +130,7 @@ fn kinds_that_the_guest_declares_are_read() {
         version: "v1".into(),
         kind: "Rack".into(),
         namespaced: false,
+        fields: None,
         indexes: Vec::new(),
     };
     let text = "apiVersion: example.com/v1\nkind: Rack\nmetadata: {name: r1}\nspec: {slots: 0x10, full: no}";

@@ -30,7 +30,7 @@ fn failing(place: Place, driver: &str, message: &str) -> World {
 
 fn warning(world: &mut World) -> String {
     world.run(31);
-    world.ask("data").warnings.pop().map(|warning| warning.message).unwrap_or_default()
+    world.ask("data").events.pop().map(|warning| warning.message).unwrap_or_default()
 }
 
 #[test]
@@ -161,12 +161,16 @@ fn a_volume_is_remembered_after_its_event_has_expired() {
 fn each_warning_says_what_is_safe() {
     let allowed =
         "error generating accessibility requirements: selected node 'n1' topology 'x' is not in allowed topologies";
-    let table: [(&[&str], &str); 6] = [
+    let table: [(&[&str], &str); 7] = [
         (&[NOT_READY], "snapshot s is not Ready\". No other node would help. Correct the claim"),
         (&["ResourceExhausted"; 2], "Make room"),
         (&["DeadlineExceeded"], "Keep selected-node"),
         (&[STARTED; 2], "up to 5.1. Restart the provisioner"),
         (&[allowed], "the topology of an earlier node. Restart the provisioner"),
+        (
+            &[&allowed.replace("allowed topologies", "requisite: [x]")],
+            "the topology of an earlier node. Restart the provisioner",
+        ),
         (&["AlreadyExists"], "a release would leak"),
     ];
     for (reports, expected) in table {

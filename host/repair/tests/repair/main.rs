@@ -9,6 +9,7 @@ mod redirect;
 mod reject;
 mod release;
 mod safety;
+mod unfilled;
 mod wake;
 mod work_queue;
 mod world;

@@ -1,6 +1,6 @@
+use berth_core::Repair;
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Node, Pod, StorageClass};
-use berth_repair::Repair;
 use serde_json::json;
 
 use crate::world::{World, from_source};
@@ -43,7 +43,7 @@ fn a_claim_is_pinned_only_where_the_pod_can_use_it() {
         ("a node that is missing", |w| w.delete::<Node>("n1"), None, "n1 does not exist"),
         ("a source elsewhere", |w| w.claim("data", from_source()), None, "cannot reach its source"),
         (
-            "a source elsewhere, and a free volume there",
+            "a source elsewhere, and an Available volume there",
             |w| {
                 w.claim("data", from_source());
                 w.volume("free", "n2", json!({}));
@@ -110,7 +110,7 @@ fn two_claims_never_get_one_volume() {
     world.volume("only", "n1", json!({}));
     world.run(60);
     assert_eq!(world.reasons(), ["VolumeReserved", "NodeSelected"]);
-    assert_eq!(world.writes[0].patch["spec"]["claimRef"]["uid"], "uid-data");
+    assert_eq!(world.writes[0].patch.body["spec"]["claimRef"]["uid"], "uid-data");
     assert_eq!(world.annotation("logs", SELECTED_NODE), Some("n1"));
 }
 
@@ -151,5 +151,66 @@ fn one_more_pod_that_disagrees_costs_one_more_warning() {
         world.pod(&format!("other{index}"), "n2", &["data"]);
         world.run(0);
         assert_eq!(world.warnings.len(), index + 1);
+    }
+}
+
+#[test]
+fn no_volume_is_reserved_for_a_copy_unless_it_allows_one() {
+    for (source, allowed, written, events) in [
+        ("source", None, &["NodeSelected"][..], &["VolumePassedOver"][..]),
+        ("mistyped", None, &[], &["PinRefused"]),
+        ("mistyped", Some("true"), &["VolumeReserved"], &[]),
+    ] {
+        let mut world = World::new();
+        world.volume("spare", "n2", json!({}));
+        world.claim("data", json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": source}}}));
+        world.annotate("data", "berth.sched/allow-existing-volume", allowed);
+        world.pod("app", "n2", &["data"]);
+        world.run(60);
+        assert_eq!((&world.reasons()[..], &world.warnings[..]), (written, events), "{source}, {allowed:?}");
+    }
+}
+
+#[test]
+fn no_volume_is_made_for_a_pod_that_its_kubelet_will_refuse() {
+    let asking = |cpu| json!({"spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]}});
+    for (patch, why) in [
+        (asking("3"), "too little cpu"),
+        (json!({"spec": {"nodeSelector": {"pool": "other"}}}), "nodeSelector"),
+        (json!({"spec": {"tolerations": null}}), "taint"),
+        (asking("2"), ""),
+    ] {
+        let mut world = pinned();
+        let taints = json!([{"key": "drain", "effect": "NoExecute"}, {"key": "busy", "effect": "NoSchedule"}]);
+        world.put::<Node>("n1", json!({"spec": {"taints": taints}, "status": {"allocatable": {"cpu": "4"}}}));
+        world.pod("running", "n1", &[]);
+        world.put::<Pod>("running", asking("2"));
+        world.put::<Pod>("running", json!({"status": {"phase": "Running"}}));
+        world.put::<Pod>("app", json!({"spec": {"tolerations": [{"key": "drain"}]}}));
+        world.put::<Pod>("app", patch);
+        world.run(60);
+        assert_eq!(world.selected().is_some(), why.is_empty(), "{why}");
+        assert!(world.ask("data").summary.contains(why), "{}", world.ask("data").summary);
+        // The kubelet's own word outranks the model.
+        world.put::<Pod>("app", json!({"status": {"startTime": "2030-01-01T00:01:00Z"}}));
+        world.run(0);
+        assert_eq!(world.selected(), Some("n1"));
+    }
+}
+
+#[test]
+fn a_real_kubelet_gets_the_grace_period_to_admit_or_refuse_the_pod() {
+    for (status, after, selected) in [
+        (json!({"startTime": "2030-01-01T00:00:05Z"}), 0, Some("n1")),
+        (json!({"phase": "Failed"}), 60, None),
+        (json!({}), 25, Some("n1")),
+    ] {
+        let mut world = pinned();
+        world.put::<Node>("n1", json!({"status": {"nodeInfo": {"kubeletVersion": "v1.34.3"}}}));
+        world.run(5);
+        assert_eq!(world.selected(), None);
+        world.put::<Pod>("app", json!({"status": status}));
+        world.run(after);
+        assert_eq!((world.selected(), &world.warnings[..]), (selected, &[][..]), "{status}");
     }
 }

@@ -31,7 +31,7 @@ fn a_populators_claim_on_a_wrong_node_is_kept_and_what_to_recreate_is_named() {
             world.claim("tmp-pvc-uid-data", json!({"metadata": {"annotations": {SELECTED_NODE: node}}}));
         }
         assert_eq!(world.seconds_to_release(), None);
-        let warnings = world.ask("data").warnings;
+        let warnings = world.ask("data").events;
         let advises = warnings.iter().any(|warning| warning.message.contains("Delete the DataVolume vm-disk"));
         assert_eq!((warnings.len(), advises), if node == "n1" { (1, true) } else { (0, false) }, "{warnings:?}");
     }

@@ -1,5 +1,5 @@
+use berth_core::Repair;
 use berth_model::{Node, Pod, Volume};
-use berth_repair::Repair;
 use serde_json::{Value, json};
 
 use crate::world::{World, affinity, from_source};
@@ -34,9 +34,17 @@ fn a_full_zone_gets_the_volume_after_the_grace() {
 }
 
 #[test]
+fn an_available_volume_in_the_zone_is_passed_over() {
+    let mut world = full_zone();
+    world.volume("spare", "n2", json!({}));
+    world.run(30);
+    assert_eq!((world.selected(), &world.warnings[..]), (Some("n2"), &["VolumePassedOver"][..]));
+}
+
+#[test]
 fn nothing_is_made_unless_a_new_node_in_the_zone_would_help() {
     type Change = fn(&mut World);
-    let table: [(&str, Change); 10] = [
+    let table: [(&str, Change); 9] = [
         ("there is room", |w| w.put::<Node>("n2", room("1"))),
         ("the source is on one node", |w| {
             w.put::<Volume>("pv-source", json!({"spec": {"nodeAffinity": affinity("n2")}}))
@@ -46,7 +54,6 @@ fn nothing_is_made_unless_a_new_node_in_the_zone_would_help() {
         ("the pod is gated", |w| w.put::<Pod>("app", json!({"spec": {"schedulingGates": [{"name": "a"}]}}))),
         ("preemption makes room", |w| w.put::<Pod>("app", json!({"status": {"nominatedNodeName": "n2"}}))),
         ("there is no pod", |w| w.delete::<Pod>("app")),
-        ("a free volume fits", |w| w.volume("free", "n2", json!({}))),
         ("another scheduler", |w| w.settings.scheduler_names = vec!["berth".into()]),
         ("it is switched off", |w| w.settings.disabled = vec![Repair::Provision]),
     ];

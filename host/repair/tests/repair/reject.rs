@@ -115,7 +115,7 @@ fn entries_still_expire_once_the_repair_is_switched_off() {
     let mut world = selected();
     world.select(None);
     world.run(0);
-    world.settings.disabled = vec![berth_repair::Repair::Reject];
+    world.settings.disabled = vec![berth_core::Repair::Reject];
     world.run(30);
     assert_eq!(world.reasons(), ["NodeRejected", "RejectionLifted"]);
 }

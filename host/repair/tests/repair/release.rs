@@ -204,7 +204,7 @@ fn a_start_that_arrives_last_counts_though_its_clock_is_behind() {
 #[test]
 fn an_error_from_before_a_move_during_downtime_does_not_count() {
     let mut world = stuck(InReach);
-    let written_at = |time| json!({"metadata": {"annotations": {berth_repair::WRITTEN_AT: time}}});
+    let written_at = |time| json!({"metadata": {"annotations": {berth_model::annotations::WRITTEN_AT: time}}});
     world.report("data", "Internal");
     world.put::<Event>("data.Internal", written_at("2030-01-01T00:00:00Z"));
     world.put::<Claim>("data", written_at("2030-01-01T00:00:01Z"));

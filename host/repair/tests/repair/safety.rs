@@ -1,6 +1,6 @@
+use berth_cluster::NewEvent;
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
-use berth_repair::Notice;
 use serde_json::json;
 
 use crate::world::{STARTED, World, from_source};
@@ -41,7 +41,7 @@ fn no_history_leads_to_an_unsafe_write() {
             let cluster = &world.cluster;
             for change in world.writes[done..]
                 .iter()
-                .filter_map(|write| write.patch["metadata"]["annotations"].get(SELECTED_NODE))
+                .filter_map(|write| write.patch.body["metadata"]["annotations"].get(SELECTED_NODE))
             {
                 let before = std::mem::replace(&mut selected, change.as_str().map(String::from));
                 assert_ne!(before.is_some(), selected.is_some(), "seed {seed}: rewritten");
@@ -86,13 +86,13 @@ fn an_event_keeps_its_reason_and_its_advice_whatever_the_names() {
     world.run(10);
     world.now += std::time::Duration::from_secs(60);
     world.report(&claim, "Aborted");
-    let warnings = world.ask(&claim).warnings;
+    let warnings = world.ask(&claim).events;
     world.run(600);
 
-    let notices: Vec<_> = warnings.iter().chain([&world.writes[0].event]).collect();
+    let events: Vec<_> = warnings.iter().chain([&world.writes[0].event]).collect();
     let endings = ["in the old place", "is already selected for it", "a disk behind"];
-    assert_eq!(notices.len(), endings.len());
-    for (Notice { message, .. }, ending) in notices.into_iter().zip(endings) {
+    assert_eq!(events.len(), endings.len());
+    for (NewEvent { message, .. }, ending) in events.into_iter().zip(endings) {
         assert!(message.len() <= 1024 && !message.contains(char::is_control), "{message:?}");
         assert!(message.ends_with(ending), "{message}");
     }

@@ -1,5 +1,5 @@
+use berth_core::Repair;
 use berth_model::{Node, Pod};
-use berth_repair::Repair;
 use serde_json::json;
 
 use crate::release::Place::Gone;

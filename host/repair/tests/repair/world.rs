@@ -3,11 +3,13 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use berth_builtin::EMBEDDED;
 use berth_cluster::{Cluster, Kind, Object, Typed};
+use berth_core::{Guest, Settings, Timestamp};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
-use berth_repair::{Decision, Settings, Subject, Timestamp, WorkQueue, Write, decide};
-use berth_runtime::{EMBEDDED, Options, Plugin};
+use berth_repair::{Decision, Subject, WorkQueue, Write, decide};
+use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
 
 pub const DRIVER: &str = "hostpath.csi.k8s.io";
@@ -15,7 +17,7 @@ pub const HISTORY: &str = "berth.sched/repair-history";
 pub const KEY: &str = "topology.hostpath.csi/node";
 pub const STARTED: &str = "started";
 
-static PLUGIN: LazyLock<Plugin> = LazyLock::new(|| Plugin::load(EMBEDDED, Options::default()).unwrap());
+static BUILT_IN: LazyLock<WasmGuest> = LazyLock::new(|| WasmGuest::load(EMBEDDED, Options::default()).unwrap());
 
 pub struct World {
     pub cluster: Arc<Cluster>,
@@ -39,7 +41,8 @@ pub fn from_source() -> Value {
 
 impl World {
     pub fn new() -> Self {
-        let (cluster, now) = (Cluster::new(PLUGIN.resources()), "2030-01-01T00:00:00Z".parse().unwrap());
+        let (cluster, now) =
+            (Cluster::new(&BUILT_IN.declarations().resources), "2030-01-01T00:00:00Z".parse().unwrap());
         let (work_queue, (settings, writes, warnings)) = (WorkQueue::new(&cluster, now), Default::default());
         let mut world = Self { cluster: Arc::new(cluster), settings, now, work_queue, writes, warnings, version: 0 };
         world.node("n1");
@@ -136,7 +139,7 @@ impl World {
     pub fn ask(&self, claim: &str) -> Decision {
         decide(
             &self.cluster,
-            &PLUGIN,
+            &*BUILT_IN,
             &self.settings,
             self.work_queue.memory(),
             self.now,
@@ -149,12 +152,13 @@ impl World {
         let (end, mut decisions) = (self.now + Duration::from_secs(seconds), 0);
         while let Some(due) = self.work_queue.next_due().filter(|due| *due <= end) {
             self.now = self.now.max(due);
-            let (_, decision) = self.work_queue.next(&self.cluster, &PLUGIN, &self.settings, self.now).unwrap();
-            self.warnings.extend(decision.warnings.iter().map(|warning| warning.reason));
+            let (_, decision) = self.work_queue.next(&self.cluster, &*BUILT_IN, &self.settings, self.now).unwrap();
+            self.warnings.extend(decision.events.iter().map(|warning| warning.reason));
             if let Some(write) = decision.write {
-                let target = self.cluster.object(&write.kind.resource, &write.namespace, &write.name).unwrap();
-                assert_eq!(write.patch["metadata"]["resourceVersion"], target.metadata().resource_version);
-                self.merge(write.kind, &write.name, &write.patch);
+                let target =
+                    self.cluster.object(&write.patch.kind.resource, &write.patch.namespace, &write.patch.name).unwrap();
+                assert_eq!(write.patch.body["metadata"]["resourceVersion"], target.metadata().resource_version);
+                self.merge(write.patch.kind, &write.patch.name, &write.patch.body);
                 self.writes.push(write);
             }
             decisions += 1;

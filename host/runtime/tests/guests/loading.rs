@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use berth_runtime::{Options, Plugin};
+use berth_core::{Detail, Guest};
+use berth_runtime::{Options, WasmGuest};
 use berth_testkit::guest;
 
 #[test]
@@ -13,24 +14,37 @@ fn what_is_no_guest_of_this_version_is_refused_clearly() {
     for (bytes, cause) in [
         (&b""[..], "not a WebAssembly file"),
         (b"apiVersion: v1", "not a WebAssembly file"),
-        (b"\0asm\x01\0\0\0", "does not export berth:scheduler/hooks@0.1.0"),
+        (b"\0asm\x01\0\0\0", "does not export berth:scheduler/hooks@0.2.0"),
         (b"\0asm\x01\0\0\0\x01", "cannot make a component of this core module"),
-        (b"\0asm\x0d\0\x01\0", "does not export berth:scheduler/hooks@0.1.0"),
+        (b"\0asm\x0d\0\x01\0", "does not export berth:scheduler/hooks@0.2.0"),
         (&idle[..idle.len() / 2], "not a valid WebAssembly component"),
         (
             &guest("other-version").unwrap(),
-            "built for version 9.0.0 of berth:scheduler, but this host runs version 0.1.0",
+            "built for version 9.0.0 of berth:scheduler, but this host runs version 0.2.0",
         ),
+        (
+            &guest("old-version").unwrap(),
+            "built for version 0.1.0 of berth:scheduler, but this host runs version 0.2.0",
+        ),
+        (&guest("old-version").unwrap(), "ebuild"),
     ] {
-        let error = Plugin::load(bytes, Options::default()).err().unwrap().to_string();
+        let error = WasmGuest::load(bytes, Options::default()).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }
 
+#[test]
+fn a_guest_that_starts_large_keeps_its_instance() {
+    let guest = WasmGuest::load(&guest("large").unwrap(), Options::default()).unwrap();
+    let call = || guest.pre_filter(b"{}", Detail::Findings, std::sync::Arc::new(crate::faults::Empty)).is_ok();
+    // It traps in an instance's second call, and only then gets another.
+    assert_eq!([call(), call(), call()], [true, false, true]);
+}
+
 /// Loads a guest, and returns the cache's entries.
 fn load_cached(name: &str, cache: &Path) -> Vec<PathBuf> {
-    let plugin = Plugin::load(&guest(name).unwrap(), Options { cache_dir: Some(cache.into()), ..Options::default() });
-    assert_eq!(plugin.unwrap().events().is_empty(), name == "idle", "another guest's code ran");
+    let guest = WasmGuest::load(&guest(name).unwrap(), Options { cache_dir: Some(cache.into()), ..Options::default() });
+    assert_eq!(guest.unwrap().declarations().events.is_empty(), name == "idle", "another guest's code ran");
     fs::read_dir(cache.join("compiled")).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
 }
 

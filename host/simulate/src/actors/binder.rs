@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::{Cluster, Typed};
-use berth_model::annotations::BIND_COMPLETED;
+use berth_cluster::{Cluster, Patch, Typed};
+use berth_model::annotations::{BIND_COMPLETED, BOUND_BY_CONTROLLER};
 use berth_model::{Claim, Volume, VolumeMismatch};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Acts;
 use crate::error::Stop;
@@ -15,16 +15,10 @@ use crate::{Actor, Time, Tone, work};
 #[derive(Default)]
 pub(crate) struct Binder {
     unbound: BTreeSet<Key>,
-    /// Those of them that may have a volume now.
+    /// The unbound claims that may have a volume now.
     stale: BTreeSet<Key>,
     /// The volumes whose claim was deleted.
     orphaned: BTreeSet<Key>,
-}
-
-/// The patch that reserves a volume for a claim.
-pub(crate) fn reservation(Claim { metadata, .. }: &Claim) -> Value {
-    let (namespace, name, uid) = (&metadata.namespace, &metadata.name, &metadata.uid);
-    json!({"spec": {"claimRef": {"kind": Claim::KIND.name, "namespace": namespace, "name": name, "uid": uid}}})
 }
 
 impl Acts for Binder {
@@ -63,11 +57,14 @@ impl Acts for Binder {
         let claim = world.cluster.get::<Claim>(&key.namespace, &key.name);
         let Some(claim) = claim.filter(|claim| !claim.is_bound()) else { return Ok(()) };
         let Some(volume) = volume_for(&world.cluster, claim, &mut world.work) else { return Ok(()) };
+        let mut reserved = Patch::reserve(volume, claim).body;
+        if volume.spec.claim_ref.is_some() {
+            reserved["metadata"] = json!({});
+        }
         let volume = Key::typed::<Volume>(&volume.metadata);
-        let mut reserved = reservation(claim);
         reserved["status"] = json!({"phase": "Bound"});
         let bound = json!({
-            "metadata": {"annotations": {BIND_COMPLETED: "yes"}},
+            "metadata": {"annotations": {BIND_COMPLETED: "yes", BOUND_BY_CONTROLLER: claim.spec.volume_name.is_empty().then_some("yes")}},
             "spec": {"volumeName": volume.name},
             "status": {"phase": "Bound"},
         });
@@ -80,7 +77,7 @@ impl Acts for Binder {
 
 fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim, work: &mut usize) -> Option<&'a Volume> {
     if !claim.spec.volume_name.is_empty() {
-        // A claim that names a free volume gets it whatever its phase and labels.
+        // A claim that names an unclaimed volume gets it whatever its phase and labels.
         let is_usable = |volume: &&Volume| {
             volume.is_reserved_for(claim)
                 || matches!(
@@ -91,9 +88,9 @@ fn volume_for<'a>(cluster: &'a Cluster, claim: &'a Claim, work: &mut usize) -> O
         return cluster.get("", &claim.spec.volume_name).filter(is_usable);
     }
     let reserved = cluster.fitting_reserved_volumes(claim).next();
-    if reserved.is_some() || cluster.class_of(claim).is_some_and(|class| claim.is_delayed(class)) {
+    if reserved.is_some() || cluster.waits_for_consumer(claim) {
         return reserved;
     }
     *work += work::of_search(cluster, claim);
-    berth_repair::existing_volume(cluster, claim)
+    cluster.available_volume(claim)
 }

@@ -1,11 +1,10 @@
 //! A pod that has its node, and waits for its claims. Errors are worded as the scheduler's are.
 
-use berth_cluster::{ObjectError, Typed};
-use berth_harness::Binding;
+use berth_cluster::{ObjectError, Patch, Typed};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, Node, Volume, first_few};
+use berth_scheduling::Binding;
 
-use super::binder;
 use crate::Time;
 use crate::world::{Key, World};
 
@@ -30,8 +29,13 @@ impl Assumed {
         for (key, volume) in &self.claims {
             let Some(claim) = world.get::<Claim>(key) else { break };
             match volume {
-                Some(volume) if world.get::<Volume>(volume).is_some_and(|found| found.mismatch(claim).is_none()) => {
-                    world.patch(volume, &binder::reservation(claim))?;
+                Some(volume)
+                    if let Some(found) =
+                        world.get::<Volume>(volume).filter(|found| found.mismatch(claim).is_none()) =>
+                {
+                    if found.spec.claim_ref.is_none() {
+                        world.patch(volume, &Patch::reserve(found, claim).body)?;
+                    }
                 }
                 None if claim.selected_node().is_none_or(|node| node == self.node) => {
                     world.annotate(key, SELECTED_NODE, Some(&self.node))?;

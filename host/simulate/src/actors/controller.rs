@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use berth_repair::{Notice, Settings, WorkQueue};
-use berth_runtime::Plugin;
+use berth_cluster::{EventType, NewEvent, Patch};
+use berth_core::{Guest, Settings};
+use berth_repair::WorkQueue;
 
 use super::{Acts, gate};
 use crate::error::Stop;
@@ -12,7 +13,7 @@ use crate::world::{Change, Key, World};
 use crate::{Actor, Error, Scenario, Time, Tone};
 
 pub(crate) struct Controller<'a> {
-    plugin: &'a Plugin,
+    guest: &'a dyn Guest,
     settings: Settings,
     /// When it starts and stops, in turn.
     switches: VecDeque<Time>,
@@ -24,7 +25,7 @@ pub(crate) struct Controller<'a> {
 
 impl<'a> Controller<'a> {
     /// None if the scenario has no controller, or there is no guest for it to ask.
-    pub(crate) fn new(scenario: &Scenario, plugin: Option<&'a Plugin>) -> Result<Option<Self>, Error> {
+    pub(crate) fn new(scenario: &Scenario, guest: Option<&'a dyn Guest>) -> Result<Option<Self>, Error> {
         let Some(given) = &scenario.document.controller else { return Ok(None) };
         let mut settings = Settings { scheduler_names: given.scheduler_names.clone(), ..Settings::default() };
         settings.redirect = given.redirect || given.gate;
@@ -39,14 +40,14 @@ impl<'a> Controller<'a> {
             }
             switches.extend([from, until]);
         }
-        Ok(plugin.map(|plugin| Self { plugin, settings, switches, work_queue: None, has_gate: given.gate, gate: None }))
+        Ok(guest.map(|guest| Self { guest, settings, switches, work_queue: None, has_gate: given.gate, gate: None }))
     }
 
     /// The webhook fails open while the controller is down.
     pub(crate) fn admit(&self, world: &mut World, change: &mut Change) {
         let switches_due = self.switches.iter().take_while(|time| **time <= world.now).count();
         if self.has_gate && self.work_queue.is_some() == switches_due.is_multiple_of(2) {
-            gate::admit(world, self.plugin, &self.settings, change);
+            gate::admit(world, self.guest, &self.settings, change);
         }
     }
 
@@ -66,12 +67,12 @@ impl<'a> Controller<'a> {
 
 impl Acts for Controller<'_> {
     fn observe(&mut self, world: &mut World, change: &Change) {
-        let berth_cache::Change { before, after } = &change.cached;
+        let berth_cluster::cache::Change { before, after } = &change.cached;
         if let Some(work_queue) = &mut self.work_queue {
             work_queue.observe(&world.cache.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
         if let Some(gate) = &mut self.gate {
-            gate.observe(&world.cache.cluster, self.plugin, before.as_deref(), after.as_deref(), world.now.timestamp());
+            gate.observe(&world.cache.cluster, self.guest, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
     }
 
@@ -89,28 +90,30 @@ impl Acts for Controller<'_> {
             return Ok(());
         }
         if let Some(work_queue) = &mut self.gate
-            && gate::act(world, self.plugin, work_queue)?
+            && gate::act(world, self.guest, work_queue)?
         {
             return Ok(());
         }
         let next = |work_queue: &mut WorkQueue| {
-            work_queue.next(&world.cache.cluster, self.plugin, &self.settings, world.now.timestamp())
+            work_queue.next(&world.cache.cluster, self.guest, &self.settings, world.now.timestamp())
         };
         let Some((_, decision)) = self.work_queue.as_mut().and_then(next) else { return Ok(()) };
         world.work += 500;
-        for warning in &decision.warnings {
-            report(world, "Warning", Tone::Bad, warning)?;
-        }
-        if let Some(write) = decision.write {
-            world.patch(&Key::new(write.kind, &write.namespace, &write.name), &write.patch)?;
-            report(world, "Normal", Tone::Good, &write.event)?;
-        }
-        Ok(())
+        let (patches, events): (Vec<_>, Vec<_>) =
+            decision.write.map(|write| (write.patch, write.event)).into_iter().unzip();
+        write(world, &patches, &[decision.events, events].concat())
     }
 }
 
-pub(super) fn report(world: &mut World, kind: &str, tone: Tone, notice: &Notice) -> Result<(), Stop> {
-    let about = Key::new(notice.kind, &notice.namespace, &notice.name);
-    world.note(Actor::Controller, tone, &about, format!("{}: {}", notice.reason, notice.message));
-    Ok(world.event(&about, kind, notice.reason, &notice.message)?)
+pub(super) fn write(world: &mut World, patches: &[Patch], events: &[NewEvent]) -> Result<(), Stop> {
+    for Patch { kind, namespace, name, body, .. } in patches {
+        world.patch(&Key::new(kind, namespace, name), body)?;
+    }
+    for NewEvent { r#type, kind, namespace, name, reason, message, .. } in events {
+        let (about, tone) =
+            (Key::new(kind, namespace, name), if *r#type == EventType::Normal { Tone::Good } else { Tone::Bad });
+        world.note(Actor::Controller, tone, &about, format!("{reason}: {message}"));
+        world.event(&about, &format!("{type:?}"), reason, message)?;
+    }
+    Ok(())
 }

@@ -3,37 +3,35 @@
 use std::sync::Arc;
 
 use berth_cluster::{Object, Typed};
+use berth_core::Guest;
+use berth_core::Settings;
 use berth_gate::admission::{self, NewPod};
 use berth_gate::{Step, WorkQueue};
 use berth_model::{Claim, Pod};
-use berth_repair::Settings;
-use berth_runtime::Plugin;
 use serde_json::Value;
 
-use super::controller::report;
+use super::controller::write;
 use crate::error::Stop;
 use crate::world::{Change, Key, World};
 use crate::{Actor, Tone};
 
 /// Alters a new object before anyone has heard of it.
-pub(crate) fn admit(world: &mut World, plugin: &Plugin, settings: &Settings, change: &mut Change) -> Option<()> {
+pub(crate) fn admit(world: &mut World, guest: &dyn Guest, settings: &Settings, change: &mut Change) -> Option<()> {
     // One that has changed again already is past its admission.
     let is_new = |object: &&Arc<Object>| {
         change.before.is_none() && world.object(&change.key).is_some_and(|now| Arc::ptr_eq(now, object))
     };
     let mut value = change.after.as_ref().filter(is_new)?.to_value();
     let (patch, text) = if change.is::<Pod>() {
-        let pod = NewPod::review(value.clone(), plugin, settings)?;
+        let pod = NewPod::review(value.clone(), guest, settings)?;
         let stored = |name: &String| world.object(&Key::new(Claim::KIND, pod.namespace(), name));
         let claims = pod.claims_to_read().iter().filter_map(stored).map(|claim| claim.to_value()).collect();
-        let needs_gate = pod.needs_gate(&world.cache.cluster, plugin, claims);
+        let needs_gate = pod.needs_gate(&world.cache.cluster, guest, claims);
         (pod.patch(needs_gate), if needs_gate { "gated by the webhook" } else { "changed by the webhook" })
     } else {
-        change.result::<Claim>()?;
-        (
-            admission::claim_patch(&world.cache.cluster, plugin, &value, world.now.timestamp()),
-            "given a node by the webhook",
-        )
+        let node =
+            berth_repair::node_for_new_claim(&world.cache.cluster, guest, change.result()?, world.now.timestamp())?;
+        (vec![admission::select_node(&value, &node)], "given a node by the webhook")
     };
     let patch: json_patch::Patch =
         serde_json::from_value(Value::Array(Some(patch).filter(|patch| !patch.is_empty())?)).ok()?;
@@ -46,15 +44,12 @@ pub(crate) fn admit(world: &mut World, plugin: &Plugin, settings: &Settings, cha
 }
 
 /// False if nothing was due.
-pub(crate) fn act(world: &mut World, plugin: &Plugin, work_queue: &mut WorkQueue) -> Result<bool, Stop> {
-    match work_queue.next(&world.cache.cluster, plugin, world.now.timestamp()) {
+pub(crate) fn act(world: &mut World, guest: &dyn Guest, work_queue: &mut WorkQueue) -> Result<bool, Stop> {
+    match work_queue.next(&world.cache.cluster, guest, world.now.timestamp()) {
         None => return Ok(false),
         Some(Step::Wait) => {}
-        Some(Step::Warn(warning)) => report(world, "Warning", Tone::Bad, &warning)?,
-        Some(Step::Lift(lift)) => {
-            world.patch(&Key::new(lift.event.kind, &lift.event.namespace, &lift.event.name), &lift.patch)?;
-            report(world, "Normal", Tone::Good, &lift.event)?;
-        }
+        Some(Step::Warn(warning)) => write(world, &[], &[warning])?,
+        Some(Step::Update(update)) => write(world, &update.patches, &update.events)?,
     }
     world.work += 500;
     Ok(true)

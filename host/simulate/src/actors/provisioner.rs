@@ -8,7 +8,7 @@ use berth_model::{Claim, Node, StorageClass, Volume};
 use serde_json::json;
 
 use super::storage::{Storage, source_of};
-use super::{Acts, binder, refusal};
+use super::{Acts, refusal};
 use crate::error::{Stop, located};
 use crate::scenario::format::{Code, Fault, FaultOutcome, items};
 use crate::timers::Timers;
@@ -232,10 +232,9 @@ impl<'a> Provisioner<'a> {
             "capacity": {"storage": claim.requested_size()}, "accessModes": claim.spec.access_modes,
             "volumeMode": claim.spec.volume_mode, "csi": {"driver": driver, "volumeHandle": name},
             "nodeAffinity": affinity,
+            "claimRef": {"kind": Claim::KIND.name, "namespace": key.namespace, "name": key.name, "uid": claim.metadata.uid},
         });
-        let mut volume = binder::reservation(claim);
-        let rest = json!({"apiVersion": "v1", "kind": Volume::KIND.name, "metadata": {"name": name}, "spec": spec});
-        json_patch::merge(&mut volume, &rest);
+        let volume = json!({"apiVersion": "v1", "kind": Volume::KIND.name, "metadata": {"name": name}, "spec": spec});
         world.put(&Key::new(Volume::KIND, "", &name), volume)?;
         self.end(world, key)?;
         Ok(world.event(key, "Normal", "ProvisioningSucceeded", &format!("Successfully provisioned volume {name}"))?)

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_cluster::{Object, node_actions, project};
-use berth_harness::{GUEST, stock_hint};
+use berth_cluster::{Object, node_actions};
+use berth_core::{Action, Attempt, CallError, Fault, Guest};
 use berth_model::{Node, Pod};
-use berth_runtime::{Action, Attempt, CallError, Fault, Hint, Plugin};
+use berth_scheduling::{GUEST, stock_hint};
 
 use crate::timers::Timers;
 use crate::world::{Change, Key, World};
@@ -32,7 +32,7 @@ struct Waiting {
 /// A pod is in at most one of the queues, and in none while it is being scheduled or bound.
 #[derive(Default)]
 pub(crate) struct Queue<'a> {
-    plugin: Option<&'a Plugin>,
+    guest: Option<&'a dyn Guest>,
     pods: BTreeMap<Key, Waiting>,
     active: BTreeSet<Turn>,
     /// An idle scheduler cuts these pods' backoff short.
@@ -47,8 +47,8 @@ pub(crate) struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    pub(crate) fn new(plugin: Option<&'a Plugin>) -> Self {
-        Self { plugin, ..Self::default() }
+    pub(crate) fn new(guest: Option<&'a dyn Guest>) -> Self {
+        Self { guest, ..Self::default() }
     }
 
     /// Does nothing if the pod is there already.
@@ -139,8 +139,8 @@ impl<'a> Queue<'a> {
         let Some(pod) = object.as_typed::<Pod>() else { return };
         world.work += 10;
         for &rejector in &waiting.rejectors {
-            let hint = match self.plugin.zip(waiting.attempt.as_ref()) {
-                Some((plugin, attempt)) if rejector == GUEST => guest_hint(world, plugin, attempt, &object, change),
+            let hint = match self.guest.zip(waiting.attempt.as_ref()) {
+                Some((guest, attempt)) if rejector == GUEST => guest_hint(world, guest, attempt, &object, change),
                 _ => Ok(stock_hint(&world.cluster, rejector, pod, change.before.as_deref(), change.after.as_deref())),
             };
             let doubt = match hint {
@@ -169,12 +169,12 @@ impl Waiting {
 }
 
 pub(crate) fn is_overrun(error: &CallError) -> bool {
-    matches!(error.fault, Fault::Deadline(_))
+    matches!(error.fault, Fault::Deadline(_) | Fault::Budget(_))
 }
 
 fn guest_hint(
     world: &mut World,
-    plugin: &Plugin,
+    guest: &dyn Guest,
     attempt: &Attempt,
     pod: &Object,
     change: &Change,
@@ -187,9 +187,9 @@ fn guest_hint(
             [None, _] => vec![Action::Add],
             [_, None] => vec![Action::Delete],
         };
-        let [before, after] = nodes.map(|side| side.map(|node| project(attempt.node_keys(), node)));
+        let [before, after] = nodes;
         for action in actions {
-            if plugin.node_hint(attempt, action, before.as_ref(), after.as_ref())? == Hint::Queue {
+            if guest.node_hint(attempt, action, before, after)? {
                 return Ok(true);
             }
         }
@@ -200,5 +200,5 @@ fn guest_hint(
     let described = is_heard.then(|| world.cluster.describe_change(before, after)).flatten();
     let Some(change) = described.filter(|change| attempt.depends_on(change)) else { return Ok(false) };
     world.work += work::of_plan(&world.cluster, pod);
-    Ok(plugin.object_hint(attempt, pod.json().as_bytes(), &change, world.cluster.clone())? == Hint::Queue)
+    guest.object_hint(attempt, pod.json().as_bytes(), &change, world.cluster.clone())
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use berth_cluster::Object;
-use berth_harness::{Cycle, Harness, Usage};
-use berth_model::Pod;
-use berth_runtime::{Attempt, CallError, Plugin};
+use berth_core::{Attempt, CallError, Guest};
+use berth_model::{Claim, Pod};
+use berth_scheduling::{Cycle, Evaluator, Usage};
 use serde_json::json;
 
 use super::Acts;
@@ -24,7 +24,7 @@ const MAX_OVERRUNS: u32 = 3;
 
 pub(crate) struct Scheduler<'a> {
     settings: &'a SchedulerSettings,
-    plugin: Option<&'a Plugin>,
+    guest: Option<&'a dyn Guest>,
     queue: Queue<'a>,
     in_flight: Option<InFlight>,
     assumed: BTreeMap<Key, Assumed>,
@@ -54,9 +54,9 @@ pub(crate) struct Record {
 }
 
 impl<'a> Scheduler<'a> {
-    pub(crate) fn new(settings: &'a SchedulerSettings, plugin: Option<&'a Plugin>) -> Self {
+    pub(crate) fn new(settings: &'a SchedulerSettings, guest: Option<&'a dyn Guest>) -> Self {
         let (assumed, watchers, usage, checks, records) = Default::default();
-        Self { settings, plugin, queue: Queue::new(plugin), in_flight: None, assumed, watchers, usage, checks, records }
+        Self { settings, guest, queue: Queue::new(guest), in_flight: None, assumed, watchers, usage, checks, records }
     }
 
     pub(crate) fn record(&self, pod: &Key) -> Option<&Record> {
@@ -118,7 +118,7 @@ impl<'a> Scheduler<'a> {
     fn begin(&mut self, world: &mut World) {
         let Some(key) = self.queue.pop(world.now) else { return };
         let Some(pod) = world.object(&key) else { return };
-        let result = Harness::with_usage(&world.cluster, self.plugin, Some(&self.usage)).evaluate(pod);
+        let result = Evaluator::with_usage(&world.cluster, self.guest, Some(&self.usage)).evaluate(pod);
         world.work += work::of_attempt(&world.cluster, pod);
         self.records.entry(key.clone()).or_default().attempts += 1;
         let ends = world.now + self.settings.attempt_time;
@@ -151,6 +151,15 @@ impl<'a> Scheduler<'a> {
             text += &format!("; waiting for {}", assumed.awaited());
         }
         world.note(Actor::Scheduler, Tone::Plain, &pod, text).attempt = number;
+        for copy in BTreeSet::from_iter(cycle.attempt.iter().flat_map(Attempt::copies)) {
+            let claim =
+                world.cluster.get::<Claim>(&pod.namespace, copy).filter(|claim| claim.selected_node().is_none());
+            if let Some(event) = claim.and_then(|claim| world.cluster.passed_over(claim)) {
+                let about = Key::new(event.kind, &event.namespace, &event.name);
+                world.note(Actor::Scheduler, Tone::Plain, &about, format!("{}: {}", event.reason, event.message));
+                world.event(&about, "Normal", event.reason, &event.message)?;
+            }
+        }
         assumed.start(world)?;
         self.checks.set(pod.clone(), world.now);
         self.watchers.set(&pod, assumed.watched());

@@ -1,0 +1,66 @@
+//! The mechanisms that keep the reconciler from writing too often, or twice.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use berth_cluster::{Cluster, Patch};
+use berth_repair::Subject;
+use tokio::time::Instant;
+
+pub(crate) const RETRY_FIRST: Duration = Duration::from_secs(1);
+const RETRY_MOST: Duration = Duration::from_secs(60);
+
+/// The least time between two requests.
+pub(crate) struct RateLimit {
+    interval: Duration,
+    next: Instant,
+}
+
+impl RateLimit {
+    pub(crate) fn new(interval: Duration) -> Self {
+        Self { interval, next: Instant::now() }
+    }
+
+    pub(crate) fn wait(&self) -> Duration {
+        self.next.saturating_duration_since(Instant::now())
+    }
+
+    pub(crate) fn take_turn(&mut self) {
+        self.pause(self.interval);
+    }
+
+    pub(crate) fn pause(&mut self, wait: Duration) {
+        self.next = self.next.max(Instant::now() + wait);
+    }
+}
+
+/// The writes that the cache does not show yet. Deciding without them could reserve a second volume.
+#[derive(Default)]
+pub(crate) struct UnseenWrites(Vec<(Subject, Patch)>);
+
+impl UnseenWrites {
+    pub(crate) fn add(&mut self, subject: Subject, patch: Patch) {
+        self.0.push((subject, patch));
+    }
+
+    pub(crate) fn has(&mut self, cluster: &Cluster, subject: &Subject) -> bool {
+        self.0.retain(|(_, patch)| patch.is_unseen(cluster));
+        self.0.iter().any(|(other, _)| other == subject)
+    }
+}
+
+/// How often in a row each subject's write has failed.
+#[derive(Default)]
+pub(crate) struct Failures(HashMap<Subject, u32>);
+
+impl Failures {
+    /// Counts one more, and returns how long to wait.
+    pub(crate) fn back_off(&mut self, subject: &Subject) -> Duration {
+        let failures = self.0.entry(subject.clone()).or_default();
+        crate::backoff(RETRY_FIRST, RETRY_MOST, std::mem::replace(failures, failures.saturating_add(1)))
+    }
+
+    pub(crate) fn forget(&mut self, subject: &Subject) {
+        self.0.remove(subject);
+    }
+}

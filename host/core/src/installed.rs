@@ -1,0 +1,89 @@
+//! What is known of a cluster besides its objects. Both types are stored: on the controller's Lease, and in dumps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Settings;
+
+/// The Lease is written every few seconds.
+const MAX_CONFIG: usize = 32 << 10;
+
+/// The circumstances of a reading, which an answer depends on as much as on the objects.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub read_at: Timestamp,
+    /// The namespace that was asked about. Empty for all.
+    pub namespace: String,
+    /// The namespace of objects that name none.
+    #[serde(default)]
+    pub home: String,
+    /// The resources that could not be read, and why. They are marked so in the cluster.
+    pub unreadable: BTreeMap<String, String>,
+    /// The unreadable resources that could be read in one namespace, and which that is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub read_in: BTreeMap<String, String>,
+    /// The resources that the cluster does not serve.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unserved: BTreeSet<String>,
+    /// The keys of the node annotations that a dump keeps, or `None` if it keeps all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_annotations: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller: Option<Installed>,
+}
+
+/// What a controller says of itself, so that `berth explain` and `berth audit` can answer as it would.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Installed {
+    grace_millis: u64,
+    scheduler_names: Vec<String>,
+    disabled: Vec<String>,
+    redirect: bool,
+    pub gate: bool,
+    /// The guest's digest.
+    #[serde(rename = "plugin")]
+    pub guest: String,
+    /// The guest's configuration, or `None` if that is too long to publish.
+    #[serde(rename = "pluginConfig")]
+    pub guest_config: Option<String>,
+    /// Set by the reader, to the Lease's namespace and name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub lease: String,
+    /// Set by the reader, if the Lease is not being renewed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_stopped: bool,
+}
+
+impl Installed {
+    pub fn new(settings: &Settings, gate: bool, guest: &str, config: &str) -> Self {
+        Self {
+            grace_millis: settings.grace.as_millis().try_into().unwrap_or(u64::MAX),
+            scheduler_names: settings.scheduler_names.clone(),
+            disabled: settings.disabled.iter().map(ToString::to_string).collect(),
+            redirect: settings.redirect,
+            gate,
+            guest: guest.into(),
+            guest_config: (config.len() <= MAX_CONFIG).then(|| config.into()),
+            ..Self::default()
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings {
+            grace: Duration::from_millis(self.grace_millis),
+            scheduler_names: self.scheduler_names.clone(),
+            disabled: self.disabled.iter().filter_map(|name| name.parse().ok()).collect(),
+            redirect: self.redirect,
+        }
+    }
+
+    /// Whether both would give the same answers.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        *self == Self { lease: self.lease.clone(), has_stopped: self.has_stopped, ..other.clone() }
+    }
+}

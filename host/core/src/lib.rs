@@ -1,0 +1,43 @@
+//! What every host shares: a guest's declarations and findings, the traits to ask it, and the controller's settings.
+//!
+//! The types that cross into the guest are documented in `wit/`. Nothing here depends on how a guest is run.
+
+mod attempt;
+mod budget;
+mod declarations;
+mod dependents;
+mod error;
+mod files;
+mod finding;
+mod guest;
+mod installed;
+mod lookup;
+mod nodes;
+mod settings;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+pub use attempt::{Attempt, Plan, Verdict};
+pub use budget::{Budget, thread_time};
+pub use declarations::{Action, Concerns, Declarations, Event, FieldPath, Index, NODES, PODS, ResourceType};
+pub use dependents::Dependents;
+pub use error::{CallError, Fault, Hook};
+pub use files::{default_cache_dir, digest, is_private, private_dir, write_atomically};
+pub use finding::{Constraint, Effect, Evidence, Finding, Link};
+pub use guest::{Detail, Guest, Question};
+pub use installed::{Installed, Origin};
+pub use jiff::Timestamp;
+pub use lookup::{Lookup, ObjectChange, Read, Unreadable};
+pub use nodes::{Batch, NodeKeys, Rejections};
+pub use settings::{Repair, Settings};
+
+/// Times come from cluster objects and so may be anything. The sum stops at the last time that there is.
+pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
+    start.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// Puts names in an order that depends on `seed`, and is the same in every replica.
+pub fn shuffled(seed: &str, name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((seed, name))
+}

@@ -1,0 +1,32 @@
+//! One scheduling cycle of kube-scheduler: native models of its stock plugins, then the guest.
+//!
+//! An [`Evaluator`] judges pods against a cluster. [`evaluate`] is the part of that which the controller runs.
+
+mod admission;
+mod competing;
+mod cycle;
+mod evaluator;
+mod feasible;
+mod hints;
+mod matching;
+mod obstacle;
+mod stock;
+mod topology;
+mod unmodelled;
+
+pub use admission::kubelet_refusal;
+pub use competing::CompetingPods;
+pub use cycle::{Binding, Cycle, Hold, NodeResult};
+pub use evaluator::{Evaluator, evaluate, evaluate_with_room};
+pub use feasible::feasible_if_released;
+pub use hints::stock_hint;
+pub use matching::matching_volume;
+pub use obstacle::{NO_VOLUME, Obstacle};
+pub use stock::affinity::allows as affinity_allows;
+pub use stock::binding::largest_volume;
+pub use stock::taints::CORDON_TAINT;
+pub use stock::usage::Usage;
+pub use stock::zone::{reaches_volume, topology_of_volume};
+
+/// The guest's name among the scheduler's plugins.
+pub const GUEST: &str = "Berth";
