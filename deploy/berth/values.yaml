@@ -62,10 +62,10 @@ controller:
     requests: {cpu: 50m, memory: 128Mi}
 
 # Lets the cluster's own scheduler place copies: a webhook gates the pods that need it, and the controller writes
-# their limits into their node affinity. It needs no scheduler of Berth's.
+# their constraints into their node affinity. It needs no scheduler of Berth's.
 gate:
   enabled: false
-  # When the guest fails or the update is refused, Fail keeps the gate and Ignore lifts it with no limits.
+  # When the guest fails or the update is refused, Fail keeps the gate and Ignore lifts it and adds no affinity.
   failurePolicy: Fail
   # Private GKE clusters let the API server reach only this port and 443.
   port: 10250

@@ -60,7 +60,7 @@ impl SnapshotState {
 
 /// The remaining nodes that reach some data.
 #[derive(Clone)]
-struct Reach {
+struct NodesInReach {
     nodes: Nodes,
     place: String,
     /// Why the data is out of reach, if it is. A zone that has no node now keeps its storage, and is no loss.
@@ -74,7 +74,7 @@ pub struct Audit {
     unreachable: BTreeSet<String>,
     remaining: Nodes,
     /// By the constraint or the zone label that was judged.
-    known: HashMap<String, Reach>,
+    known: HashMap<String, NodesInReach>,
     warnings: BTreeSet<String>,
 }
 
@@ -117,7 +117,7 @@ impl Audit {
                 (_, None) => continue,
                 (_, Some(constraint)) => constraint,
             };
-            let Reach { nodes, place, loss } = self.reach(cluster, guest, &attempt, finding, constraint)?;
+            let NodesInReach { nodes, place, loss } = self.reach(cluster, guest, &attempt, finding, constraint)?;
             let is_required = finding.required().is_some();
             let with =
                 |verdict, message| SnapshotState { verdict, nodes: nodes.clone(), place: place.clone(), message };
@@ -188,7 +188,7 @@ impl Audit {
         attempt: &Attempt,
         finding: &Finding,
         constraint: &Constraint,
-    ) -> Result<Reach, CallError> {
+    ) -> Result<NodesInReach, CallError> {
         self.remembered(format!("{constraint:?}"), |audit| {
             let is_alone = finding.required().is_some() && attempt.findings.len() == 1;
             let candidates = attempt.plan().and_then(|plan| plan.candidates.as_deref()).filter(|_| is_alone);
@@ -201,13 +201,13 @@ impl Audit {
     fn remembered(
         &mut self,
         key: String,
-        find: impl FnOnce(&Self) -> Result<Reach, CallError>,
-    ) -> Result<Reach, CallError> {
+        find: impl FnOnce(&Self) -> Result<NodesInReach, CallError>,
+    ) -> Result<NodesInReach, CallError> {
         let reach = self.known.get(&key).cloned().map_or_else(|| find(self), Ok)?;
         Ok(self.known.entry(key).or_insert(reach).clone())
     }
 
-    fn among(&self, reaching: Vec<&Node>, place: &str, is_zone: bool) -> Reach {
+    fn among(&self, reaching: Vec<&Node>, place: &str, is_zone: bool) -> NodesInReach {
         let names = BTreeSet::from_iter(reaching.iter().map(|node| node.metadata.name.as_str()));
         let is_left = |name: &&str| !self.without.contains(*name) && !self.unreachable.contains(*name);
         let nodes: Nodes = names.iter().copied().filter(is_left).map(Arc::from).collect();
@@ -217,7 +217,7 @@ impl Audit {
             false => Some("where no node is left"),
         };
         let only = names.first().filter(|_| names.len() == 1);
-        Reach { nodes, place: only.map_or_else(|| place.into(), |name| format!("node {name}")), loss }
+        NodesInReach { nodes, place: only.map_or_else(|| place.into(), |name| format!("node {name}")), loss }
     }
 }
 

@@ -54,7 +54,7 @@ struct GateArgs {
     /// Write each gated pod's limits into its node affinity, and lift the gate; implies --redirect
     #[arg(long)]
     gate: bool,
-    /// When the guest fails or the update is refused: Fail keeps the gate, Ignore lifts it with no limits
+    /// When the guest fails or the update is refused: Fail keeps the gate, Ignore lifts it and adds no affinity
     #[arg(long, value_name = "POLICY", default_value = "Fail", requires = "gate")]
     gate_failure_policy: FailurePolicy,
     /// Serve the webhook that gates pods, at /mutate

@@ -14,7 +14,7 @@ use serde::Serialize;
 pub const PLAIN: Style = Style::new();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
-pub const NOTICE: Style = AnsiColor::Yellow.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 pub const HEADING: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
@@ -97,7 +97,7 @@ pub fn styled(style: Style, text: &str) -> String {
 
 /// Always one line.
 pub fn warning(text: &str) {
-    complain(NOTICE, "warning", &printable(text));
+    complain(WARNING, "warning", &printable(text));
 }
 
 /// Lines after the first are indented.

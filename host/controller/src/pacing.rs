@@ -51,9 +51,9 @@ impl UnseenWrites {
 
 /// How often in a row each subject's write has failed.
 #[derive(Default)]
-pub(crate) struct Failures(HashMap<Subject, u32>);
+pub(crate) struct FailedWrites(HashMap<Subject, u32>);
 
-impl Failures {
+impl FailedWrites {
     /// Counts one more, and returns how long to wait.
     pub(crate) fn back_off(&mut self, subject: &Subject) -> Duration {
         let failures = self.0.entry(subject.clone()).or_default();

@@ -26,12 +26,12 @@ use crate::events::PendingEvent;
 use crate::gate_writer::GateWriter;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
-use crate::pacing::{Failures, RETRY_FIRST, RateLimit, UnseenWrites};
+use crate::pacing::{FailedWrites, RETRY_FIRST, RateLimit, UnseenWrites};
 use crate::recheck::Preconditions;
 use crate::releases::Releases;
 use crate::state::State;
 use crate::watch::Update;
-use crate::webhook::Question;
+use crate::webhook::WebhookQuery;
 use crate::writer::{Job, Outcome, Writer};
 
 /// The longest sleep, which bounds how late a change of leader or a step of the clock is noticed.
@@ -62,7 +62,7 @@ pub(crate) struct Reconciler {
     outbox: VecDeque<PendingEvent>,
     rate_limit: RateLimit,
     unseen: UnseenWrites,
-    failures: Failures,
+    failures: FailedWrites,
     /// What a dry run last logged.
     announced: HashMap<Subject, &'static str>,
 }
@@ -93,7 +93,7 @@ impl Reconciler {
             outbox: VecDeque::new(),
             rate_limit: RateLimit::new(options.write_interval),
             unseen: UnseenWrites::default(),
-            failures: Failures::default(),
+            failures: FailedWrites::default(),
             announced: HashMap::new(),
         }
     }
@@ -101,7 +101,7 @@ impl Reconciler {
     pub(crate) async fn run(
         mut self,
         mut updates: mpsc::Receiver<(Arc<Kind>, Update)>,
-        mut questions: mpsc::Receiver<Question>,
+        mut questions: mpsc::Receiver<WebhookQuery>,
         leadership: Leadership,
         mut stop: impl Future<Output = ()> + Unpin,
     ) {

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use berth_model::Node;
 
-use crate::{Batch, Budget, CallError, Constraint, Finding, Guest, Hook, NodeKeys, ObjectChange, PODS, Read, digest};
+use crate::{
+    Budget, CallError, Constraint, Finding, Guest, Hook, NodeBatch, NodeKeys, ObjectChange, PODS, Read, digest,
+};
 
 const BATCH_NODES: usize = 64;
 /// Long values take long to judge, and the budget is checked only between calls.
@@ -100,7 +102,7 @@ impl Attempt {
 
     /// For each node, a score from 0 to 100. `None` if the guest does not score this pod.
     pub fn scores(&self, guest: &dyn Guest, nodes: &[&Node]) -> Result<Option<Vec<u8>>, CallError> {
-        let score = |batch: &Batch| self.budget.spend(Hook::Score, || guest.score(&self.state, batch));
+        let score = |batch: &NodeBatch| self.budget.spend(Hook::Score, || guest.score(&self.state, batch));
         self.plan().filter(|plan| plan.scores).map(|plan| in_batches(&plan.reads, nodes, score)).transpose()
     }
 
@@ -134,7 +136,7 @@ impl Attempt {
 fn in_batches<T: Clone>(
     keys: &NodeKeys,
     nodes: &[&Node],
-    call: impl Fn(&Batch) -> Result<Vec<T>, CallError>,
+    call: impl Fn(&NodeBatch) -> Result<Vec<T>, CallError>,
 ) -> Result<Vec<T>, CallError> {
     let (mut seen, mut answers, mut positions) = (HashMap::new(), Vec::new(), Vec::with_capacity(nodes.len()));
     let (mut unasked, mut bytes) = (Vec::new(), 0);
@@ -148,7 +150,7 @@ fn in_batches<T: Clone>(
         let is_due =
             seen.len() - answers.len() == BATCH_NODES || bytes >= BATCH_BYTES || positions.len() == nodes.len();
         if is_due && !unasked.is_empty() {
-            answers.extend(call(&Batch::new(keys, unasked.drain(..)))?);
+            answers.extend(call(&NodeBatch::new(keys, unasked.drain(..)))?);
             bytes = 0;
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_model::Node;
 
-use crate::{Action, Attempt, Batch, CallError, Declarations, Lookup, ObjectChange, Rejections};
+use crate::{Action, Attempt, CallError, Declarations, Lookup, NodeBatch, ObjectChange, Rejections};
 
 /// How much pre-filter tells.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,10 +46,10 @@ pub trait Guest: Send + Sync {
     fn locate(&self, question: Question, cluster: Arc<dyn Lookup>) -> Result<Attempt, CallError>;
 
     /// Hosts call this through an [`Attempt`], which keeps the budget.
-    fn filter(&self, state: &[u8], nodes: &Batch) -> Result<Rejections, CallError>;
+    fn filter(&self, state: &[u8], nodes: &NodeBatch) -> Result<Rejections, CallError>;
 
     /// Hosts call this through an [`Attempt`] too.
-    fn score(&self, state: &[u8], nodes: &Batch) -> Result<Vec<u8>, CallError>;
+    fn score(&self, state: &[u8], nodes: &NodeBatch) -> Result<Vec<u8>, CallError>;
 
     /// Whether a change to a node can help the pod.
     fn node_hint(

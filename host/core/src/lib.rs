@@ -29,7 +29,7 @@ pub use guest::{Detail, Guest, Question};
 pub use installed::{Installed, Origin};
 pub use jiff::Timestamp;
 pub use lookup::{Lookup, ObjectChange, Read, Unreadable};
-pub use nodes::{Batch, NodeKeys, Rejections};
+pub use nodes::{NodeBatch, NodeKeys, Rejections};
 pub use settings::{Repair, Settings};
 
 /// Times come from cluster objects and so may be anything. The sum stops at the last time that there is.

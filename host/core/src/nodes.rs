@@ -26,13 +26,13 @@ impl NodeKeys {
 }
 
 /// Nodes that are cut down to the same keys, laid out as the WIT's `batch`.
-pub struct Batch<'a> {
+pub struct NodeBatch<'a> {
     pub keys: &'a NodeKeys,
     pub text: String,
     pub lengths: Vec<i32>,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> NodeBatch<'a> {
     /// `values` has the [`NodeKeys::values`] of each node in turn, for at most 255 nodes.
     pub fn new(keys: &'a NodeKeys, values: impl Iterator<Item = Option<impl AsRef<str>>>) -> Self {
         let (mut text, mut lengths) = (String::new(), Vec::with_capacity(values.size_hint().0));

@@ -279,7 +279,7 @@ impl<'a> Judge<'a> {
     /// For a claim that holds its pod, though nothing is known to be wrong with it.
     fn on_immediate(&self, claim: &Claim) -> Option<String> {
         let Input { cluster, guest, time, .. } = self.input;
-        if cluster.waits_for_consumer(claim) || !matches!(*self.diagnose(claim), Ok(None)) {
+        if cluster.waits_for_consumer(claim) || claim.awaits_velero() || !matches!(*self.diagnose(claim), Ok(None)) {
             return None;
         }
         let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);

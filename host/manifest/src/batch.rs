@@ -58,7 +58,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Those in the input alone.
+    /// The objects of this kind that the input itself has.
     pub fn all<T: Typed>(&self) -> impl Iterator<Item = &T> {
         self.objects.iter().filter_map(|(object, _)| object.as_typed())
     }

@@ -23,7 +23,7 @@ pub(crate) struct Seen {
     /// Since when the claim and its node have been as they are. Any update of a claim starts an attempt.
     pub(crate) quiet_since: Timestamp,
     /// The last change of node, or `None` if the claim already had its node when it was first seen.
-    pub(crate) selection: Option<Selection>,
+    pub(crate) selection: Option<NodeChoice>,
     /// Nodes that were taken away and are not yet listed as rejected, and when.
     pub(crate) handed_back: Vec<(String, Timestamp)>,
     /// Whether a lack of room was reported while the claim was followed, so that no hand-back can have been missed.
@@ -33,7 +33,7 @@ pub(crate) struct Seen {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Selection {
+pub(crate) struct NodeChoice {
     pub(crate) at: Timestamp,
     /// The resourceVersion of each Event from before, by name. Order of arrival needs no agreement of clocks.
     pub(crate) earlier_events: HashMap<String, String>,
@@ -103,7 +103,7 @@ impl Memory {
         if let Some(old) = same_claim.filter(|old| old.selected_node() != claim.selected_node()) {
             let events = cluster.events_about(&Claim::KIND.name, &claim.metadata).map(|event| &event.metadata);
             let earlier_events = events.map(|event| (event.name.clone(), event.resource_version.clone())).collect();
-            seen.selection = Some(Selection { at: now, earlier_events });
+            seen.selection = Some(NodeChoice { at: now, earlier_events });
 
             let by_controller = History::of(old).releases != History::of(claim).releases;
             if let (Some(node), None, false) = (old.selected_node(), claim.selected_node(), by_controller) {

@@ -117,7 +117,7 @@ pub(crate) fn subject(question: Question) -> wit::Subject {
     }
 }
 
-pub(crate) fn batch(core::Batch { keys, text, lengths }: &core::Batch) -> wit::Batch {
+pub(crate) fn batch(core::NodeBatch { keys, text, lengths }: &core::NodeBatch) -> wit::Batch {
     wit::Batch {
         labels: keys.labels.clone(),
         annotations: keys.annotations.clone(),

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use berth_core::{
-    Action, Attempt, Batch, Budget, CallError, Declarations, Detail, Fault, Guest, Hook, Lookup, NODES, ObjectChange,
-    Question, Rejections,
+    Action, Attempt, Budget, CallError, Declarations, Detail, Fault, Guest, Hook, Lookup, NODES, NodeBatch,
+    ObjectChange, Question, Rejections,
 };
 use berth_model::Node;
 use wasmtime::Store;
@@ -135,7 +135,7 @@ impl Guest for WasmGuest {
         self.decide(Hook::Locate, cluster, |guest, store| guest.call_locate(store, &bindings::subject(question)))
     }
 
-    fn filter(&self, state: &[u8], batch: &Batch) -> Result<Rejections, CallError> {
+    fn filter(&self, state: &[u8], batch: &NodeBatch) -> Result<Rejections, CallError> {
         self.call(Hook::Filter, &mut Session::default(), |guest, store| {
             let wit::Rejections { reasons, nodes } =
                 guest.call_filter(store, &state.to_vec(), &bindings::batch(batch))?;
@@ -149,7 +149,7 @@ impl Guest for WasmGuest {
         })
     }
 
-    fn score(&self, state: &[u8], batch: &Batch) -> Result<Vec<u8>, CallError> {
+    fn score(&self, state: &[u8], batch: &NodeBatch) -> Result<Vec<u8>, CallError> {
         self.call(Hook::Score, &mut Session::default(), |guest, store| {
             checked(guest.call_score(store, &state.to_vec(), &bindings::batch(batch))?, |scores| {
                 match scores.iter().find(|&&score| score > MAX_SCORE) {
@@ -228,7 +228,7 @@ fn check_decision(decision: &wit::Decision) -> Result<(), String> {
     }
 }
 
-fn check_count(answers: &[u8], batch: &Batch) -> Result<(), String> {
+fn check_count(answers: &[u8], batch: &NodeBatch) -> Result<(), String> {
     let (found, wanted) = (answers.len(), batch.count());
     if found == wanted { Ok(()) } else { Err(format!("{found} answers for {wanted} nodes")) }
 }

@@ -98,7 +98,7 @@ impl Condition {
     }
 }
 
-/// Those of `wanted` that are not items of a JSON list, or else of a comma-separated one.
+/// The values in `wanted` that are not items of a JSON list, or else of a comma-separated one.
 fn absent_from<'a>(list: &str, mut wanted: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
     let mut found = |item: &str| _ = wanted.remove(item);
     // Strings without escapes, the usual items, need no copy.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use berth_core::{Action, Batch, Detail, Guest, Hook, ObjectChange, Read, Verdict};
+use berth_core::{Action, Detail, Guest, Hook, NodeBatch, ObjectChange, Read, Verdict};
 use berth_model::{Metadata, Node};
 use serde::Deserialize;
 use serde_json::json;
@@ -34,8 +34,8 @@ impl Attempt {
         Ok(values.into_iter().map(|value| value.map(text)).collect())
     }
 
-    fn batch(&self, list: &[u8]) -> Result<Batch<'_>, Failure> {
-        Ok(Batch::new(self.inner.node_keys(), self.values(list)?.into_iter()))
+    fn batch(&self, list: &[u8]) -> Result<NodeBatch<'_>, Failure> {
+        Ok(NodeBatch::new(self.inner.node_keys(), self.values(list)?.into_iter()))
     }
 
     /// `None` for an empty list.

@@ -2,12 +2,10 @@ package plugin
 
 import (
 	"fmt"
-	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
 
 	"berth.sched/scheduler/internal/guest"
@@ -38,25 +36,22 @@ func newAnswerCache() answerCache {
 }
 
 // of returns the answers that attempts with this plan share. One with no ID gets its own.
-func (c answerCache) of(attempt *guest.Attempt, nodes iter.Seq[*v1.Node]) *planAnswers {
+func (c answerCache) of(attempt *guest.Attempt) *planAnswers {
 	if attempt.PlanID == "" {
 		return &planAnswers{projections: &projections{}}
 	}
 	if known, ok := c.byPlan.Get(attempt.PlanID); ok {
 		return known.(*planAnswers)
 	}
-	answers := &planAnswers{projections: c.projections(&attempt.Reads, nodes)}
+	answers := &planAnswers{projections: c.projections(&attempt.Reads)}
 	c.byPlan.Add(attempt.PlanID, answers, keptFor)
 	return answers
 }
 
-func (c answerCache) projections(keys *guest.NodeKeys, nodes iter.Seq[*v1.Node]) *projections {
+func (c answerCache) projections(keys *guest.NodeKeys) *projections {
 	id, fresh := fmt.Sprintf("%#v", keys), &projections{}
 	if known, ok := c.byKeys.Get(id); ok {
-		if !known.(*projections).needListing() {
-			return known.(*projections)
-		}
-		fresh = projectAll(keys, nodes)
+		return known.(*projections)
 	}
 	c.byKeys.Add(id, fresh, keptFor)
 	return fresh

@@ -129,36 +129,10 @@ func TestANodeThatFailsTheGuestFailsOnlyThoseWhoAskAboutIt(t *testing.T) {
 	}
 }
 
-func TestNodesThatAllDifferAreBatchedInTheSchedulersOrderAndMayStillChange(t *testing.T) {
-	cache, nodes := newAnswerCache(), tiered(3*batchNodes, 1000)
-	begin := func(plan string) *projections {
-		return cache.of(&guest.Attempt{Reads: *tierKeys, PlanID: plan}, slices.Values(nodes)).projections
-	}
-	backwards := slices.Clone(nodes)
-	slices.Reverse(backwards)
-	project(begin("first"), backwards)
-
-	listed := begin("second")
-	found := project(listed, nodes)
-	for i, node := range found {
-		if node.position != i%batchNodes || node.batch != found[i-node.position].batch {
-			t.Fatalf("node %d is at %d", i, node.position)
-		}
-	}
-	if begin("third") != listed {
-		t.Error("the nodes were listed again")
-	}
-	changed := testenv.Annotated(nodes[5].DeepCopy(), "tier", "7")
-	changed.ResourceVersion = "2"
-	if listed.of(tierKeys, changed) != found[7] {
-		t.Error("a node that has changed was taken as it was")
-	}
-}
-
 // knowing is a cycle that has every answer. It rejects every other projection.
 func knowing(nodes []*v1.Node) *cycle {
 	attempt := &guest.Attempt{Filters: true, Reads: *tierKeys}
-	c := &cycle{Attempt: attempt, planAnswers: newAnswerCache().of(attempt, nil)}
+	c := &cycle{Attempt: attempt, planAnswers: newAnswerCache().of(attempt)}
 	for _, node := range project(c.projections, nodes) {
 		_, _ = c.reasons.ask(node, false, func([]guest.Node) ([][]string, error) {
 			return [][]string{nil, {"no"}}[node.position%2:][:1], nil

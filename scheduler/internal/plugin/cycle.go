@@ -25,7 +25,7 @@ type cycle struct {
 	failure atomic.Pointer[error]
 }
 
-func (c *cycle) limitsNodes() bool {
+func (c *cycle) constrainsNodes() bool {
 	return c.Filters || c.Candidates != nil
 }
 

@@ -60,15 +60,9 @@ func cycleOf(state fwk.CycleState) *cycle {
 
 // PreFilter asks the guest what applies to the pod.
 func (p *Plugin) PreFilter(
-	_ context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo,
+	_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo,
 ) (*preFilterResult, *fwk.Status) {
-	c, err := p.begin(pod, func(yield func(*v1.Node) bool) {
-		for _, node := range nodes {
-			if !yield(node.Node()) {
-				return
-			}
-		}
-	})
+	c, err := p.begin(pod)
 	switch {
 	case err != nil:
 		return nil, fwk.AsStatus(err)

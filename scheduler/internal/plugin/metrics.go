@@ -56,7 +56,7 @@ var (
 	waitingPods = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Subsystem: subsystem,
 		Name:      "waiting_pods",
-		Help:      "Pods without a node that Berth holds or limits.",
+		Help:      "Pods without a node that Berth holds or constrains.",
 	}, []string{"profile"})
 
 	registerMetrics = sync.OnceFunc(func() {

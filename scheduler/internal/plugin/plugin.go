@@ -11,7 +11,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -114,7 +113,7 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 }
 
 // begin runs pre-filter. It returns no cycle if Berth has nothing more to do in this attempt.
-func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
+func (p *Plugin) begin(pod *v1.Pod) (*cycle, error) {
 	p.deciding.Lock()
 	defer p.deciding.Unlock()
 	if last := p.waiting.forget(pod.UID); last != nil && last.bypass {
@@ -147,8 +146,8 @@ func (p *Plugin) begin(pod *v1.Pod, nodes iter.Seq[*v1.Node]) (*cycle, error) {
 	default:
 		p.metrics.preFilter.answered(started, verdictProceed)
 	}
-	c := &cycle{Attempt: attempt, plugin: p, pod: pod, planAnswers: current.answers.of(attempt, nodes)}
-	if c.Hold != "" || c.limitsNodes() {
+	c := &cycle{Attempt: attempt, plugin: p, pod: pod, planAnswers: current.answers.of(attempt)}
+	if c.Hold != "" || c.constrainsNodes() {
 		p.waiting.remember(pod, &waiter{attempt: attempt, by: current})
 	}
 	return c, nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -63,7 +62,7 @@ func drive(f *testenv.Fixture, name string, policy failurePolicy) *driven {
 
 func (d *driven) mustBegin(pod *v1.Pod) *cycle {
 	d.f.T.Helper()
-	c, err := d.begin(pod, slices.Values([]*v1.Node{}))
+	c, err := d.begin(pod)
 	d.f.Must(err)
 	return c
 }

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"hash/maphash"
-	"iter"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,18 +22,10 @@ var projectionSeed = maphash.MakeSeed()
 // projections are the different ways in which nodes have looked under one set of keys. They are put into batches
 // as they are met.
 type projections struct {
-	// listed has the nodes that it was made from, if any, by name. It does not change.
-	listed map[string]listedNode
 	byHash sync.Map
-	count  atomic.Int32
 	// mutex guards last, and additions to it.
 	mutex sync.Mutex
 	last  *batch
-}
-
-type listedNode struct {
-	resourceVersion string
-	projection
 }
 
 type projection struct {
@@ -49,26 +40,8 @@ type batch struct {
 	bytes int
 }
 
-// projectAll takes nodes in the scheduler's order, so that those which it tries for one pod fill few batches.
-func projectAll(keys *guest.NodeKeys, nodes iter.Seq[*v1.Node]) *projections {
-	all, listed := &projections{}, map[string]listedNode{}
-	for node := range nodes {
-		listed[node.Name] = listedNode{node.ResourceVersion, all.of(keys, node)}
-	}
-	all.listed = listed
-	return all
-}
-
-// needListing tells that many nodes differ, and that the scheduler's workers have met them in no order.
-func (p *projections) needListing() bool {
-	return p.listed == nil && p.count.Load() > batchNodes
-}
-
 // of runs for every node on 16 goroutines, so for a known projection it neither allocates nor writes.
 func (p *projections) of(keys *guest.NodeKeys, node *v1.Node) projection {
-	if known, ok := p.listed[node.Name]; ok && known.resourceVersion == node.ResourceVersion {
-		return known.projection
-	}
 	var room [guest.UsualValues]guest.Value
 	values := keys.Project(room[:0], node)
 	var hash uint64
@@ -108,7 +81,6 @@ func (p *projections) add(hash uint64, values guest.Node) any {
 	p.last.nodes[added.position] = values
 	p.last.bytes += bytes
 	p.last.count.Add(1)
-	p.count.Add(1)
 	p.byHash.Store(hash, added)
 	return added
 }

@@ -91,7 +91,7 @@ func watching(f *testenv.Fixture, config *rest.Config, declared ...guest.Resourc
 	ctx, factory, listener := f.T.Context(), informers.NewSharedInformerFactory(f.Client, 0), &heard{}
 	api, err := NewAPI(config, factory)
 	f.Must(err)
-	api.retry = 100*time.Millisecond
+	api.retry = 100 * time.Millisecond
 	cluster, err := api.Watch(ctx, declared, listener)
 	f.Must(err)
 	f.T.Cleanup(cluster.Close)

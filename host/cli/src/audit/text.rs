@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use berth_audit::{Report, Restorability};
 use berth_model::{Metadata, first_few, qualified_name};
 
-use crate::output::{BAD, FAINT, GOOD, NOTICE, PLAIN};
+use crate::output::{BAD, FAINT, GOOD, PLAIN, WARNING};
 use crate::page::Page;
 
 const ROWS_SHOWN: usize = 10;
@@ -64,7 +64,7 @@ fn headline(page: &mut Page, report: &Report) {
     };
     let for_good = report.claims.iter().filter(|claim| claim.restorable_from.is_empty()).count();
     match (lost, claims) {
-        (0, 0) if unknown > 0 => page.put(NOTICE, &format!("{without}, it is unknown whether {unknown} of {all} snapshots can be restored.")),
+        (0, 0) if unknown > 0 => page.put(WARNING, &format!("{without}, it is unknown whether {unknown} of {all} snapshots can be restored.")),
         (0, 0) => page.put(GOOD, &format!("{without}, nothing is known to be lost.")),
         (0, _) => page.put(BAD, &format!("{without}, claims out of reach: {claims}, of which {for_good} with no snapshot that is known to be restorable.")),
         (_, 0) => page.put(BAD, &format!("{without}, {lost} of {all} snapshots cannot be restored.")),

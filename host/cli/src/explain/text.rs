@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use berth_core::Effect;
 use berth_model::{first_few, qualified_name};
 
-use crate::output::{BAD, FAINT, GOOD, HEADING, NOTICE, PLAIN};
+use crate::output::{BAD, FAINT, GOOD, HEADING, PLAIN, WARNING};
 use crate::page::Page;
 use berth_explain::{ClaimReport, ClaimVerdict, FindingReport, NodeReport, PodReport, PodVerdict, effect_name};
 
@@ -89,14 +89,14 @@ fn claim(page: &mut Page, report: &ClaimReport) {
         ClaimVerdict::Bound => (GOOD, "is bound"),
         ClaimVerdict::Pending => (GOOD, "is pending"),
         ClaimVerdict::Stuck => (BAD, "is stuck"),
-        ClaimVerdict::Unknown => (NOTICE, "cannot be judged"),
+        ClaimVerdict::Unknown => (WARNING, "cannot be judged"),
     };
     page.put(HEADING, &format!("Claim {} ", qualified_name(&report.namespace, &report.name)))
         .put(style, verdict)
         .end_line();
     page.put(PLAIN, &format!("  {}", report.message)).end_line();
     for warning in &report.warnings {
-        page.put(NOTICE, "  Warning: ").put(PLAIN, warning).end_line();
+        page.put(WARNING, "  Warning: ").put(PLAIN, warning).end_line();
     }
     page.list("The controller", &Vec::from_iter(Some(report.controller.clone()).filter(|text| !text.is_empty())));
     page.list("What to do", &report.advice);
@@ -113,11 +113,11 @@ fn verdict(page: &mut Page, report: &PodReport) {
             (GOOD, format!("goes to {node}, the best of {fitting} nodes that fit, out of {all}"))
         }
         (PodVerdict::Placed, Some(node)) => (GOOD, format!("is on {node} already")),
-        (PodVerdict::Placeable | PodVerdict::Placed, None) => (NOTICE, "has ended, or is being deleted".into()),
+        (PodVerdict::Placeable | PodVerdict::Placed, None) => (WARNING, "has ended, or is being deleted".into()),
         (PodVerdict::Unplaceable, _) => (BAD, "cannot be placed".into()),
         (PodVerdict::Stuck, Some(node)) => (BAD, format!("is stuck, though {node} seems to fit")),
         (PodVerdict::Stuck, None) => (BAD, "is stuck".into()),
-        (PodVerdict::Unknown, _) => (NOTICE, "cannot be judged".into()),
+        (PodVerdict::Unknown, _) => (WARNING, "cannot be judged".into()),
     };
     let workload = report.stands_for.as_ref().map(|workload| format!(" (of {workload})")).unwrap_or_default();
     let pod = format!("Pod {}{workload} ", qualified_name(&report.namespace, &report.name));
@@ -126,7 +126,7 @@ fn verdict(page: &mut Page, report: &PodReport) {
         page.put(PLAIN, &format!("  {}", berth_model::excerpt(&report.message, 2048))).end_line();
     }
     for caution in &report.cautions {
-        page.put(NOTICE, "  Warning: ").put(PLAIN, caution).end_line();
+        page.put(WARNING, "  Warning: ").put(PLAIN, caution).end_line();
     }
 }
 

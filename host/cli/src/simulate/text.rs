@@ -7,7 +7,7 @@ use berth_model::{printable, qualified_name};
 use berth_simulate::{Actor, Check, Entry, Outcome, PodOutcome, Tone};
 
 use super::{Args, Played};
-use crate::output::{BAD, FAINT, Format, GOOD, HEADING, NOTICE, PLAIN, styled};
+use crate::output::{BAD, FAINT, Format, GOOD, HEADING, PLAIN, WARNING, styled};
 
 /// How often a line is shown between two steps before further ones are only counted.
 const MAX_SHOWN: u32 = 2;
@@ -75,7 +75,7 @@ fn row(entry: &Entry, with_time: bool) -> [Cell; 4] {
     let style = match (entry.actor, entry.tone) {
         (Actor::Step, _) => HEADING,
         (_, Tone::Good) => GOOD,
-        (_, Tone::Bad) => PLAIN.fg_color(NOTICE.get_fg_color()),
+        (_, Tone::Bad) => PLAIN.fg_color(WARNING.get_fg_color()),
         (_, Tone::Plain) => PLAIN,
     };
     let time = if with_time { entry.time.to_string() } else { String::new() };

@@ -25,7 +25,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use self::certificate::Certificates;
-pub(crate) use self::review::{Question, Reviewer};
+pub(crate) use self::review::{Reviewer, WebhookQuery};
 use crate::{Error, endpoints};
 
 pub(crate) const CONFIGURATION: &Kind = &Kind {

@@ -25,13 +25,13 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const MAX_READS: usize = 32;
 
 /// What needs the reconciler's cache.
-pub(crate) enum Question {
+pub(crate) enum WebhookQuery {
     NeedsGate(Arc<NewPod>, Vec<Value>, oneshot::Sender<bool>),
     /// The answer is the node to give a new copy, and a warning for whoever creates it.
     NewCopy(Box<Claim>, oneshot::Sender<(Option<String>, Option<String>)>),
 }
 
-impl Question {
+impl WebhookQuery {
     /// One that nobody waits for any more costs nothing.
     pub(crate) fn answer(self, State { cache, guest, .. }: &State) {
         let (cluster, guest) = (&cache.cluster, &**guest);
@@ -51,7 +51,7 @@ impl Question {
 pub(crate) struct Reviewer {
     pub(crate) guest: Arc<dyn Guest>,
     pub(crate) settings: Settings,
-    pub(crate) questions: mpsc::Sender<Question>,
+    pub(crate) questions: mpsc::Sender<WebhookQuery>,
     pub(crate) metrics: Arc<Metrics>,
 }
 
@@ -78,7 +78,7 @@ impl Reviewer {
     async fn claim_patch(&self, object: &Value, response: &mut AdmissionResponse) -> Option<Vec<Value>> {
         let claim = Claim::deserialize(object).ok().filter(|claim| claim.data_source().is_some())?;
         let (node, warning) =
-            timeout(PATIENCE, self.ask(|reply| Question::NewCopy(claim.into(), reply))).await.ok()??;
+            timeout(PATIENCE, self.ask(|reply| WebhookQuery::NewCopy(claim.into(), reply))).await.ok()??;
         response.warnings = warning.map(|warning| vec![warning]);
         Some(vec![admission::select_node(object, &node?)])
     }
@@ -94,12 +94,12 @@ impl Reviewer {
         let names = Some(pod.claims_to_read()).filter(|names| names.len() <= MAX_READS)?;
         let claims = try_join_all(names.iter().map(|name| api.get(Claim::KIND, pod.namespace(), name))).await.ok()?;
         match pod.needs_gate_plainly(&*self.guest, &claims) {
-            None => self.ask(|reply| Question::NeedsGate(pod.clone(), claims, reply)).await,
+            None => self.ask(|reply| WebhookQuery::NeedsGate(pod.clone(), claims, reply)).await,
             answer => answer,
         }
     }
 
-    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Question) -> Option<T> {
+    async fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> WebhookQuery) -> Option<T> {
         let (reply, answer) = oneshot::channel();
         self.questions.send(question(reply)).await.ok()?;
         answer.await.ok()

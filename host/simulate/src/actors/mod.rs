@@ -1,4 +1,4 @@
-//! Those who change the simulated cluster. They know of each other only through its objects.
+//! The actors that change the simulated cluster. They know of each other only through its objects.
 
 pub(crate) mod binder;
 mod binding;
