@@ -36,6 +36,11 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 			playAtOnce(t, f, group.cases)
 		})
 	}
+	t.Run("beside a volume's holder", func(t *testing.T) {
+		f := f.For(t)
+		startAttaching(f)
+		playAtOnce(t, f, holderCases)
+	})
 	t.Run("it can read no other Secret", func(t *testing.T) {
 		awaitDenied(f.For(t), "berth-controller", "get secrets other", "list secrets", "create secrets", "delete pods",
 			"update mutatingwebhookconfigurations.admissionregistration.k8s.io other")

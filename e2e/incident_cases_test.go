@@ -144,6 +144,15 @@ var podCases = map[string]stuckCase{
 		says: []string{`matches "app=db", and node {b} does not`},
 		cure: func(in *incident) { in.neighbour(nil) },
 	},
+	"an affinity for a pod on another node": {
+		cause: func(in *incident) {
+			in.neighbour(func(pod *corev1.Pod) { pod.Spec.NodeName = in.a.Name })
+			affinity := &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: dbTerms()}
+			in.start(func(pod *corev1.Pod) { pod.Labels, pod.Spec.Affinity = nil, &corev1.Affinity{PodAffinity: affinity} })
+		},
+		says: []string{"/other matches, and is on node {a}", "move that pod to node {b}"},
+		cure: func(in *incident) { in.Delete(in.other); in.neighbour(nil) },
+	},
 	"topology spread": {
 		cause: func(in *incident) { in.neighbour(nil); in.start(spreadWithSkew(1)) },
 		says:  []string{"On node {b}", "maxSkew: 2"},
@@ -162,7 +171,11 @@ var podCases = map[string]stuckCase{
 			in.neighbour(nil, "data")
 			in.start(nil)
 		},
-		says: []string{"Claim data is ReadWriteOncePod"},
+		says: []string{"Claim data is ReadWriteOncePod", "a clone of the claim"},
+		cure: func(in *incident) {
+			in.data = in.add(testenv.Clone(in.name, "copy", "data"), nil)
+			in.recreate(mounting("copy"))
+		},
 	},
 	"a scheduler that does not run": {
 		cause: func(in *incident) { in.start(func(pod *corev1.Pod) { pod.Spec.SchedulerName = "typo" }) },

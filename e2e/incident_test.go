@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	// VolumeBinding can miss the very volume whose arrival woke the pod, which then waits for the flush.
 	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{"--pod-max-in-unschedulable-pods-duration=20s"}})
 	incidents := map[string]*incident{}
-	for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, repairableCases} {
+	for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, splitCases, repairableCases} {
 		for name, stuckCase := range group {
 			incidents[name] = &incident{repairFixture: newRepairFixture(f)}
 			stuckCase.cause(incidents[name])
@@ -67,7 +68,7 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	}
 	f.Eventually("explain to name every cause", func(context.Context) (err error) {
 		answers := explainIncident(f)
-		for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, repairableCases} {
+		for _, group := range []map[string]stuckCase{nodeCases, podCases, claimCases, splitCases, repairableCases} {
 			for name, stuckCase := range group {
 				if fault := incidents[name].check(answers, stuckCase.says); fault != nil {
 					err = errors.Join(err, fmt.Errorf("%s: %w", name, fault))
@@ -80,6 +81,7 @@ func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
 	cure(t, nodeCases)
 	cure(t, podCases)
 	cure(t, claimCases)
+	cure(t, splitCases)
 	startController(f, "--redirect", "--scheduler-name="+corev1.DefaultSchedulerName)
 	cure(t, repairableCases)
 	if result := explainLive(f, f.Kubeconfig, "-A"); result.ExitCode != 0 {
@@ -112,7 +114,7 @@ func (in *incident) check(answers map[string]explained, says []string) error {
 	in.advice = strings.Join(answer.Advice, "\n")
 	for _, harmful := range []string{"preferred", "WaitForFirstConsumer", "tolerate it, or lift it: `kubectl taint node " +
 		in.b.Name + " node.kubernetes.io"} {
-		if strings.Contains(in.advice, harmful) {
+		if strings.Contains(in.advice, harmful) && !slices.Contains(says, harmful) {
 			return fmt.Errorf("the advice has %q: %s", harmful, in.advice)
 		}
 	}
@@ -185,16 +187,20 @@ func (in *incident) neighbour(edit func(*corev1.Pod), claims ...string) {
 	in.Create(in.other)
 }
 
+// remove deletes an object, and waits for its finalizers.
+func (in *incident) remove(object testenv.Object) {
+	in.Eventually(object.GetName()+" to go", func(ctx context.Context) error {
+		if err := in.Env.Get(ctx, object); !apierrors.IsNotFound(err) {
+			return errors.Join(err, in.Env.Delete(ctx, object), errors.New("it is still there"))
+		}
+		return nil
+	})
+}
+
 // addClaim creates the claim "data", in place of any earlier one.
 func (in *incident) addClaim(claim *corev1.PersistentVolumeClaim, edit func(*corev1.PersistentVolumeClaim)) {
 	if in.data != nil {
-		in.Delete(in.data)
-		in.Eventually("the claim to go", func(ctx context.Context) error {
-			if err := in.Env.Get(ctx, in.data); !apierrors.IsNotFound(err) {
-				return errors.Join(err, errors.New("it is still there"))
-			}
-			return nil
-		})
+		in.remove(in.data)
 	}
 	in.data, claim.Spec.StorageClassName = claim, &in.name
 	if edit != nil {

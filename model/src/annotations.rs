@@ -9,6 +9,8 @@ pub const PREFIX: &str = "berth.sched/";
 pub const NODE_ANNOTATION_SELECTOR: &str = "berth.sched/node-annotation-selector";
 /// On a pod: a node affinity over node annotations.
 pub const NODE_ANNOTATION_AFFINITY: &str = "berth.sched/node-annotation-affinity";
+/// On a pod or a claim: `required`, `preferred` or `ignored`, for the node on which another pod has the volume.
+pub const CO_LOCATE: &str = "berth.sched/co-locate";
 /// On a claim or its class: `required`, `preferred` or `ignored`.
 pub const SOURCE_TOPOLOGY: &str = "berth.sched/source-topology";
 /// On a VolumeSnapshotContent: the source volume's [`NodeSelector`], as JSON.

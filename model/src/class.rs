@@ -26,7 +26,9 @@ fields! {
     }
 
     pub struct CsiDriverSpec {
-        pub storage_capacity: bool,
+        /// The default is true.
+ pub attach_required: Option<bool>,
+ pub storage_capacity: bool,
         pub prevent_pod_scheduling_if_missing: bool,
     }
 
@@ -51,6 +53,17 @@ fields! {
     pub struct VolumeAttachment {
         pub metadata: Metadata,
         pub spec: AttachmentSpec,
+        pub status: AttachmentStatus,
+    }
+
+    pub struct AttachmentStatus {
+        pub attached: bool,
+        pub attach_error: Option<AttachmentError>,
+        pub detach_error: Option<AttachmentError>,
+    }
+
+    pub struct AttachmentError {
+        pub message: String,
     }
 
     pub struct AttachmentSpec {

@@ -22,13 +22,25 @@ fields! {
 }
 
 impl Event {
+    pub const FAILED_ATTACH: &str = "FailedAttachVolume";
     pub const PROVISIONING: &str = "Provisioning";
     pub const PROVISIONING_FAILED: &str = "ProvisioningFailed";
     pub const PROVISIONING_SUCCEEDED: &str = "ProvisioningSucceeded";
 
-    /// Whether it is a provisioner's report on a claim. Berth reads no other Events.
+    /// Whether it is a provisioner's report on a claim.
     pub fn is_about_provisioning(&self) -> bool {
         self.involved_object.kind == "PersistentVolumeClaim"
             && [Self::PROVISIONING, Self::PROVISIONING_FAILED, Self::PROVISIONING_SUCCEEDED].contains(&&*self.reason)
+    }
+
+    /// Whether it says that a pod's volume cannot be attached or mounted.
+    pub fn is_about_mounting(&self) -> bool {
+        self.involved_object.kind == "Pod"
+            && [Self::FAILED_ATTACH, "FailedMount", "FailedMapVolume"].contains(&&*self.reason)
+    }
+
+    pub fn last_seen(&self) -> &str {
+        let series = self.series.as_ref().map_or("", |series| &series.last_observed_time);
+        series.max(&self.last_timestamp).max(&self.event_time)
     }
 }

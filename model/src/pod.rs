@@ -1,6 +1,6 @@
 //! Pods.
 
-use crate::{LabelSelector, Labels, Metadata, NodeSelector, NodeSelectorTerm, Quantities};
+use crate::{LabelSelector, Labels, Metadata, Node, NodeSelector, NodeSelectorTerm, Quantities};
 
 pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// The scheduling gate that the controller lifts.
@@ -34,6 +34,8 @@ fields! {
 
     pub struct PodStatus {
         pub phase: String,
+ pub reason: Box<str>,
+ pub message: Box<str>,
         pub start_time: Option<Box<str>>,
     }
 
@@ -120,6 +122,7 @@ fields! {
 
     pub struct ClaimSource {
         pub claim_name: String,
+ pub read_only: bool,
     }
 
     pub struct Named {
@@ -136,6 +139,14 @@ pub struct MountedClaim {
     pub name: String,
     /// Such a claim counts only if the pod controls it.
     pub ephemeral: bool,
+}
+
+/// A pod that has a claim in use on a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClaimUser {
+    /// The pod's name.
+    pub pod: String,
+    pub node: String,
 }
 
 impl MountedClaim {
@@ -174,9 +185,23 @@ impl Pod {
         !self.spec.node_name.is_empty() && !self.is_finished()
     }
 
+    /// Whether it can be expected to stay on `node`, which is its own.
+    pub fn is_active_on(&self, node: &Node) -> bool {
+        !self.is_finished() && !self.metadata.is_being_deleted() && !node.is_unreachable()
+    }
+
     /// Whether it has a node whose kubelet has yet to admit or refuse it.
     pub fn awaits_admission(&self) -> bool {
         self.is_on_a_node() && self.status.start_time.is_none() && self.status.phase != "Running"
+    }
+
+    /// Whether its kubelet has refused to admit it. Kubelets before 1.26 show that only in the reason.
+    pub fn is_refused(&self) -> bool {
+        let PodStatus { phase, reason, message, .. } = &self.status;
+        phase == "Failed"
+            && (message.starts_with("Pod was rejected")
+                || reason.starts_with("OutOf")
+                || ["NodeAffinity", "NodePorts", "UnexpectedAdmissionError"].contains(&&**reason))
     }
 
     /// Whether a scheduler still has to place it.

@@ -1,6 +1,6 @@
 //! Snapshots, and the grants that let another namespace use a source.
 
-use crate::{Labels, Metadata, ObjectReference, Quantity, Source, SourceKind, TopologyTerm};
+use crate::{Labels, Metadata, ObjectReference, Present, Quantity, Source, SourceKind, TopologyTerm};
 
 pub const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
 /// From 6.2, external-provisioner puts this on a snapshot that it restores, and goes on even if that is deleted.
@@ -25,7 +25,8 @@ fields! {
     pub struct SnapshotStatus {
         pub ready_to_use: bool,
         pub bound_volume_snapshot_content_name: String,
-        pub restore_size: Option<Quantity>,
+        pub volume_group_snapshot_name: String,
+ pub restore_size: Option<Quantity>,
         pub error: SnapshotError,
     }
 
@@ -55,6 +56,22 @@ fields! {
 
     pub struct ContentStatus {
         pub snapshot_handle: String,
+    }
+
+    pub struct GroupContent {
+        pub metadata: Metadata,
+        pub spec: GroupContentSpec,
+        pub status: GroupContentStatus,
+    }
+
+    pub struct GroupContentSpec {
+        pub volume_group_snapshot_ref: ObjectReference,
+    }
+
+    /// Each API version has one of these lists, with an item for each member.
+    pub struct GroupContentStatus {
+        pub volume_snapshot_info_list: Box<[Present]>,
+        pub volume_snapshot_handle_pair_list: Box<[Present]>,
     }
 
     pub struct SnapshotClass {

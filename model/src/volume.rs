@@ -1,7 +1,7 @@
 //! PersistentVolumes, and how they are matched to claims.
 
 use crate::annotations::BETA_STORAGE_CLASS;
-use crate::{Claim, Labels, Metadata, NodeSelector, ObjectReference, Quantities, Quantity, VolumeMode};
+use crate::{Claim, Labels, Metadata, NodeSelector, ObjectReference, Present, Quantities, Quantity, VolumeMode};
 
 pub const AVAILABLE: &str = "Available";
 
@@ -19,7 +19,9 @@ fields! {
         pub access_modes: Box<[String]>,
         pub capacity: Quantities,
         pub claim_ref: Option<ObjectReference>,
+ pub persistent_volume_reclaim_policy: Box<str>,
         pub csi: Option<CsiSource>,
+ pub host_path: Option<Present>,
         pub node_affinity: VolumeAffinity,
     }
 

@@ -5,14 +5,14 @@ use std::fmt;
 use std::str::FromStr;
 
 use berth_model::{SourceKind, StorageClass, excerpt};
-use berth_sdk::{Cluster, from_yaml};
+use berth_sdk::{Cluster, Effect, from_yaml};
 use serde::Deserialize;
 
 use crate::drivers::DriverTable;
 use crate::resources::BY_DRIVER;
 use crate::rows::{Handle, Populator, Record};
 
-/// How strongly a source's topology binds the pod, from weakest to strongest.
+/// How strongly the place of some data binds the pod, from weakest to strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -22,6 +22,15 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// A preference weighs as much as the heaviest annotation term can.
+    pub(crate) fn effect<L>(self, limit: L) -> Effect<L> {
+        match self {
+            Self::Ignored => Effect::Ignored,
+            Self::Preferred => Effect::Preferred { weight: 100, limit },
+            Self::Required => Effect::Required(limit),
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Ignored => "ignored",

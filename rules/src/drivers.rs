@@ -22,6 +22,7 @@ pub struct Driver {
     restore_exception: Option<Exception>,
     /// The label of a wider domain, which no copy leaves even where its source's own is only preferred.
     pub within: Option<String>,
+    pub same_as_source: Option<SameAsSource>,
     /// For the manual.
     #[serde(rename = "note")]
     _note: IgnoredAny,
@@ -33,6 +34,22 @@ pub enum Trait {
     NodeLocal,
     /// The row follows from the driver's code, but its makers do not document it.
     Inferred,
+}
+
+/// A class parameter that must be the same for a copy and its source, or the driver refuses the copy on every node.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SameAsSource {
+    pub parameter: String,
+    /// The key in a volume's `volumeAttributes` that repeats it.
+    pub attribute: Option<String>,
+}
+
+impl SameAsSource {
+    /// Empty if the class does not set it.
+    pub fn value_in<'a>(&self, parameters: &'a Labels) -> &'a str {
+        parameter(parameters, &self.parameter, "*").map_or("", |(_, value)| value)
+    }
 }
 
 /// The mode that applies in place of the usual one if a class has one of these parameters.
@@ -108,7 +125,13 @@ impl DriverTable {
             names.extend(each.class.iter().chain(each.snapshot_class.iter()).map(|(name, _)| name));
             names.extend(each.replicas.iter().map(String::as_str));
         }
+        names.extend(self.0.iter().filter_map(|row| Some(row.same_as_source.as_ref()?.parameter.as_str())));
         names
+    }
+
+    /// Every key of `volumeAttributes` that some row reads.
+    pub fn attribute_names(&self) -> Vec<&str> {
+        self.0.iter().filter_map(|row| row.same_as_source.as_ref()?.attribute.as_deref()).collect()
     }
 }
 

@@ -3,9 +3,22 @@
 # A leading * matches any start of a name or value. Without `clone` or `restore`, the rule for unknown drivers applies.
 - {name: hostpath.csi.k8s.io, traits: [node-local], clone: required, restore: required}
 - {name: kubevirt.io.hostpath-provisioner, traits: [node-local], restore: required}
-- {name: topolvm.io, traits: [node-local], clone: required, restore: required}
-- {name: topolvm.cybozu.com, traits: [node-local], clone: required, restore: required}
-- {name: zfs.csi.openebs.io, traits: [node-local], clone: required, restore: required}
+- name: topolvm.io
+  traits: [node-local]
+  clone: required
+  restore: required
+  sameAsSource: {parameter: topolvm.io/device-class}
+- name: topolvm.cybozu.com
+  traits: [node-local]
+  clone: required
+  restore: required
+  sameAsSource: {parameter: topolvm.cybozu.com/device-class}
+- name: zfs.csi.openebs.io
+  traits: [node-local]
+  clone: required
+  restore: required
+  sameAsSource: {parameter: poolname, attribute: openebs.io/poolname}
+  note: it also refuses a copy of another size, which Berth does not check
 - {name: local.csi.openebs.io, traits: [node-local], restore: required}
 - {name: rawfile.csi.openebs.io, traits: [node-local], clone: required, restore: required}
 - {name: lvm.hwameistor.io, traits: [node-local], clone: required, restore: required}

@@ -22,7 +22,8 @@ pub const STORAGE_PROFILE_KIND: &str = "StorageProfile";
 
 const ANNOTATIONS: &str = "metadata.annotations";
 
-/// A record's index is named after its field. Hosts read the fields of `berth_model` themselves, so those are not listed.
+/// A record's index is named after its field. Hosts read the fields of `berth_model` themselves, so those are not
+/// listed.
 pub fn resources(config: &Config) -> Vec<Resource> {
     let by_namespace = |resource: Resource| resource.with_index(BY_NAMESPACE, &["metadata.namespace"]);
     let parameters = config.table.parameter_names();
@@ -31,7 +32,8 @@ pub fn resources(config: &Config) -> Vec<Resource> {
         Resource::of::<Volume>()
             .with_index(BY_VOLUME_HANDLE, &["spec.csi.driver", "spec.csi.volumeHandle"])
             .with_index(BY_CLAIM, &["spec.claimRef.namespace", "spec.claimRef.name"])
-            .with_keys(ANNOTATIONS, &[PROVISIONED_BY]),
+            .with_keys(ANNOTATIONS, &[PROVISIONED_BY])
+            .with_keys("spec.csi.volumeAttributes", &config.table.attribute_names()),
         Resource::of::<StorageClass>()
             .with_index(BY_DRIVER, &["provisioner"])
             .with_fields(&["allowVolumeExpansion"])

@@ -42,6 +42,7 @@ typedef struct {
  *   "get", resource, namespace, name        no object or one
  *   "find", resource, index, key parts...   the objects
  *   "served", resource                      nothing, or one absent item if the cluster does not serve it
+ *   "users", namespace, claim               for each pod, its name and its node
  *   "nodes", key, value, limit in decimal   the names, or one absent item if there are too many
  */
 typedef berth_result (*berth_lookup)(uintptr_t context, berth_bytes query);

@@ -16,7 +16,7 @@ use crate::config::configured;
 use crate::pair::ask;
 use crate::plan::Plan;
 use crate::resource::{Index, merged};
-use crate::{Link, Node, Pod, Resource, Result, Rule, Subject};
+use crate::{ClaimUser, Link, Node, Pod, Resource, Result, Rule, Subject};
 
 wit_bindgen::generate!({ path: "../wit", world: "guest", pub_export_macro: true });
 
@@ -172,6 +172,11 @@ impl Host for Imports {
 
     fn is_served(&self, resource: &str) -> Result<bool> {
         cluster::is_served(resource)
+    }
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>> {
+        let users = cluster::users_of_claim(namespace, claim)?.into_iter();
+        Ok(users.map(|cluster::ClaimUser { pod, node }| ClaimUser { pod, node }).collect())
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>> {

@@ -1,6 +1,6 @@
 //! Typed look-ups, over whatever answers them.
 
-use berth_model::qualified_name;
+use berth_model::{ClaimUser, qualified_name};
 use serde::de::DeserializeOwned;
 
 use crate::{Object, Result};
@@ -10,6 +10,7 @@ pub(crate) trait Host {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>>;
     fn find(&self, resource: &str, index: &str, key: &[&str]) -> Result<Vec<Vec<u8>>>;
     fn is_served(&self, resource: &str) -> Result<bool>;
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>>;
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>>;
 }
 
@@ -57,6 +58,14 @@ impl<'a> Cluster<'a> {
     /// Whether the cluster serves a declared resource, which it does not until the CRD is installed.
     pub fn is_served(&self, resource: &str) -> Result<bool> {
         self.host.is_served(resource)
+    }
+
+    /// The pods that have a claim in use, by name. That leaves out those that have finished or are being deleted, and
+    /// those whose node is gone or unreachable. No change to the answer wakes a pod.
+    pub fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>> {
+        let mut users = self.host.users_of_claim(namespace, claim)?;
+        users.sort_by(|a, b| a.pod.cmp(&b.pod));
+        Ok(users)
     }
 
     /// The names of the nodes with this label, or none if there are more than `limit`. Use it only in

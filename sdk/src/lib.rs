@@ -57,7 +57,7 @@ mod subject;
 pub mod testing;
 mod yaml;
 
-pub use berth_model::{Labels, Metadata, MountedClaim, NodeSet as Affinity, Operator, Requirement};
+pub use berth_model::{ClaimUser, Labels, Metadata, MountedClaim, NodeSet as Affinity, Operator, Requirement};
 pub use cluster::Cluster;
 pub use config::Config;
 pub use finding::{Effect, Finding, Link};
@@ -68,7 +68,8 @@ pub use rule::Rule;
 pub use subject::Subject;
 pub use yaml::from_yaml;
 
-/// An error says why a rule cannot tell, and the host's failure policy applies. It never means that an object is missing.
+/// An error says why a rule cannot tell, and the host's failure policy applies. It never means that an object is
+/// missing.
 pub type Result<T> = std::result::Result<T, String>;
 
 /// Exports a guest that applies these rules, in this order. Call it once, in a `cdylib` crate.

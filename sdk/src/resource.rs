@@ -1,6 +1,8 @@
 //! The resources that rules look up.
 
-use berth_model::{Claim, ReferenceGrant, Snapshot, SnapshotClass, SnapshotContent, StorageClass, Volume};
+use berth_model::{
+    Claim, ReferenceGrant, Snapshot, SnapshotClass, SnapshotContent, StorageClass, Volume, VolumeAttachment,
+};
 use serde::de::DeserializeOwned;
 
 use crate::Metadata;
@@ -120,6 +122,7 @@ objects! {
     Claim: "persistentvolumeclaims", "v1", "PersistentVolumeClaim", true;
     Volume: "persistentvolumes", "v1", "PersistentVolume", false;
     StorageClass: "storageclasses.storage.k8s.io", "v1", "StorageClass", false;
+    VolumeAttachment: "volumeattachments.storage.k8s.io", "v1", "VolumeAttachment", false;
     Snapshot: "volumesnapshots.snapshot.storage.k8s.io", "v1", "VolumeSnapshot", true;
     SnapshotContent: "volumesnapshotcontents.snapshot.storage.k8s.io", "v1", "VolumeSnapshotContent", false;
     SnapshotClass: "volumesnapshotclasses.snapshot.storage.k8s.io", "v1", "VolumeSnapshotClass", false;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::assessment::Assessment;
@@ -11,7 +12,7 @@ use crate::config::configured;
 use crate::pair::ask;
 use crate::plan::Plan;
 use crate::resource::merged;
-use crate::{Cluster, Node, NodeKeys, Pod, Resource, Result, Rule};
+use crate::{ClaimUser, Cluster, Node, NodeKeys, Pod, Resource, Result, Rule};
 
 /// A rule and some objects. Like a real host, it shows the rule only the resources and node keys that it declares.
 pub struct FakeCluster<R> {
@@ -101,6 +102,17 @@ impl<R: Rule> Host for FakeCluster<R> {
 
     fn is_served(&self, resource: &str) -> Result<bool> {
         self.declared(resource).map(|_| true)
+    }
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>> {
+        let user = |object| {
+            let pod = berth_model::Pod::deserialize(object).ok()?;
+            let node = self.of_kind("Node").find(|node| text(node, "name") == pod.spec.node_name)?;
+            let mounts_it = pod.metadata.namespace == namespace && pod.claims().any(|mounted| mounted.name == claim);
+            let is_user = mounts_it && pod.is_active_on(&berth_model::Node::deserialize(node).ok()?);
+            is_user.then_some(ClaimUser { pod: pod.metadata.name, node: pod.spec.node_name })
+        };
+        Ok(self.of_kind("Pod").filter_map(user).collect())
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: u32) -> Result<Option<Vec<String>>> {

@@ -5,7 +5,7 @@ kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" $this | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, volumeattachments], verbs: [list, watch]}
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotclasses, volumesnapshotcontents, volumesnapshots]
     verbs: [list, watch]

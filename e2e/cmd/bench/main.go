@@ -20,7 +20,7 @@ import (
 
 var (
 	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "lists", "sources", "gate", "size"}
-	allRows     = append(slices.Clone(defaultRows), "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready")
+	allRows     = append(slices.Clone(defaultRows), "bound", "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready")
 )
 
 type settings struct {
@@ -53,7 +53,7 @@ func parseFlags() (settings, error) {
 	// Its target leaves the least room, so it needs the most garbage collections to average over.
 	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain, and of each kind for the row gate")
 	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations, distinct and unique")
-	flag.IntVar(&s.copies, "copies", 300, "pods a round for the rows of copies")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the row bound and the rows of copies")
 	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
 	flag.IntVar(&s.stuck, "stuck", 2000, "claims for the rows releases, failing and ready; releases has five volumes for each")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")

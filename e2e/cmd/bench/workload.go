@@ -28,13 +28,21 @@ func (s settings) workloads() []workload {
 		shape: func(*corev1.Pod, int, bool) *corev1.PersistentVolumeClaim { return nil },
 		fits:  func(int, string) bool { return true },
 	}
+	bound := workload{
+		name: "bound", count: s.copies, target: 1.1,
+		shape: func(pod *corev1.Pod, i int, _ bool) *corev1.PersistentVolumeClaim {
+			pod.Spec.Volumes = testenv.Pod(namespace, pod.Name, sourceName(i)).Spec.Volumes
+			return nil
+		},
+		fits: func(i int, node string) bool { return node == s.sourceNode(i) },
+	}
 	fast := map[string]bool{}
 	for i := range s.nodes {
 		fast[nodeName(i)] = tier(i) == "fast"
 	}
-	selecting := func(name string, rule func(i int) (string, *corev1.NodeSelector)) workload {
+	selecting := func(name string, target float64, rule func(i int) (string, *corev1.NodeSelector)) workload {
 		return workload{
-			name: name, count: s.pods, target: 1.15,
+			name: name, count: s.pods, target: target,
 			shape: func(pod *corev1.Pod, i int, plugin bool) *corev1.PersistentVolumeClaim {
 				if selector, onLabels := rule(i); plugin {
 					testenv.Annotated(pod, testenv.AnnotationSelector, selector)
@@ -61,14 +69,14 @@ func (s settings) workloads() []workload {
 	}
 	// Unprovisioned pods go last: the scheduler is still giving up on them after they are deleted.
 	return []workload{
-		plain,
-		selecting("annotations", func(int) (string, *corev1.NodeSelector) {
+		plain, bound,
+		selecting("annotations", 1.15, func(int) (string, *corev1.NodeSelector) {
 			return tierKey + " in (fast)", testenv.LabelIn(tierKey, "fast")
 		}),
-		selecting("distinct", func(int) (string, *corev1.NodeSelector) { return above(0) }),
-		selecting("unique", above),
+		selecting("distinct", 1.3, func(int) (string, *corev1.NodeSelector) { return above(0) }),
+		selecting("unique", 1.3, above),
 		s.copying("copies-bound", 0.25, byLabel, true), s.copying("by-name-bound", 0, byName, true),
-		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 1.10, byName, false),
+		s.copying("copies", 0.2, byLabel, false), s.copying("by-name", 1.8, byName, false),
 	}
 }
 

@@ -1,6 +1,8 @@
 //! Finds, with no side effect, which snapshots can be restored and which volumes can be reached.
 
+mod group;
 mod report;
+mod risk;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -10,7 +12,9 @@ use berth_core::{Attempt, CallError, Constraint, Effect, Finding, Guest, Questio
 use berth_model::{Claim, Node, Requirement, Snapshot, SnapshotContent, StorageClass, Volume, excerpt};
 use berth_scheduling::{reaches_volume, topology_of_volume};
 
+pub use crate::group::BrokenGroup;
 pub use crate::report::{LostClaim, Report};
+pub use crate::risk::{Cost, Domain, Risk};
 
 /// Names of nodes, in order.
 pub type Nodes = Arc<[Arc<str>]>;
@@ -45,26 +49,44 @@ pub struct SnapshotState {
     /// Such as `node n2` or `topology.kubernetes.io/zone=a`. Empty if it is tied to none.
     pub place: String,
     pub message: String,
+    /// The nodes and zones without which it could not, or might not, be restored.
+    pub depends_on: Vec<Domain>,
+    /// Whether it is on a node that is only assumed to be lost, so that it can still be copied.
+    pub can_be_saved: bool,
 }
 
 impl SnapshotState {
     fn nowhere(verdict: Restorability, message: impl Into<String>) -> Self {
-        Self { verdict, nodes: Nodes::default(), place: String::new(), message: message.into() }
+        Self {
+            verdict,
+            nodes: Nodes::default(),
+            place: String::new(),
+            message: message.into(),
+            depends_on: Vec::new(),
+            can_be_saved: false,
+        }
+    }
+
+    pub fn is_or_may_be_lost(&self) -> bool {
+        self.verdict == Restorability::Unrestorable || self.may_be_lost()
     }
 
     /// Whether the nodes that had it are gone, and it is unknown whether any other can restore it.
-    pub fn may_be_lost(&self) -> bool {
+    fn may_be_lost(&self) -> bool {
         self.verdict == Restorability::Unknown && !self.place.is_empty()
     }
 }
 
 /// The remaining nodes that reach some data.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct NodesInReach {
     nodes: Nodes,
     place: String,
     /// Why the data is out of reach, if it is. A zone that has no node now keeps its storage, and is no loss.
     loss: Option<&'static str>,
+    /// The node and the zone that have all of those nodes.
+    depends_on: Vec<Domain>,
+    can_be_saved: bool,
 }
 
 /// Remembers what it has found out about the nodes, so start another when they may have changed.
@@ -106,6 +128,7 @@ impl Audit {
         if self.remaining.is_empty() {
             state = SnapshotState::nowhere(Unrestorable, "no node is left");
         }
+        let mut homes = Vec::new();
         let mut doubt =
             attempt.findings.is_empty().then(|| SnapshotState::nowhere(Unknown, "the guest does not locate snapshots"));
         for finding @ Finding { effect, evidence, is_guess, .. } in &attempt.findings {
@@ -117,10 +140,19 @@ impl Audit {
                 (_, None) => continue,
                 (_, Some(constraint)) => constraint,
             };
-            let NodesInReach { nodes, place, loss } = self.reach(cluster, guest, &attempt, finding, constraint)?;
+            let NodesInReach { nodes, place, loss, depends_on, can_be_saved } =
+                self.reach(cluster, guest, &attempt, finding, constraint)?;
             let is_required = finding.required().is_some();
-            let with =
-                |verdict, message| SnapshotState { verdict, nodes: nodes.clone(), place: place.clone(), message };
+            // That a copy can be made away from its source's node does not say that it can be made without it.
+            let needs_place = *is_guess || is_required || constraint.nodes().is_none_or(|set| set.names_nodes());
+            homes
+                .extend(depends_on.into_iter().filter(|home| needs_place && !homes.contains(home)).collect::<Vec<_>>());
+            let with = |verdict, message| SnapshotState {
+                nodes: nodes.clone(),
+                place: place.clone(),
+                can_be_saved,
+                ..SnapshotState::nowhere(verdict, message)
+            };
             match loss.map(|loss| format!("it is at {place}, {loss}")) {
                 Some(lost) if *is_guess => {
                     doubt = Some(with(
@@ -132,8 +164,7 @@ impl Audit {
                     ));
                 }
                 Some(lost) if is_required => return Ok(with(Unrestorable, lost)),
-                // That a copy can be made away from its source's node does not say that it can be made without it.
-                Some(lost) if constraint.nodes().is_none_or(|set| set.names_nodes()) => {
+                Some(lost) if needs_place => {
                     doubt = Some(with(Unknown, format!("{lost}, though that place is only preferred")));
                 }
                 None if is_required && nodes.is_empty() => {
@@ -143,7 +174,7 @@ impl Audit {
                 _ => {}
             }
         }
-        Ok(doubt.unwrap_or(state))
+        Ok(doubt.unwrap_or(SnapshotState { depends_on: homes, ..state }))
     }
 
     /// Where the claim's volume is, if it is bound to one that no remaining node reaches.
@@ -153,11 +184,34 @@ impl Audit {
         guest: &dyn Guest,
         claim: &Claim,
     ) -> Result<Option<String>, CallError> {
+        Ok(self.reach_of(cluster, guest, claim)?.and_then(|reach| reach.loss.map(|_| reach.place)))
+    }
+
+    /// `None` for a claim that has no volume, or one that is tied to no place.
+    fn reach_of(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        guest: &dyn Guest,
+        claim: &Claim,
+    ) -> Result<Option<NodesInReach>, CallError> {
         if claim.status.phase == "Lost" {
-            return Ok(Some("no volume".into()));
+            return Ok(Some(NodesInReach {
+                place: "no volume".into(),
+                loss: Some("it is gone"),
+                ..NodesInReach::default()
+            }));
         }
         let volume = cluster.get::<Volume>("", &claim.spec.volume_name);
         let Some(volume) = volume.filter(|_| claim.is_reported_bound()) else { return Ok(None) };
+        self.reach_of_volume(cluster, guest, volume)
+    }
+
+    fn reach_of_volume(
+        &mut self,
+        cluster: &Arc<Cluster>,
+        guest: &dyn Guest,
+        volume: &Volume,
+    ) -> Result<Option<NodesInReach>, CallError> {
         let reach = match topology_of_volume(volume) {
             Some(place) => {
                 let terms = volume.spec.node_affinity.required.as_ref().map(|selector| &selector.node_selector_terms);
@@ -166,7 +220,13 @@ impl Audit {
                         || cluster.all().collect(),
                         |terms| terms.iter().flat_map(|term| cluster.candidates(term)).collect(),
                     );
-                    nodes.retain(|node| reaches_volume(node, volume));
+                    // The scheduler ignores matchFields, but they still say where the data is.
+                    let has_data = |Node { metadata, .. }: &Node| {
+                        terms.is_none_or(|terms| {
+                            terms.iter().any(|term| term.matches(Some(&metadata.name), &metadata.labels))
+                        })
+                    };
+                    nodes.retain(|node| reaches_volume(node, volume) && has_data(node));
                     let is_zone = terms.is_none_or(|terms| terms.iter().any(|term| is_zone(&term.match_expressions)));
                     Ok(audit.among(nodes, &place, is_zone))
                 })?
@@ -178,7 +238,7 @@ impl Audit {
                 self.reach(cluster, guest, &attempt, finding, constraint)?
             }
         };
-        Ok(reach.loss.map(|_| reach.place))
+        Ok(Some(reach))
     }
 
     fn reach(
@@ -217,7 +277,15 @@ impl Audit {
             false => Some("where no node is left"),
         };
         let only = names.first().filter(|_| names.len() == 1);
-        NodesInReach { nodes, place: only.map_or_else(|| place.into(), |name| format!("node {name}")), loss }
+        let left = Vec::from_iter(reaching.iter().copied().filter(|node| is_left(&&*node.metadata.name)));
+        NodesInReach {
+            nodes,
+            place: only.map_or_else(|| place.into(), |name| format!("node {name}")),
+            loss,
+            depends_on: Domain::holding_all(&left, is_zone),
+            can_be_saved: loss.is_some()
+                && reaching.iter().any(|node| !node.is_unreachable() && self.without.contains(&node.metadata.name)),
+        }
     }
 }
 

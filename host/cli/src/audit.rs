@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow, ensure};
 use berth_audit::Report;
 use berth_cluster::{Cluster, Typed};
-use berth_model::{Claim, LabelSelector, Node, Snapshot, SnapshotContent, Volume, printable};
+use berth_model::{Claim, GroupContent, LabelSelector, Node, Snapshot, SnapshotContent, Volume, printable};
 
 use crate::cluster::parse_labels;
 use crate::input::InputArgs;
@@ -40,6 +40,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let (cluster, namespace) = (&input.cluster, input.namespace.as_deref().unwrap_or_default());
     for kind in [Node::KIND, Volume::KIND, SnapshotContent::KIND, Claim::KIND, Snapshot::KIND] {
         cluster.check_readable_in(&kind.resource, namespace).map_err(|reason| anyhow!(reason))?;
+    }
+    if let Err(reason) = cluster.check_readable(&GroupContent::KIND.resource) {
+        output::warning(&format!("{reason}; so a member that was deleted from a group snapshot goes unseen"));
     }
     let (without, progress) = (lost_nodes(cluster, &args)?, Progress::new("Judging snapshots"));
     let report = Report::new(

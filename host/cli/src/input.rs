@@ -106,15 +106,23 @@ impl InputArgs {
             berth_live::restore(&mut cluster)?
         };
         let namespace = self.scope(origin.as_ref());
-        // These kinds are reported under "Not modelled", only for the pods that need them.
+        // An optional kind is reported only where an answer needs it.
         let is_needed =
-            |resource: &str| cluster.kinds().iter().all(|kind| kind.resource != resource || !kind.is_for_pod_filters());
+            |resource: &str| cluster.kinds().iter().all(|kind| kind.resource != resource || !kind.is_optional());
         let unreadable =
             origin.iter().flat_map(|origin| &origin.unreadable).filter(|(resource, _)| is_needed(resource));
         loaded.warnings.extend(unreadable.map(|(_, reason)| reason.clone()));
         let time = origin.as_ref().map_or_else(Timestamp::now, |origin| origin.read_at);
         Ok((
-            Input { cluster: Arc::new(cluster), guest, namespace, origin, time, stand_ins: loaded.stand_ins },
+            Input {
+                cluster: Arc::new(cluster),
+                guest,
+                namespace,
+                origin,
+                time,
+                stand_ins: loaded.stand_ins,
+                unjudged: loaded.unjudged,
+            },
             loaded.warnings,
         ))
     }

@@ -191,3 +191,79 @@ fn a_zone_that_is_scaled_to_zero_is_not_lost() {
     let report = audit(&["-o", "json"], &objects).exits(0).says("a restore needs a node at").json();
     assert_eq!(summary(&report), "db restorable []");
 }
+
+#[test]
+fn one_run_ranks_the_nodes_and_zones_by_what_their_loss_would_cost() {
+    let owners =
+        json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "pg", "uid": "u", "controller": true}]);
+    let pod = patched(
+        crate::example::pod("pg-0", "db", json!({"nodeName": "n2"})),
+        json!({"metadata": {"ownerReferences": owners}}),
+    );
+    let report = audit(&["-o", "json"], &[site(), vec![pod]].concat()).exits(0).json();
+    let line = |risk: &Value| {
+        let fields = ["kind", "name", "claims", "withoutSnapshot", "snapshots"].map(|field| risk[field].to_string());
+        format!("{} {}", fields.join(" "), risk["workloads"][0]["name"]).replace('"', "")
+    };
+    assert_eq!(
+        Vec::from_iter(report["risks"].as_array().unwrap().iter().map(line)),
+        [
+            "zone a 2 1 1 StatefulSet default/pg",
+            "node n2 1 1 1 StatefulSet default/pg",
+            "node n3 1 1 0 PersistentVolumeClaim default/new",
+            "zone b 1 1 0 PersistentVolumeClaim default/new",
+        ]
+    );
+}
+
+#[test]
+fn what_is_on_a_node_to_be_retired_is_listed_until_it_has_been_copied_off() {
+    let before = [site(), backed_up("gone", LOCAL, "n9")].concat();
+    audit(&["--without", "n2"], &before)
+        .exits(1)
+        .says("to claims elsewhere: default/db (0).")
+        .says("elsewhere: default/db.")
+        .says("there too: default/old.");
+    let claims = audit(&["--without", "n2", "-o", "json"], &before).json()["claims"].take();
+    assert_eq!([&claims[0]["copyFirst"], &claims[1]["copyFirst"]], [true, false]);
+    let after = [site(), backed_up("db", LOCAL, "n1")].concat();
+    assert!(!audit(&["--without", "n2"], &after).exits(0).stdout.contains("copy"));
+}
+
+#[test]
+fn a_group_snapshot_that_has_lost_a_member_is_reported() {
+    let member = |name, node| {
+        let mut objects = backed_up(name, LOCAL, node);
+        objects[2]["status"]["volumeGroupSnapshotName"] = "nightly".into();
+        objects
+    };
+    let objects = [vec![zoned("n1", "a"), zoned("n2", "a")], member("data", "n1"), member("log", "n2")].concat();
+    assert_eq!(audit(&["-o", "json"], &objects).exits(0).json()["groups"], json!([]));
+    audit(&["--without", "n2"], &objects)
+        .exits(1)
+        .says("The group snapshot default/nightly lacks 1 of its 2 members: log.");
+    let content = json!({"apiVersion": "groupsnapshot.storage.k8s.io/v1beta2", "status": {"volumeSnapshotInfoList": [{}, {}, {}]}});
+    let owner = json!({"volumeGroupSnapshotRef": {"namespace": "default", "name": "nightly"}});
+    let content = patched(object("VolumeGroupSnapshotContent", "c", owner), content);
+    audit(&[], &[objects, vec![content]].concat()).exits(1).says("lacks 1 of its 3 members: 1 deleted.");
+}
+
+#[test]
+fn data_that_no_claims_affinity_shows_is_found_on_a_node_to_be_retired() {
+    let on_n2 = |volume: Value, has_claim| {
+        let mut objects = backed_up("db", LOCAL, "n2");
+        objects.truncate(if has_claim { 2 } else { 1 });
+        json_patch::merge(&mut objects[0], &volume);
+        let pod = crate::example::pod("app", "db", json!({"nodeName": "n2"}));
+        audit(&["--without", "n2"], &[objects, vec![zoned("n1", "a"), zoned("n2", "a"), pod]].concat())
+    };
+    let retained = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}, "status": {"phase": "Released"}});
+    on_n2(retained, false).exits(1).says("which have no claim: db.");
+    let terms = json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n2"]}]}]);
+    on_n2(json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}), true)
+        .exits(1)
+        .says("default/db  node n2");
+    on_n2(json!({"spec": {"nodeAffinity": null, "csi": null, "hostPath": {"path": "/a"}}}), true)
+        .exits(0)
+        .says("may be lost: 1");
+}

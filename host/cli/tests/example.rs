@@ -50,3 +50,26 @@ pub fn patched(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
+
+/// The claim `old`, bound to a volume that states no place.
+pub fn bound(mode: &str, driver: &str) -> [Value; 2] {
+    let claim = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
+                       "spec": {"volumeName": "disk", "accessModes": [mode]}});
+    let volume = json!({"accessModes": [mode], "csi": {"driver": driver, "volumeHandle": "disk"}});
+    [patched(plain_claim("old"), claim), object("PersistentVolume", "disk", volume)]
+}
+
+pub fn running(pod: Value) -> Value {
+    patched(pod, json!({"status": {"phase": "Running"}}))
+}
+
+/// The first item of a dump that was saved at this time, with the settings of a controller that runs unless they are null.
+pub fn dump_header(time: &str, controller: Value) -> Value {
+    let about = json!({"version": 1, "readAt": time, "namespace": "", "unreadable": {}, "controller": controller});
+    json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "berth-dump", "annotations": {"berth.sched/dump": about.to_string()}}})
+}
+
+/// An object of the group storage.k8s.io.
+pub fn storage(kind: &str, name: &str, fields: Value) -> Value {
+    patched(json!({"apiVersion": "storage.k8s.io/v1", "kind": kind, "metadata": {"name": name}}), fields)
+}

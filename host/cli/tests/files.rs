@@ -78,6 +78,15 @@ fn a_bundle_loads_in_spite_of_files_with_no_kind_that_is_read() {
     load(&dir.path().join("routes.yaml")).exits(2);
     fs::write(dir.path().join("routes.yaml"), "kind: Route\nhost: ***HIDDEN***\n---\nkind: Pod\n").unwrap();
     load(dir.path()).exits(2).complains("routes.yaml:2");
+    let list = |own, owner| {
+        format!(
+            "kind: List\nitems:\n- kind: {own}\n  metadata:\n    ownerReferences:\n    - kind: {owner}\n  ip: ***HIDDEN***\n"
+        )
+    };
+    for (own, owner, status) in [("Route", "Node", 0), ("Pod", "Route", 2)] {
+        fs::write(dir.path().join("routes.yaml"), list(own, owner)).unwrap();
+        load(dir.path()).exits(status);
+    }
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn the_readmes_commands_print_what_it_shows() {
 #[test]
 fn the_driver_table_is_current() {
     let rows: Vec<Value> = serde_saphyr::from_str(include_str!("../../../rules/src/drivers.yaml")).unwrap();
-    let header = "| Driver | Clone | Restore | Note |\n|---|---|---|---|\n";
+    let header = "| Driver | Clone | Restore | Same as the source | Note |\n|---|---|---|---|---|\n";
     let page = fs::read_to_string(in_repository("docs/placement.md")).unwrap();
     let (before, rest) = page.split_once(header).unwrap();
     let (table, after) = (rows.iter().map(driver_row).collect::<String>(), rest.split_once("\n\n").unwrap().1);
@@ -67,7 +67,8 @@ fn driver_row(row: &Value) -> String {
     notes.extend(row["within"].as_str().map(|key| format!("the same `{key}` is required")));
     notes.extend(row["note"].as_str().map(Into::into));
     let (clone, restore) = (mode("clone"), mode("restore"));
-    format!("| {driver} | {clone} | {restore} | {} |\n", notes.join("; "))
+    let same = row["sameAsSource"]["parameter"].as_str().map(|name| format!("`{name}`")).unwrap_or_default();
+    format!("| {driver} | {clone} | {restore} | {same} | {} |\n", notes.join("; "))
 }
 
 fn assert_current(page: &str, text: &str) {

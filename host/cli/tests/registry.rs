@@ -99,9 +99,7 @@ fn oras_finds_the_wasm_layout_and_the_same_bytes_give_the_same_digest() {
     assert_eq!(manifest["layers"].as_array().unwrap().len(), 1);
     assert_eq!(manifest["layers"][0]["mediaType"], "application/wasm");
     let config: Value = serde_json::from_str(&user.oras(&format!("manifest fetch-config {reference}"))).unwrap();
-    let exports =
-        ["scheduler/hooks", "gate/limits", "bulk/batches", "bulk/groups"].map(|name| format!("berth:{name}@0.1.0"));
-    let component = json!({"imports": ["berth:scheduler/cluster@0.1.0"], "exports": exports});
+    let component = json!({"imports": ["berth:scheduler/cluster@0.2.0"], "exports": ["berth:scheduler/hooks@0.2.0"]});
     assert_eq!((&config["component"], &config["layerDigests"]), (&component, &json!([digest(EMBEDDED)])));
 
     user.oras(&format!("pull {reference}"));

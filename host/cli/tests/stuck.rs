@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::example::{explain, node, object, patched, plain_claim, pod, restored_claim};
+use crate::example::{bound, dump_header, explain, node, object, patched, plain_claim, pod, restored_claim, running};
 
 fn content(patch: Value) -> Value {
     let spec = json!({"driver": "hostpath.csi.k8s.io", "source": {"volumeHandle": "vol-41"}});
@@ -51,9 +51,7 @@ fn silence_counts_only_where_the_time_of_reading_is_known() {
     let claim = patched(restored_claim(json!({"volume.kubernetes.io/selected-node": "n2"}), "20Gi"), metadata);
     explain(&[], std::slice::from_ref(&claim)).exits(0).says("Unless the input is old");
     for (time, status) in [("2026-01-01T00:00:20Z", 0), ("2026-01-01T00:00:40Z", 1)] {
-        let about = json!({"version": 1, "readAt": time, "namespace": "", "unreadable": {}}).to_string();
-        let header = json!({"apiVersion": "v1", "kind": "Event",
-                            "metadata": {"name": "berth-dump", "annotations": {"berth.sched/dump": about}}});
+        let header = dump_header(time, Value::Null);
         let answer = explain(&[], &[claim.clone(), header]).exits(status);
         assert_eq!(answer.stdout.contains("has waited 40s for its volume on n2, and no provisioner"), status == 1);
     }
@@ -76,7 +74,7 @@ fn a_bound_volume_is_named_with_its_place() {
     let relabelled = patched(node("n2", json!({})), json!({"metadata": {"labels": null}}));
     explain(&[], &[&objects[..], &[relabelled]].concat())
         .exits(1)
-        .says("No node is left where the volume pv-db of claim old is at topology.hostpath.csi/node=n2");
+        .says("No node is left at topology.hostpath.csi/node=n2, where the volume pv-db of claim old is");
 }
 
 #[test]
@@ -130,18 +128,6 @@ fn a_retry_that_is_under_way_does_not_hide_the_failure_before_it() {
     }
 }
 
-/// The claim `old`, bound to a volume that states no place.
-fn bound(mode: &str, driver: &str) -> [Value; 2] {
-    let claim = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}},
-                       "spec": {"volumeName": "disk", "accessModes": [mode]}});
-    let volume = json!({"accessModes": [mode], "csi": {"driver": driver, "volumeHandle": "disk"}});
-    [patched(plain_claim("old"), claim), object("PersistentVolume", "disk", volume)]
-}
-
-fn running(pod: Value) -> Value {
-    patched(pod, json!({"status": {"phase": "Running"}}))
-}
-
 #[test]
 fn a_pod_on_a_node_is_stuck_if_its_volume_cannot_be_mounted_there() {
     let on_n1 = |bound: [Value; 2], others: &[Value]| {
@@ -189,14 +175,39 @@ fn of_two_replicas_that_avoid_each_other_and_have_one_node_the_second_is_stuck()
         let spec = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
         [pod("db", claim, spec.clone()), pod("db-1", claim, spec), plain_claim("empty")]
     };
-    explain(&[], &replicas("db-restored"))
-        .exits(1)
-        .says("n2 is the only node for pod default/db too")
-        .says("1 of 2 pods");
+    explain(&[], &replicas("db-restored")).exits(1).says("it fits by itself, but not beside db").says("1 of 2 pods");
     explain(&[], &replicas("empty")).exits(0);
     for plain in 0..2 {
         let mut pods = replicas("db-restored");
         pods[plain]["spec"]["affinity"] = json!({});
         explain(&[], &pods).exits(1).says("n2 is the only node for pod default/db too");
+    }
+}
+
+#[test]
+fn advice_neither_starts_a_controller_that_runs_nor_promises_what_it_will_not_do() {
+    let claim = restored_claim(json!({"volume.kubernetes.io/selected-node": "n1"}), "20Gi");
+    let failure = |code: &str| {
+        json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "reason": "ProvisioningFailed",
+               "message": format!("rpc error: code = {code} desc = no"), "lastTimestamp": "2026-01-01T00:00:00Z",
+               "involvedObject": {"kind": "PersistentVolumeClaim", "namespace": "default", "name": "db-restored"}})
+    };
+    let (wrong, pinned) = (
+        |code| [claim.clone(), failure(code)],
+        [pod("db", "db-restored", json!({"nodeName": "n2"})), plain_claim("idle")],
+    );
+    for (objects, controller, advice) in [
+        (wrong("NotFound"), Value::Null, "Run `berth controller --redirect`"),
+        (wrong("NotFound"), json!({}), "The controller is going to take the claim off"),
+        (wrong("NotFound"), json!({"disabled": ["release"]}), "its --disable rules out a release"),
+        (wrong("NotFound"), json!({"schedulerNames": ["other"]}), "Give it the flag --redirect"),
+        (wrong("DeadlineExceeded"), json!({}), "the controller would keep that node"),
+        (wrong("DeadlineExceeded"), Value::Null, "the controller would keep that node"),
+        (pinned.clone(), json!({}), "The controller selects that node"),
+        (pinned, json!({"disabled": ["pin"]}), "Take pin out"),
+    ] {
+        let objects = [&objects[..], &[dump_header("2026-01-01T00:00:10Z", controller)]].concat();
+        let said = explain(&["-o", "json"], &objects).exits(1).json()["pods"][0]["advice"].to_string();
+        assert!(said.contains(advice) && said.contains("Run `berth") == advice.starts_with("Run"), "{advice}: {said}");
     }
 }

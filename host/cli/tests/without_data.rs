@@ -79,3 +79,22 @@ fn advice_keeps_the_data_or_says_first_what_is_lost() {
     }
     explain(&["new"], &[pod("new", "absent", json!({}))]).exits(1).says("A new claim starts empty");
 }
+
+#[test]
+fn a_provisioner_that_ignores_sources_is_reported_before_and_after_it_makes_the_volume() {
+    let provisioner = "rancher.io/local-path";
+    let [origin, _] = crate::example::bound("ReadWriteOnce", provisioner);
+    let annotations = json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": provisioner}}});
+    let volume = patched(object("PersistentVolume", "disk", json!({})), annotations);
+    let clone = patched(
+        plain_claim("db-restored"),
+        json!({"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "old"}}}),
+    );
+    for mode in ["WaitForFirstConsumer", "Immediate"] {
+        let class = class(json!({"provisioner": provisioner, "volumeBindingMode": mode}));
+        let mut objects = [clone.clone(), origin.clone(), volume.clone(), class];
+        explain(&[], &objects).exits(1).says("is likely to start empty").says("copy the source's files");
+        objects[0]["metadata"]["annotations"] = json!({"berth.sched/allow-existing-volume": "true"});
+        explain(&[], &objects).exits(0);
+    }
+}

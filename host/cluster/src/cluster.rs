@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use berth_core::{ResourceType, Unreadable};
 use berth_model::{
-    Claim, Event, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
+    Claim, CsiDriver, Event, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume,
 };
 
 use crate::index::{Indexes, Query};
@@ -55,11 +55,11 @@ impl Cluster {
         other
     }
 
-    /// Leaves out the kinds that only serve the filters on other pods or devices, unless the guest declares them.
+    /// Leaves out the optional kinds, unless the guest declares them.
     #[must_use]
-    pub fn without_pod_filters(mut self) -> Self {
+    pub fn without_optional_kinds(mut self) -> Self {
         let is_declared = |kind: &Kind| self.declared.iter().any(|resource| resource.name == kind.resource);
-        self.kinds.retain(|kind| !kind.is_for_pod_filters() || is_declared(kind));
+        self.kinds.retain(|kind| !kind.is_optional() || is_declared(kind));
         self
     }
 
@@ -202,10 +202,6 @@ impl Cluster {
         self.query(&Query::PodsWithAntiAffinity)
     }
 
-    pub fn attachments_on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a VolumeAttachment> + use<'a> {
-        self.query(&Query::AttachmentsOnNode(node))
-    }
-
     /// The pods that mount the claim, finished ones included.
     pub fn pods_using<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Pod> {
         let Metadata { namespace, name, .. } = &claim.metadata;
@@ -275,6 +271,12 @@ impl Cluster {
         self.query(&Query::UnboundClaimsOfClass(class))
     }
 
+    /// Whether the scheduler checks the claim against CSIStorageCapacities.
+    pub fn tracks_capacity(&self, claim: &Claim) -> bool {
+        let driver = self.class_of(claim).and_then(|class| self.get::<CsiDriver>("", &class.provisioner));
+        driver.is_some_and(|driver| driver.spec.storage_capacity)
+    }
+
     pub fn capacities<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a StorageCapacity> + use<'a> {
         self.query(&Query::CapacitiesOfClass(class))
     }
@@ -285,7 +287,7 @@ impl Cluster {
             .filter(|event: &&Event| event.involved_object.names(about))
     }
 
-    fn query<'a, T: Typed>(&'a self, query: &Query) -> impl Iterator<Item = &'a T> + use<'a, T> {
+    pub(crate) fn query<'a, T: Typed>(&'a self, query: &Query) -> impl Iterator<Item = &'a T> + use<'a, T> {
         self.indexes.find(query).filter_map(|object| object.as_typed())
     }
 }

@@ -1,10 +1,10 @@
 //! The cluster as the guest sees it: look-ups, nodes and changes.
 
 use berth_core::{Action, Lookup, NODES, ObjectChange, Unreadable};
-use berth_model::Node;
+use berth_model::{Claim, ClaimUser, Node, Pod};
 
 use crate::index::{Query, declared_keys};
-use crate::{Cluster, Object};
+use crate::{Cluster, Object, Typed};
 
 impl Lookup for Cluster {
     fn get(&self, resource: &str, namespace: &str, name: &str) -> Result<Option<Vec<u8>>, Unreadable> {
@@ -23,6 +23,12 @@ impl Lookup for Cluster {
 
     fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
         Ok(!self.unserved.contains(resource))
+    }
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>, Unreadable> {
+        self.check_readable_in(&Pod::KIND.resource, namespace).and(self.check_readable(NODES))?;
+        let users = self.get::<Claim>(namespace, claim).into_iter().flat_map(|claim| self.users_of(claim));
+        Ok(users.map(|pod| ClaimUser { pod: pod.metadata.name.clone(), node: pod.spec.node_name.clone() }).collect())
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {

@@ -26,6 +26,7 @@ pub(crate) enum Query<'a> {
     UnboundClaimsOfClass(&'a str),
     CapacitiesOfClass(&'a str),
     AttachmentsOnNode(&'a str),
+    AttachmentsOfVolume(&'a str),
     EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
     Declared { resource: &'a str, index: &'a str, key: &'a [String] },
 }
@@ -103,6 +104,7 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         visit(Query::CapacitiesOfClass(&capacity.storage_class_name));
     } else if let Some(VolumeAttachment { spec, .. }) = object.as_typed() {
         visit(Query::AttachmentsOnNode(&spec.node_name));
+        visit(Query::AttachmentsOfVolume(&spec.source.persistent_volume_name));
     } else if let Some(Event { involved_object: about, .. }) = object.as_typed() {
         visit(Query::EventsAbout { kind: &about.kind, namespace: &about.namespace, name: &about.name });
     }

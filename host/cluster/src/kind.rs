@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use berth_core::ResourceType;
 use berth_model::{
-    Claim, CsiDriver, CsiNode, DeviceClass, Event, Metadata, Namespace, Node, Pod, ReferenceGrant, Snapshot,
-    SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
+    Claim, CsiDriver, CsiNode, DeviceClass, Event, GroupContent, Metadata, Namespace, Node, Pod, ReferenceGrant,
+    Snapshot, SnapshotContent, StorageCapacity, StorageClass, Volume, VolumeAttachment,
 };
 use serde::de::DeserializeOwned;
 
@@ -35,9 +35,9 @@ impl Kind {
         berth_model::qualified_name(self.group(), &self.version)
     }
 
-    /// Whether only the filters that look at other pods or at devices read it. The controller runs none of them.
-    pub fn is_for_pod_filters(&self) -> bool {
-        [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND, DeviceClass::KIND].contains(&self)
+    /// Whether an answer can do without it. The controller reads such a kind only if the guest does.
+    pub fn is_optional(&self) -> bool {
+        [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND, DeviceClass::KIND, GroupContent::KIND].contains(&self)
     }
 
     /// Whether an object with these two fields is of this kind, in any version.
@@ -139,6 +139,7 @@ kinds! {
     StorageCapacity: "CSIStorageCapacity", "csistoragecapacities.storage.k8s.io", "v1", true;
     Snapshot: "VolumeSnapshot", "volumesnapshots.snapshot.storage.k8s.io", "v1", true;
     SnapshotContent: "VolumeSnapshotContent", "volumesnapshotcontents.snapshot.storage.k8s.io", "v1", false;
+    GroupContent: "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io", "v1beta2", false;
     ReferenceGrant: "ReferenceGrant", "referencegrants.gateway.networking.k8s.io", "v1beta1", true;
     CsiNode: "CSINode", "csinodes.storage.k8s.io", "v1", false;
     VolumeAttachment: "VolumeAttachment", "volumeattachments.storage.k8s.io", "v1", false;

@@ -3,6 +3,7 @@
 //! The runtime shares a cluster with the guest for the length of a call, so hosts keep it in an
 //! `Arc` and change it through `Arc::make_mut`, which then copies nothing.
 
+mod attachment;
 pub mod cache;
 mod cluster;
 mod guest;
@@ -17,7 +18,7 @@ mod write;
 pub use cluster::Cluster;
 pub use guest::node_actions;
 pub use kind::{Kind, Typed};
-pub use object::{Object, ObjectError};
+pub use object::{Object, ObjectError, StandIn};
 pub use scrub::scrubbed;
 pub use source::Mismatch;
 pub use write::{EventType, MAX_MESSAGE, NewEvent, Patch, REPEAT_WARNINGS, clip};

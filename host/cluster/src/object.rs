@@ -89,3 +89,14 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &str) -> Result<T, ObjectError> 
         ObjectError { field, cause: error.to_string().trim_end_matches(&position).to_owned() }
     })
 }
+
+/// What a pod that was made from a workload's template stands for.
+#[derive(Clone, Debug)]
+pub struct StandIn {
+    /// Such as `Deployment default/web`.
+    pub workload: String,
+    /// How many equal pods must run at once, this one included.
+    pub replicas: usize,
+    /// Whether the workload's earlier pods stop before this one starts.
+    pub recreates: bool,
+}

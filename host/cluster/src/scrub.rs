@@ -42,6 +42,11 @@ pub fn scrubbed(kind: &Kind, json: &str) -> Result<Value, ObjectError> {
     // CDI's proxy URLs may hold a password.
     remove(object.pointer_mut("/spec/config"), &["importProxy"]);
     remove(object.get_mut("status"), &STATUS_FIELDS);
+    remove(object.get_mut("status"), &["attachmentMetadata"]);
+    // The error of a failed mount repeats its options.
+    if let Some(Value::String(message)) = object.get_mut("message") {
+        *message = message.split_inclusive('\n').filter(|line| !line.starts_with("Mounting arguments:")).collect();
+    }
     remove(object.pointer_mut("/metadata/annotations"), &MANIFEST_COPIES);
     remove(Some(&mut object), &["mountOptions"]);
     remove(object.get_mut("spec"), &["mountOptions"]);
@@ -132,6 +137,13 @@ mod tests {
         let annotations = json!({"example.com/copy": r#"{"env":["secret"]}"#});
         let volume = json!({"metadata": {"annotations": annotations}, "spec": {"mountOptions": ["password=secret"]}});
         assert!(!scrubbed(berth_model::Volume::KIND, &volume.to_string()).unwrap().to_string().contains("secret"));
+    }
+
+    #[test]
+    fn drops_the_arguments_of_a_failed_mount() {
+        let event =
+            json!({"message": "mount failed\nMounting arguments: -o password=secret //host/share\nOutput: denied"});
+        assert_eq!(scrubbed(Event::KIND, &event.to_string()).unwrap()["message"], "mount failed\nOutput: denied");
     }
 
     #[test]

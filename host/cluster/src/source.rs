@@ -25,8 +25,8 @@ impl Cluster {
     pub fn bound_without_source(&self, claim: &Claim) -> Option<&Volume> {
         let was_matched = |object: &Metadata| object.annotations.get(BOUND_BY_CONTROLLER).is_some();
         let volume: &Volume = self.get("", &claim.spec.volume_name)?;
-        // The provisioners within Kubernetes set that annotation too. They name a volume after its claim.
-        let was_made_for_it = !claim.metadata.uid.is_empty() && volume.metadata.name.contains(&claim.metadata.uid);
+        // The provisioners within Kubernetes set that annotation too.
+        let was_made_for_it = is_named_after(&volume.metadata.name, claim);
         let is_accidental = was_matched(&claim.metadata) && was_matched(&volume.metadata) && !was_made_for_it;
         (is_accidental && volume.is_reserved_for(claim) && self.needs_source(claim)).then_some(volume)
     }
@@ -37,12 +37,25 @@ impl Cluster {
         (is_immediate && self.needs_source(claim)).then(|| self.available_volume(claim))?
     }
 
+    /// The claim's provisioner, if it makes or has made the volume and is no CSI driver. Kubernetes hands such a one
+    /// the claim as it is, and those in common use never look at its source.
+    pub fn provisioner_without_copies(&self, claim: &Claim) -> Option<&str> {
+        let provisioner = &self.class_of(claim).filter(|_| self.needs_source(claim))?.provisioner;
+        // No CSI driver's name has a slash. Kubernetes' own provisioners refuse a source, or pass it to a CSI driver.
+        if !provisioner.contains('/') || provisioner.starts_with("kubernetes.io/") {
+            return None;
+        }
+        let volume = &claim.spec.volume_name;
+        (volume.is_empty() || is_named_after(volume, claim)).then_some(provisioner)
+    }
+
     /// The Event for a copy that gets a node although an Available volume fits it.
     pub fn passed_over(&self, claim: &Claim) -> Option<NewEvent> {
         let volume = &self.available_volume(claim)?.metadata.name;
         let message = format!(
             "Passed over the Available volume {volume}, so that the claim is filled from its source. To ask for an \
-             existing volume, use volumeName, claimRef or a selector, or annotate the claim with {ALLOW_EXISTING_VOLUME}=true"
+             existing volume, use volumeName, claimRef or a selector, or annotate the claim with \
+             {ALLOW_EXISTING_VOLUME}=true"
         );
         Some(NewEvent::normal::<Claim>(&claim.metadata, "VolumePassedOver", &message))
     }
@@ -80,4 +93,9 @@ impl Cluster {
             }
         }
     }
+}
+
+/// Provisioners name a volume after the UID of its claim.
+fn is_named_after(volume: &str, claim: &Claim) -> bool {
+    !claim.metadata.uid.is_empty() && volume.contains(&claim.metadata.uid)
 }

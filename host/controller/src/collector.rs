@@ -80,7 +80,7 @@ impl Count {
             self.counts.snapshots[verdict as usize] += 1;
             self.snapshot = key(&snapshot.metadata);
         } else if let Some(claim) = cluster.after::<Claim>(&self.claim.0, &self.claim.1) {
-            let diagnoser = Diagnoser { cluster, guest, follows_sources: true, now: Timestamp::now() };
+            let diagnoser = Diagnoser { cluster, guest, follows_sources: true, running: None, now: Timestamp::now() };
             self.counts.stuck_claims += i64::from(matches!(diagnoser.diagnose(claim), Ok(Some(_))));
             self.counts.unreachable_claims +=
                 i64::from(matches!(self.audit.lost_place(cluster, guest, claim), Ok(Some(_))));

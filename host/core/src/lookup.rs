@@ -2,6 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use berth_model::ClaimUser;
+
 use crate::Action;
 
 /// Why a look-up has no answer. It names the resource and, if one is missing, the permission.
@@ -16,6 +18,8 @@ pub trait Lookup: Send + Sync {
     fn find(&self, resource: &str, index: &str, key: &[String]) -> Result<Vec<Vec<u8>>, Unreadable>;
 
     fn is_served(&self, resource: &str) -> Result<bool, Unreadable>;
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>, Unreadable>;
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable>;
 }

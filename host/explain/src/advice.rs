@@ -3,15 +3,22 @@
 use berth_cluster::Cluster;
 use berth_core::Effect;
 use berth_model::{Claim, Node, Pod, Volume};
-use berth_scheduling::{Evaluator, Hold, Obstacle, reaches_volume, topology_of_volume};
+use berth_repair::Diagnoser;
+use berth_scheduling::{Evaluator, Hold, Obstacle};
 
-use crate::claims::{self, waiting_for_consumer};
-use crate::obstacles;
-use crate::report::{FindingReport, PodReport};
+use crate::report::{FindingReport, copies};
+use crate::{claims, conflict, obstacles};
 
-pub fn for_unplaceable(cluster: &Cluster, evaluator: &Evaluator, pod: &Pod, report: &PodReport) -> Vec<String> {
-    let held = || report.evidence.iter().filter(|evidence| evidence.effect == Effect::Held);
-    let required = report.evidence.iter().filter(|evidence| matches!(evidence.effect, Effect::Required(_)));
+/// `more` is the number of its fellow replicas that have no node either.
+pub fn for_unplaceable(
+    diagnoser: Diagnoser,
+    evaluator: &Evaluator,
+    pod: &Pod,
+    findings: &[FindingReport],
+    more: usize,
+) -> Vec<String> {
+    let held = || findings.iter().filter(|evidence| evidence.effect == Effect::Held);
+    let required = findings.iter().filter(|evidence| matches!(evidence.effect, Effect::Required(_)));
     let mut advice: Vec<_> = held().map(|evidence| evidence.advice.clone()).collect();
     let gates: Vec<_> = pod
         .spec
@@ -23,11 +30,11 @@ pub fn for_unplaceable(cluster: &Cluster, evaluator: &Evaluator, pod: &Pod, repo
     if !gates.is_empty() {
         advice.push(format!("Have whatever set the scheduling gate {} remove it.", berth_model::first_few(&gates, 3)));
     }
-    match evaluator.obstacles(pod, &report.copies()) {
-        Err(hold) => advice.extend(on_hold(cluster, pod, &hold)),
+    match evaluator.obstacles(pod, &copies(findings)) {
+        Err(hold) => advice.extend(on_hold(diagnoser.cluster, pod, &hold)),
         // Until the source is there, it is unknown which nodes are worth clearing.
         Ok(_) if held().next().is_some() => {}
-        Ok(nodes) => advice.extend(on_nodes(cluster, pod, nodes, &Vec::from_iter(required))),
+        Ok(nodes) => advice.extend(on_nodes(diagnoser, pod, nodes, &Vec::from_iter(required), more)),
     }
     advice
 }
@@ -49,7 +56,8 @@ fn on_hold(cluster: &Cluster, pod: &Pod, hold: &Hold) -> Vec<String> {
             Some(format!("Claim {name} is not this pod's own. Recreate the pod under another name."))
         } else if !volume.is_empty() && cluster.get::<Volume>("", volume).is_none() {
             Some(format!(
-                "Create the PersistentVolume {volume} again for the storage that holds the data, or add it to the input."
+                "Create the PersistentVolume {volume} again for the storage that holds the data, or add it to the \
+                 input."
             ))
         } else {
             None
@@ -59,10 +67,11 @@ fn on_hold(cluster: &Cluster, pod: &Pod, hold: &Hold) -> Vec<String> {
 }
 
 fn on_nodes(
-    cluster: &Cluster,
+    diagnoser @ Diagnoser { cluster, .. }: Diagnoser,
     pod: &Pod,
     mut nodes: Vec<(&Node, Vec<Obstacle>)>,
     required: &[&FindingReport],
+    more: usize,
 ) -> Vec<String> {
     let unmet = required.iter().filter(|evidence| evidence.nodes.as_ref().is_some_and(Vec::is_empty));
     let unmet: Vec<_> = unmet.map(|evidence| on_unmet(evidence)).collect();
@@ -70,12 +79,13 @@ fn on_nodes(
         return unmet;
     }
     let lists: Vec<&Vec<String>> = required.iter().filter_map(|evidence| evidence.nodes.as_ref()).collect();
-    nodes.retain(|(node, found)| {
-        lists.iter().all(|list| list.binary_search(&node.metadata.name).is_ok())
-            && !found.iter().any(|obstacle| matches!(obstacle, Obstacle::OutOfReach(_) | Obstacle::OtherZone(_)))
-    });
+    nodes.retain(|(node, _)| lists.iter().all(|list| list.binary_search(&node.metadata.name).is_ok()));
+    let is_about_reach = |obstacle: &Obstacle| matches!(obstacle, Obstacle::OutOfReach(_) | Obstacle::OtherZone(_));
+    let otherwise_fit = nodes.iter().filter(|(_, found)| found.iter().all(is_about_reach)).map(|(node, _)| *node);
+    let mut advice = Vec::from_iter(conflict::on_cache(cluster, pod, otherwise_fit));
+    nodes.retain(|(_, found)| !found.iter().any(is_about_reach));
     if nodes.is_empty() {
-        return on_conflict(cluster, pod, required);
+        return [advice, conflict::advice(cluster, pod, required)].concat();
     }
     let is_tied =
         |(_, found): &(&Node, Vec<Obstacle>)| found.iter().any(|it| matches!(it, Obstacle::SelectedElsewhere(_)));
@@ -83,7 +93,14 @@ fn on_nodes(
         (is_tied(entry), node.is_unreachable(), found.iter().map(obstacles::cost).sum::<usize>())
     };
     let Some((node, found)) = nodes.iter().min_by_key(|entry| cost(entry)) else { return Vec::new() };
-    let mut advice: Vec<_> = found.iter().filter_map(|obstacle| obstacles::advice(cluster, node, obstacle)).collect();
+    let on_obstacle = |obstacle| obstacles::advice(diagnoser, pod, node, obstacle, more);
+    advice.extend(found.iter().filter_map(on_obstacle));
+    if found
+        .iter()
+        .any(|it| matches!(it, Obstacle::Label { .. } | Obstacle::NodeAffinity(_) | Obstacle::PodAffinity(_)))
+    {
+        advice.extend(conflict::on_binding_mode(cluster, pod));
+    }
     // A node that failed the claim may be the better choice again.
     advice.extend(required.iter().filter(|_| !found.is_empty()).map(|evidence| evidence.advice.clone()));
     advice
@@ -91,39 +108,4 @@ fn on_nodes(
 
 fn on_unmet(evidence: &FindingReport) -> String {
     format!("No node matches {}. {}", evidence.place, evidence.advice)
-}
-
-/// No node has all of the pod's data.
-fn on_conflict(cluster: &Cluster, pod: &Pod, required: &[&FindingReport]) -> Vec<String> {
-    let bound =
-        cluster.claims_of(pod).filter_map(|claim| Some((claim, cluster.get::<Volume>("", &claim.spec.volume_name)?)));
-    let (mut places, mut advice) = (Vec::new(), Vec::new());
-    for (claim, volume) in bound {
-        let Some(place) = topology_of_volume(volume) else { continue };
-        let what = format!("the volume {} of claim {} is at {place}", volume.metadata.name, claim.metadata.name);
-        if !cluster.all::<Node>().any(|node| reaches_volume(node, volume)) {
-            advice.push(format!(
-                "No node is left where {what}. Bring one back there, and keep the claim meanwhile. A new claim from a snapshot lacks what was written since; `berth audit` lists those that can be restored."
-            ));
-        }
-        places.push(what);
-    }
-    if advice.is_empty() {
-        let mut claims = places.len();
-        for evidence in required {
-            let claim = evidence.claim.as_ref();
-            claims += usize::from(claim.is_some());
-            let who = claim.map_or("the pod".to_owned(), |claim| format!("claim {claim}"));
-            places.push(format!("{who} needs {}", evidence.place));
-        }
-        let step = if waiting_for_consumer(cluster, pod).next().is_some() {
-            "use a source in the same place"
-        } else {
-            "copy one volume over"
-        };
-        let cure = if claims > 1 { format!(" Split the pod, or {step}.") } else { String::new() };
-        advice.push(format!("No node meets all at once: {}.{cure}", places.join("; ")));
-        advice.extend(required.iter().map(|evidence| evidence.advice.clone()));
-    }
-    advice
 }

@@ -9,8 +9,8 @@ use berth_model::{
 };
 use berth_scheduling::Evaluator;
 
-const VELERO: &str = "waits for the volume that Velero is filling. Leave it as it is: its selector keeps it from starting \
-                      empty. `kubectl get datadownloads -A` shows how far Velero is";
+const VELERO: &str = "waits for the volume that Velero is filling. Leave it as it is: its selector keeps it from \
+    starting empty. `kubectl get datadownloads -A` shows how far Velero is";
 
 pub fn unbound<'a>(cluster: &'a Cluster, pod: &'a Pod) -> impl Iterator<Item = &'a Claim> {
     cluster.claims_of(pod).filter(|claim| !claim.is_bound())
@@ -29,17 +29,12 @@ pub fn check_readable(cluster: &Cluster, pod: &Pod) -> Result<(), Unreadable> {
         (Volume::KIND, has_claims),
         (StorageClass::KIND, unbound(cluster, pod).next().is_some()),
         (CsiDriver::KIND, waiting_for_consumer(cluster, pod).next().is_some()),
-        (StorageCapacity::KIND, waiting_for_consumer(cluster, pod).any(|claim| tracks_capacity(cluster, claim))),
+        (StorageCapacity::KIND, waiting_for_consumer(cluster, pod).any(|claim| cluster.tracks_capacity(claim))),
     ];
     needed.iter().filter(|(_, is_needed)| *is_needed).try_for_each(|&(kind, _)| match kind == Claim::KIND {
         true => cluster.check_readable_in(&kind.resource, &pod.metadata.namespace),
         false => cluster.check_readable(&kind.resource),
     })
-}
-
-fn tracks_capacity(cluster: &Cluster, claim: &Claim) -> bool {
-    let driver = cluster.class_of(claim).and_then(|class| cluster.get::<CsiDriver>("", &class.provisioner));
-    driver.is_some_and(|driver| driver.spec.storage_capacity)
 }
 
 /// Files often leave a whole kind out, and then its objects only seem to be missing.
@@ -50,7 +45,7 @@ pub fn absent_kinds(cluster: &Cluster, pod: &Pod) -> Vec<String> {
         (Claim::KIND, pod.claims().next().is_some()),
         (Volume::KIND, cluster.claims_of(pod).any(|claim| !claim.spec.volume_name.is_empty())),
         (StorageClass::KIND, unbound(cluster, pod).any(|claim| !claim.class_name().is_empty())),
-        (StorageCapacity::KIND, waiting_for_consumer(cluster, pod).any(|claim| tracks_capacity(cluster, claim))),
+        (StorageCapacity::KIND, waiting_for_consumer(cluster, pod).any(|claim| cluster.tracks_capacity(claim))),
         (Snapshot::KIND, restores()),
         (SnapshotContent::KIND, restores() && has(Snapshot::KIND)),
     ];
@@ -132,15 +127,23 @@ pub fn recreate(claim: &Claim) -> String {
     }
     format!(
         "Claim {name} goes once no pod on a node uses it, and its data may go with it. To keep that, set \
-         persistentVolumeReclaimPolicy: Retain on the volume {volume} now. Once the claim is gone, run {}, and create the \
-         claim again with volumeName: {volume}.",
+         persistentVolumeReclaimPolicy: Retain on the volume {volume} now. Once the claim is gone, run {}, and create \
+         the claim again with volumeName: {volume}.",
         berth_repair::hand_over(volume, claim)
     )
 }
 
-/// The command that stops another pod, after what that loses.
-pub fn stop(pod: &Pod) -> String {
-    let loss = pod.claims().any(|mounted| mounted.ephemeral).then_some("That pod's ephemeral volumes go with it. ");
-    let (namespace, name) = (&pod.metadata.namespace, &pod.metadata.name);
-    format!("{}Once that may stop: `kubectl delete pod -n {namespace} {name}`.", loss.unwrap_or_default())
+/// For a pod that cannot mount a ReadWriteOncePod claim, since `user` does.
+pub fn on_exclusive(user: &Pod) -> String {
+    let loss = if user.claims().any(|mounted| mounted.ephemeral) { ", and lose its ephemeral volumes" } else { "" };
+    let (namespace, name) = (&user.metadata.namespace, &user.metadata.name);
+    format!(
+        "To read the data while pod {name} runs, give this pod a clone of the claim, or a restore of its snapshot. \
+         Only if this pod is to take its place, stop that one{loss}: `kubectl delete pod -n {namespace} {name}`."
+    )
+}
+
+/// The command that keeps a volume's data when its claim or the volume itself is deleted.
+pub fn retain(volume: &str) -> String {
+    format!(r#"`kubectl patch pv {volume} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'`"#)
 }

@@ -51,9 +51,14 @@ pub fn judge(
     {
         hold(&mut report, format!("it still has the gate {GATE}, though that could be lifted"));
         let namespace = &pod.metadata.namespace;
+        let first = match input.running() {
+            None => "Check that `berth controller --gate` runs, and see the pod's Events",
+            Some(_) if is_off => "Give the controller the flag --gate",
+            Some(_) => "See the pod's Events, and the controller's log",
+        };
         report.advice.push(format!(
-            "Check that `berth controller --gate` runs, and see the pod's Events. Without a controller, \
-             `berth ungate -n {namespace}` lifts the gate, but a copy may then be bound to an Available volume and start without its data."
+            "{first}. Without a controller, `berth ungate -n {namespace}` lifts the gate, but a copy may then be bound \
+             to an Available volume and start without its data."
         ));
     }
     Ok(report)

@@ -1,21 +1,22 @@
 //! Gathers one pod's report from the evaluator, the guest and the controller's rules.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use berth_cluster::{Object, Typed};
-use berth_core::{CallError, Constraint, Detail, Effect, Guest};
-use berth_model::{Claim, Node, Pod, StorageClass, Volume, qualified_name};
+use berth_core::{CallError, Effect, Guest, Settings};
+use berth_model::{Claim, Pod, StorageClass, Volume, qualified_name};
 use berth_repair::{Diagnoser, Diagnosis, Memory, Subject, unfilled};
 use berth_scheduling::{CompetingPods, Evaluator, NodeResult};
 
 use crate::Input;
 use crate::applied::Bound;
-use crate::report::{ClaimReport, ClaimVerdict, FindingReport, NodeReport, PodReport, PodVerdict};
+use crate::replicas::Replicas;
+use crate::report::{ClaimReport, ClaimVerdict, NodeReport, PodReport, PodVerdict};
 use crate::subjects::Subjects;
-use crate::{advice, claims, gated, observed, pinned};
+use crate::{advice, claims, evidence, flaws, gated, observed, pinned};
 
 /// With the guest's error, if it failed.
 type Diagnosed = Rc<Result<Option<Diagnosis>, String>>;
@@ -25,6 +26,8 @@ pub struct Judge<'a> {
     /// `None` for the stock scheduler.
     guest: Option<&'a dyn Guest>,
     evaluator: Evaluator<'a>,
+    running: Option<Settings>,
+    replicas: Replicas<'a>,
     bound: Bound,
     /// Whether the input holds an object that no server has seen.
     has_manifests: bool,
@@ -41,6 +44,8 @@ impl<'a> Judge<'a> {
             input,
             guest,
             evaluator: Evaluator::new(cluster, guest),
+            running: input.running(),
+            replicas: Replicas::new(input, guest),
             bound,
             has_manifests,
             diagnoses: RefCell::default(),
@@ -51,7 +56,7 @@ impl<'a> Judge<'a> {
     /// A failure is this pod's alone, and becomes its message.
     pub fn judge(&self, object: &Object) -> PodReport {
         let (namespace, name) = (object.metadata().namespace.clone(), object.metadata().name.clone());
-        let stands_for = self.input.stand_ins.get(&(namespace.clone(), name.clone())).cloned();
+        let stands_for = self.input.stand_ins.get(&(namespace.clone(), name.clone())).map(|it| it.workload.clone());
         let Some(pod) = object.as_typed::<Pod>() else { return PodReport::default() };
         let report = self.place(object, pod);
         let mut report =
@@ -65,8 +70,12 @@ impl<'a> Judge<'a> {
             observed::apply(self.input, object, pod, is_what_if, &mut report);
             self.add_competing_pod(pod, &mut report);
         }
-        let mut seen = BTreeSet::new();
-        report.advice.retain(|line| !line.is_empty() && seen.insert(line.clone()));
+        for line in std::mem::take(&mut report.advice) {
+            // An obstacle's advice may end with that of a claim's diagnosis.
+            if !line.is_empty() && !report.advice.iter().any(|earlier| earlier.ends_with(&line)) {
+                report.advice.push(line.trim_end().into());
+            }
+        }
         PodReport { namespace, name, stands_for, claims: pod.claims().map(|claim| claim.name).collect(), ..report }
     }
 
@@ -148,9 +157,15 @@ impl<'a> Judge<'a> {
         summary + caveat
     }
 
-    fn diagnoser(&self) -> Diagnoser<'a> {
+    fn diagnoser(&self) -> Diagnoser<'_> {
         let Input { cluster, guest, time, .. } = self.input;
-        Diagnoser { cluster, guest: &**guest, follows_sources: self.guest.is_some(), now: *time }
+        Diagnoser {
+            cluster,
+            guest: &**guest,
+            follows_sources: self.guest.is_some(),
+            running: self.running.as_ref(),
+            now: *time,
+        }
     }
 
     fn diagnose(&self, claim: &Claim) -> Diagnosed {
@@ -203,7 +218,8 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Warns of the claims that lack their source's data, or that a scheduler without Berth is about to bind without it.
+    /// Warns of the claims that lack their source's data, or that a scheduler without Berth is about to bind without
+    /// it.
     fn add_unfilled(&self, pod: &Pod, report: &mut PodReport) {
         let cluster = &self.input.cluster;
         let is_missed = self.guest.is_none()
@@ -250,7 +266,7 @@ impl<'a> Judge<'a> {
     fn place(&self, object: &Object, pod: &Pod) -> Result<PodReport> {
         let cluster = &self.input.cluster;
         claims::check_readable(cluster, pod).map_err(|reason| anyhow!(reason))?;
-        let evidence = self.findings(object, pod)?;
+        let evidence = evidence::findings(self.input, self.guest, object, pod)?;
         let mut report = match self.guest {
             _ if !pod.is_pending() => pinned::judge(self.input, pod),
             Some(guest) if pod.has_gate() => {
@@ -259,13 +275,17 @@ impl<'a> Judge<'a> {
             _ => self.schedule(object)?,
         };
         report.evidence = evidence;
+        if report.verdict == PodVerdict::Placeable {
+            self.replicas.apply(self.diagnoser(), pod, &mut report)?;
+            flaws::apply(self.diagnoser(), &self.evaluator, pod, &mut report);
+        }
         report.notes.extend(claims::notes(cluster, &self.evaluator, pod, self.guest.is_some()));
         report.notes.extend(gated::note(pod));
         if matches!(report.verdict, PodVerdict::Unplaceable | PodVerdict::Stuck) && self.input.origin.is_none() {
             report.notes.extend(claims::absent_kinds(cluster, pod));
         }
         if report.verdict == PodVerdict::Unplaceable {
-            report.advice.extend(advice::for_unplaceable(cluster, &self.evaluator, pod, &report));
+            report.advice.extend(advice::for_unplaceable(self.diagnoser(), &self.evaluator, pod, &report.evidence, 0));
             report.advice.extend(claims::unbound(cluster, pod).filter_map(|claim| self.on_immediate(claim)));
         }
         for doubt in report.evidence.iter().filter(|found| found.effect == Effect::Unknown) {
@@ -278,16 +298,16 @@ impl<'a> Judge<'a> {
 
     /// For a claim that holds its pod, though nothing is known to be wrong with it.
     fn on_immediate(&self, claim: &Claim) -> Option<String> {
-        let Input { cluster, guest, time, .. } = self.input;
+        let cluster = &self.input.cluster;
         if cluster.waits_for_consumer(claim) || claim.awaits_velero() || !matches!(*self.diagnose(claim), Ok(None)) {
             return None;
         }
         let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);
-        let diagnoser = Diagnoser { cluster, guest: &**guest, follows_sources: true, now: *time };
+        let diagnoser = Diagnoser { follows_sources: true, ..self.diagnoser() };
         Some(match claim.data_source().is_some() && diagnoser.is_tied_to_a_place(claim) {
             true => format!(
-                "Claim {name} binds at once, so its provisioner may try a node that cannot reach the source. \
-                 `berth controller --redirect` gives it the right one."
+                "Claim {name} binds at once, so its provisioner may try a node that cannot reach the source; {}.",
+                berth_repair::advice_on_blind_copy(diagnoser.running)
             ),
             false => format!("Claim {name} should bind by itself; see `kubectl describe pvc -n {namespace} {name}`."),
         })
@@ -314,26 +334,5 @@ impl<'a> Judge<'a> {
             nodes: cycle.nodes.into_iter().map(node).collect(),
             ..PodReport::default()
         })
-    }
-
-    fn findings(&self, object: &Object, pod: &Pod) -> Result<Vec<FindingReport>> {
-        let Some(guest) = self.guest.filter(|guest| guest.declarations().concern(pod)) else { return Ok(Vec::new()) };
-        let attempt = guest.pre_filter(object.json().as_bytes(), Detail::Evidence, self.input.cluster.clone())?;
-        let saved = self.input.origin.as_ref().and_then(|origin| origin.node_annotations.as_ref());
-        if let Some(key) = attempt.node_annotations().find(|key| saved.is_some_and(|saved| !saved.contains(*key))) {
-            bail!("the node annotation {key} was not saved in this dump, since no pod's rule named it then");
-        }
-        let names = |constraint: &Constraint| {
-            attempt.budget.renew();
-            let nodes = attempt.accepted(guest, Some(constraint), self.input.cluster.all::<Node>());
-            nodes.map(|nodes| nodes.iter().map(|node| node.metadata.name.clone()).collect())
-        };
-        let report = |finding: &berth_core::Finding| {
-            let berth_core::Finding { claim, is_copy, effect, evidence, .. } = finding.clone();
-            let berth_core::Evidence { links: chain, place, rule, advice, .. } = evidence;
-            let nodes = finding.constraint().map(names).transpose()?;
-            Ok(FindingReport { chain, effect, rule, place, nodes, advice, claim, is_copy })
-        };
-        attempt.findings.iter().map(report).collect()
     }
 }

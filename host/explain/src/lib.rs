@@ -5,11 +5,18 @@
 mod advice;
 mod applied;
 mod claims;
+mod conflict;
+mod evidence;
+mod flaws;
 mod gated;
 mod judge;
+mod kubelet;
 mod observed;
 mod obstacles;
 mod pinned;
+mod rehearsal;
+mod replaced;
+mod replicas;
 mod report;
 mod subjects;
 
@@ -17,10 +24,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use applied::{Added, apply, bind_manifests};
-use berth_cluster::Cluster;
-use berth_core::{Guest, Installed, Origin, Timestamp};
+use berth_cluster::{Cluster, StandIn};
+use berth_core::{Guest, Installed, Origin, Settings, Timestamp};
 use berth_model::Metadata;
 pub use judge::Judge;
+pub use replaced::replace_claims;
 pub use report::{ClaimReport, ClaimVerdict, FindingReport, NodeReport, PodReport, PodVerdict, effect_name};
 pub use subjects::{Name, Subjects};
 
@@ -35,7 +43,9 @@ pub struct Input {
     /// When the cluster was read, or else the present.
     pub time: Timestamp,
     /// The workload that each pod from a template stands for, by the pod's namespace and name.
-    pub stand_ins: BTreeMap<(String, String), String>,
+    pub stand_ins: BTreeMap<(String, String), StandIn>,
+    /// The objects of the files whose pods and claims are unknown.
+    pub unjudged: Vec<String>,
 }
 
 impl Input {
@@ -45,6 +55,11 @@ impl Input {
 
     pub fn controller(&self) -> Option<&Installed> {
         self.origin.as_ref()?.controller.as_ref()
+    }
+
+    /// The settings of the controller, if it is known to run.
+    fn running(&self) -> Option<Settings> {
+        self.controller().filter(|installed| !installed.has_stopped).map(Installed::settings)
     }
 
     /// The namespace and name of the Lease whose settings apply.

@@ -2,12 +2,13 @@
 
 use berth_cluster::Cluster;
 use berth_model::{
-    Claim, Node, Operator, Pod, Requirement, StorageCapacity, Taint, Volume, is_node_label, qualified_name,
+    Claim, Node, Operator, Pod, PodAffinityTerm, Requirement, StorageCapacity, Taint, Volume, is_node_label,
+    qualified_name,
 };
-use berth_repair::{advice_on_populated, without_fitting_volume};
-use berth_scheduling::{CORDON_TAINT, Obstacle, largest_volume, reaches_volume};
+use berth_repair::{Diagnoser, without_fitting_volume};
+use berth_scheduling::{CORDON_TAINT, Obstacle, largest_volume, reaches_volume, term_selects};
 
-use crate::claims::stop;
+use crate::claims::on_exclusive;
 
 /// Taints with these starts report the node's state. Whoever set one puts it back, and a pod that tolerates one still
 /// finds no working node.
@@ -19,6 +20,8 @@ const STATE_TAINTS: [&str; 6] = [
     "node.cilium.io/agent-not-ready",
     "ebs.csi.aws.com/agent-not-ready",
 ];
+
+const LOSES_EPHEMERAL: &str = "Moving that pod would lose its ephemeral volumes.";
 
 /// Roughly how much it takes to clear, for choosing among nodes.
 pub fn cost(obstacle: &Obstacle) -> usize {
@@ -33,8 +36,9 @@ pub fn cost(obstacle: &Obstacle) -> usize {
     }
 }
 
-pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<String> {
-    let name = &node.metadata.name;
+/// `more` is the number of the pod's fellow replicas that must follow it.
+pub fn advice(diagnoser: Diagnoser, pod: &Pod, node: &Node, obstacle: &Obstacle, more: usize) -> Option<String> {
+    let (cluster, name) = (diagnoser.cluster, &node.metadata.name);
     let see_pods = format!("see `kubectl get pods -A --field-selector spec.nodeName={name}`");
     Some(match *obstacle {
         Obstacle::Cordon => format!("Node {name} is cordoned. Once it may take pods again: `kubectl uncordon {name}`."),
@@ -43,7 +47,8 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             format!("Node {name} has the taint {taint}, which reports its state. Fix the node, and the taint goes.")
         }
         Obstacle::Taint(taint @ Taint { key, effect, .. }) => format!(
-            "Node {name} has the taint {taint}. Let the pod tolerate it, or lift it: `kubectl taint node {name} {key}:{effect}-`."
+            "Node {name} has the taint {taint}. Let the pod tolerate it, or lift it: `kubectl taint node {name} \
+             {key}:{effect}-`."
         ),
         Obstacle::Label { key, value } => on_label(
             node,
@@ -65,36 +70,39 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             format!("Node {name} has all the {limit} pods that it takes. Move one off; {see_pods}.")
         }
         Obstacle::Shortage { resource, asked, allocatable, .. } if asked > allocatable => format!(
-            "The pod asks for {asked} of {resource}, and node {name} has {allocatable} in all. Recreate the pod with a lower request."
+            "The pod asks for {asked} of {resource}, and node {name} has {allocatable} in all. Recreate the pod with a \
+             lower request."
         ),
         Obstacle::Shortage { resource, asked, free, allocatable } => format!(
-            "The pod asks for {asked} of {resource}, and node {name} has {free} free of {allocatable}. Recreate the pod with a \
-             lower request, or move others off; {see_pods}."
+            "The pod asks for {asked} of {resource}, and node {name} has {free} free of {allocatable}. Recreate the \
+             pod with a lower request, or move others off; {see_pods}."
         ),
-        Obstacle::ClaimInUse { claim, user } => format!(
-            "Claim {} is ReadWriteOncePod, and pod {} uses it. {}",
-            claim.metadata.name,
-            name_of(user),
-            stop(user)
-        ),
+        Obstacle::ClaimInUse { claim, user } => {
+            format!(
+                "Claim {} is ReadWriteOncePod, and pod {} uses it. {}",
+                claim.metadata.name,
+                name_of(user),
+                on_exclusive(user)
+            )
+        }
         Obstacle::VolumeLimit { driver, limit, attached, more } => format!(
-            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Stop a pod there that \
-             has such a volume; {see_pods}."
+            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Stop a pod \
+             there that has such a volume; {see_pods}."
         ),
         Obstacle::DriverMissing(driver) => format!(
-            "The CSI driver {driver} is not registered on node {name}, and its CSIDriver sets preventPodSchedulingIfMissing. Start the driver's \
-             node plugin there; see `kubectl get csinode {name} -o yaml`."
+            "The CSI driver {driver} is not registered on node {name}, and its CSIDriver sets \
+             preventPodSchedulingIfMissing. Start the driver's node plugin there; see `kubectl get csinode {name} -o \
+             yaml`."
         ),
         Obstacle::FeatureMissing(feature) => format!(
-            "The kubelet of node {name} does not declare the feature {feature}. Upgrade it, or recreate the pod without \
-             the restartPolicyRules that need it."
+            "The kubelet of node {name} does not declare the feature {feature}. Upgrade it, or recreate the pod \
+             without the restartPolicyRules that need it."
         ),
-        Obstacle::SelectedElsewhere(claim) if let Some(advice) = advice_on_populated(cluster, claim) => advice,
         Obstacle::SelectedElsewhere(claim) => format!(
-            "Claim {} is tied to node \"{}\", where the pod cannot go. Run `berth controller`, which releases it when that \
-             is safe. Removing its selected-node by hand while provisioning runs can leak a volume.",
+            "Claim {} is tied to node \"{}\", where the pod cannot go. {}",
             claim.metadata.name,
-            claim.selected_node()?
+            claim.selected_node()?,
+            diagnoser.advice_on_node(claim)
         ),
         Obstacle::NoVolume(claim) => {
             let add = format!(
@@ -109,35 +117,33 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
             )
         }
         Obstacle::OutsideTopologies(class) => format!(
-            "The allowedTopologies of class {0} leave out node {name}. Add its place to them: `kubectl edit storageclass {0}`.",
+            "The allowedTopologies of class {0} leave out node {name}. Add its place to them: `kubectl edit \
+             storageclass {0}`.",
             class.metadata.name
         ),
         Obstacle::NoSpace(claim) => on_space(cluster, node, claim),
         Obstacle::SpreadLabelMissing(constraint) => format!(
-            "Node {name} lacks the label {}, over which the pod is spread. Label the node, or recreate the pod without that \
-             constraint.",
+            "Node {name} lacks the label {}, over which the pod is spread. Label the node, or recreate the pod without \
+             that constraint.",
             constraint.topology_key
         ),
         Obstacle::Skew { constraint, skew } => format!(
-            "On node {name} the pod's spread over {} would have a skew of {skew}, and maxSkew is {}. Recreate the pod with \
-             maxSkew: {skew}, or with whenUnsatisfiable: ScheduleAnyway.",
-            constraint.topology_key, constraint.max_skew
+            "On node {name} the pod's spread over {} would have a skew of {skew}, and maxSkew is {}. Recreate the pod \
+             with maxSkew: {}, or with whenUnsatisfiable: ScheduleAnyway.",
+            constraint.topology_key,
+            constraint.max_skew,
+            skew + more
         ),
-        Obstacle::PodAffinity(term) => format!(
-            "The pod must share its {} with a pod that matches \"{}\", and node {name} does not. Start one there, or \
-             recreate the pod without that affinity.",
-            term.topology_key,
-            term.label_selector.clone().unwrap_or_default()
-        ),
+        Obstacle::PodAffinity(term) => on_pod_affinity(cluster, pod, node, term),
         Obstacle::PodAntiAffinity { key, other } => format!(
-            "The pod's anti-affinity keeps it off node {name}, which shares its {key} with pod {}. Recreate this one without \
-             that term, or use data that is elsewhere. {}",
+            "The pod's anti-affinity keeps it off node {name}, which shares its {key} with pod {}. Recreate this one \
+             without that term, or use data that is elsewhere. {}",
             name_of(other),
             or_move(cluster, node, other)
         ),
         Obstacle::Repelled { key, other } => format!(
-            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Give this one labels that \
-             it does not avoid, or use data that is elsewhere. {}",
+            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Give this one labels \
+             that it does not avoid, or use data that is elsewhere. {}",
             name_of(other),
             or_move(cluster, node, other)
         ),
@@ -146,13 +152,39 @@ pub fn advice(cluster: &Cluster, node: &Node, obstacle: &Obstacle) -> Option<Str
     })
 }
 
+fn on_pod_affinity(cluster: &Cluster, pod: &Pod, node: &Node, term: &PodAffinityTerm) -> String {
+    let (name, key, selector) =
+        (&node.metadata.name, &term.topology_key, term.label_selector.clone().unwrap_or_default());
+    let wanted =
+        format!("The pod must share its {key} with a pod that matches \"{selector}\", and node {name} does not.");
+    let is_meant =
+        |other: &&Pod| !std::ptr::eq(*other, pod) && !other.is_finished() && term_selects(cluster, pod, term, other);
+    let Some(other) = cluster.all::<Pod>().filter(is_meant).min_by_key(|other| other.spec.node_name.is_empty()) else {
+        return format!("{wanted} Start one there, or recreate the pod without that affinity.");
+    };
+    let mut volumes = cluster.claims_of(other).filter_map(|claim| cluster.get::<Volume>("", &claim.spec.volume_name));
+    let (place, step) = match other.spec.node_name.as_str() {
+        "" => ("has no node either".into(), format!("Or get that pod onto node {name}.")),
+        place if volumes.any(|volume| !reaches_volume(node, volume)) => (
+            format!("is on node {place}"),
+            format!("That pod cannot come to node {name}, which does not reach its volume."),
+        ),
+        place if other.claims().any(|mounted| mounted.ephemeral) => {
+            (format!("is on node {place}"), LOSES_EPHEMERAL.into())
+        }
+        place => (format!("is on node {place}"), format!("Or move that pod to node {name}.")),
+    };
+    format!("{wanted} Pod {} matches, and {place}. Recreate this one without that affinity. {step}", name_of(other))
+}
+
 /// Evicting a pod whose data is on the node would only leave that one stuck, or hand its node to another.
 fn or_move(cluster: &Cluster, node: &Node, other: &Pod) -> &'static str {
     let mut volumes = cluster.claims_of(other).filter_map(|claim| cluster.get::<Volume>("", &claim.spec.volume_name));
     let others = || cluster.all::<Node>().filter(|other| other.metadata.name != node.metadata.name);
     match volumes.any(|volume| !others().any(|other| reaches_volume(other, volume))) {
+        _ if other.is_pending() => "",
         true => "That pod cannot leave, since its own volume is there.",
-        false if other.claims().any(|mounted| mounted.ephemeral) => "Moving that pod would lose its ephemeral volumes.",
+        false if other.claims().any(|mounted| mounted.ephemeral) => LOSES_EPHEMERAL,
         false => "Or move that pod.",
     }
 }

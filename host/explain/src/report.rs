@@ -125,9 +125,7 @@ fn by_name<S: Serializer>(effect: &Effect, serializer: S) -> Result<S::Ok, S::Er
     serializer.serialize_str(effect_name(effect))
 }
 
-impl PodReport {
-    /// The names of the pod's claims that Berth keeps from the Available volumes.
-    pub(crate) fn copies(&self) -> Vec<&str> {
-        self.evidence.iter().filter(|finding| finding.is_copy).filter_map(|finding| finding.claim.as_deref()).collect()
-    }
+/// The names of the claims that Berth keeps from the Available volumes.
+pub(crate) fn copies(findings: &[FindingReport]) -> Vec<&str> {
+    findings.iter().filter(|finding| finding.is_copy).filter_map(|finding| finding.claim.as_deref()).collect()
 }

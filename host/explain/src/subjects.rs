@@ -1,5 +1,6 @@
 //! Which pods and claims the user asks about.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
@@ -9,6 +10,7 @@ use berth_model::{Claim, LabelSelector, Metadata, Pod};
 
 use crate::Input;
 use crate::applied::Added;
+use crate::kubelet::Replacements;
 use crate::pinned;
 
 /// Each kind with its API group and kubectl's short name.
@@ -109,14 +111,20 @@ impl<'a> Subjects<'a> {
                 .check_readable(&Pod::KIND.resource)
                 .map_err(|reason| anyhow!("{reason}; ask about one namespace with -n"))?;
         }
-        let is_asked = |pod: &Pod| are_named || pod.is_pending() || pinned::is_waiting(input, pod);
+        let replacements = LazyCell::new(|| Replacements::new(cluster));
+        let is_asked = |pod: &'a Pod| {
+            are_named
+                || pod.is_pending()
+                || pinned::is_waiting(input, pod)
+                || pod.is_refused() && !replacements.have(pod)
+        };
         let pods: Vec<_> = objects.iter().copied().filter(|object| object.as_typed().is_some_and(is_asked)).collect();
         let claims = objects.into_iter().filter_map(Object::as_typed::<Claim>);
         let claims = claims.filter(|claim| {
             are_named
                 || !claim.is_bound()
                 || claim.status.phase == "Lost"
-                || cluster.bound_without_source(claim).is_some()
+                || berth_repair::unfilled(cluster, claim).is_some()
         });
         Ok(Self { pods, claims: claims.collect(), are_named, has_names: !names.is_empty() })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use berth_cluster::{Cluster, Typed};
 use berth_core::{Detail, Guest, Lookup, Settings, Unreadable, Verdict};
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, GATE, Metadata, Pod};
+use berth_model::{Claim, ClaimUser, GATE, Metadata, Mounts, Pod, is_read_write_once};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -27,11 +27,9 @@ impl NewPod {
         let pod = Pod::deserialize(&value).ok()?;
         let metadata = &pod.metadata;
         let is_placed = !pod.spec.node_name.is_empty();
-        // Berth's own pods must start without it, and a DaemonSet's pods find their node in their affinity.
-        let is_exempt = is_placed
-            || metadata.namespace == "kube-system"
-            || metadata.labels.get("app.kubernetes.io/name") == Some("berth")
-            || metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet");
+        // A DaemonSet's pods find their node in their affinity.
+        let is_exempt =
+            is_placed || is_system(metadata) || metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet");
         let mut patch = Vec::new();
         // Another webhook has set nodeName since, and the API server refuses that with a gate.
         if is_placed && pod.has_gate() {
@@ -68,10 +66,21 @@ impl NewPod {
         let usable: Vec<_> = typed.filter(|claim| !claim.metadata.is_being_deleted()).collect();
         let is_bound =
             usable.len() == self.pod.claims().count() && usable.iter().all(|claim| !claim.spec.volume_name.is_empty());
-        if !self.is_open || is_bound && !guest.declarations().concern_apart_from_claims(&self.pod) {
+        if !self.is_open
+            || is_bound && !guest.declarations().concern_apart_from_claims(&self.pod) && !self.may_share(&usable)
+        {
             return Some(false);
         }
         (usable.len() < self.claims_to_read().len()).then_some(true)
+    }
+
+    /// Whether it only reads a ReadWriteOnce claim, which another pod may hold on some node.
+    fn may_share(&self, claims: &[Claim]) -> bool {
+        let mounts = Mounts::deserialize(&self.value).unwrap_or_default();
+        let read_only = mounts.read_only_claims();
+        claims
+            .iter()
+            .any(|claim| read_only.contains(&&*claim.metadata.name) && is_read_write_once(&claim.spec.access_modes))
     }
 
     /// Asks the guest about the pod as it will be, with the claims that its ephemeral volumes will get.
@@ -110,6 +119,11 @@ impl NewPod {
     }
 }
 
+/// Whether the object is the cluster's or Berth's own. Those must be created without Berth.
+pub fn is_system(object: &Metadata) -> bool {
+    object.namespace == "kube-system" || object.labels.get("app.kubernetes.io/name") == Some("berth")
+}
+
 /// The cluster with a new pod's claims, which the cache may not have yet.
 struct WithClaims {
     cluster: Arc<Cluster>,
@@ -131,6 +145,10 @@ impl Lookup for WithClaims {
 
     fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
         self.cluster.is_served(resource)
+    }
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>, Unreadable> {
+        self.cluster.users_of_claim(namespace, claim)
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {

@@ -53,7 +53,8 @@ pub(crate) fn select(context: &Context, chosen: Chosen) -> Result<Option<Selecti
     let is_tied = |claim: &&Claim| required(claim).iter().any(|set| !matches!(set, Some(NodeSet::Except { .. })));
     let choice = match cycle.selected {
         Some(node) => Some((node, cycle.bindings)),
-        // The copies can be made nowhere else, and their volumes then tell the scheduler and autoscalers where to make room.
+        // The copies can be made nowhere else, and their volumes then tell the scheduler and autoscalers where to make
+        // room.
         None if copies.iter().all(is_tied) => {
             let cycle = berth_scheduling::evaluate_with_room(cluster, Some(context.guest), &ungated)?;
             let open = cycle
@@ -88,12 +89,10 @@ pub(crate) fn select(context: &Context, chosen: Chosen) -> Result<Option<Selecti
 
 /// Counts the pods on nodes, and the waiting ones whose copies have a node.
 fn usage(cluster: &Cluster, pod: &Pod, chosen: Chosen) -> Usage {
-    let mut usage = Usage::default();
-    for other in cluster.all::<Pod>().filter(|other| !std::ptr::eq(*other, pod)) {
+    let mut usage = Usage::of(cluster);
+    for other in cluster.all::<Pod>().filter(|other| other.is_pending() && !std::ptr::eq(*other, pod)) {
         let selected = || cluster.claims_of(other).find_map(|claim| claim.data_source().and(claim.selected_node()));
-        if other.is_on_a_node() {
-            usage.count(other, &other.spec.node_name);
-        } else if let Some(node) = chosen(other).as_deref().or_else(selected).filter(|_| other.is_pending()) {
+        if let Some(node) = chosen(other).as_deref().or_else(selected) {
             usage.count(other, node);
         }
     }
@@ -135,8 +134,9 @@ pub(crate) fn risks(&Context { cluster, attempt, pod, .. }: &Context) -> Vec<New
     let warning = |claim: &Claim| {
         let (name, volume) = (&claim.metadata.name, &cluster.available_volume(claim)?.metadata.name);
         let message = format!(
-            "No node suits the pod yet, so the scheduler will choose one. It may then bind claim {name} to an Available \
-             volume such as {volume}, which lacks the source's data. To be safe, recreate the pod once a node suits it"
+            "No node suits the pod yet, so the scheduler will choose one. It may then bind claim {name} to an \
+             Available volume such as {volume}, which lacks the source's data. To be safe, recreate the pod once a \
+             node suits it"
         );
         Some(NewEvent::warning::<Pod>(&pod.metadata, "MayBindWithoutSource", &message))
     };

@@ -1,10 +1,14 @@
-//! The guest ignores a claim or class that is missing, as the scheduler holds such a pod anyway. A gate must not.
+//! What the guest leaves to a scheduler, which can try a pod again. A gate decides only once, so it must wait.
 
 use berth_cluster::{Cluster, Typed};
+use berth_core::Finding;
 use berth_model::{Claim, Node, Pod, StorageClass};
 
 use crate::Kept;
+use crate::fit::Fit;
+use crate::listing::Context;
 
+/// The guest ignores a claim or class that is missing.
 pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Kept> {
     for kind in [Node::KIND, Claim::KIND, StorageClass::KIND] {
         cluster.check_readable(&kind.resource).map_err(Kept::Failure)?;
@@ -21,6 +25,32 @@ pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Kept> {
         };
         Err(Kept::Object(format!("claim {} {problem}", mounted.name)))
     })
+}
+
+/// A bound volume can move, as when its node is drained. Affinity to a node that will not take the pod would outlast
+/// that.
+pub(crate) fn check_bound_volumes(
+    context @ &Context { cluster, guest, attempt, pod, .. }: &Context,
+) -> Result<(), Kept> {
+    for finding @ Finding { claim, .. } in &attempt.findings {
+        let claim = claim.as_ref().and_then(|name| cluster.get::<Claim>(&pod.metadata.namespace, name));
+        let Some((claim, constraint)) = claim.filter(|claim| claim.is_bound()).zip(finding.required()) else {
+            continue;
+        };
+        let nodes = attempt.accepted(guest, Some(constraint), context.nodes())?;
+        let is_open = |node: &&Node| {
+            context.fits.holds(Fit::Now, node) || !node.spec.unschedulable && context.fits.holds(Fit::WithRoom, node)
+        };
+        if !nodes.iter().any(is_open) {
+            let name = &claim.metadata.name;
+            context.fits.check_known().map_err(|_| {
+                Kept::Object(format!("claim {name} ties the pod to a node, and its other claims are not ready"))
+            })?;
+            let place = constraint.nodes().map_or("a node".into(), ToString::to_string);
+            return Err(Kept::Node(format!("claim {name} can be mounted only on {place}, which cannot take the pod")));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn lacks_class(cluster: &Cluster, claim: &Claim) -> bool {

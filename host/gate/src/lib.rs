@@ -84,6 +84,7 @@ pub fn decide(cluster: &Arc<Cluster>, guest: &dyn Guest, object: &Object, pod: &
         let restored = pod.metadata.annotations.get(ADDED).map_or("", |_| RESTORED);
         let explained = |kept| if let Kept::Node(why) = kept { Kept::Node(why + restored) } else { kept };
         let context = listing::Context { cluster, guest, attempt, object, pod, fits: fit::Fits::new(cluster, object) };
+        hold::check_bound_volumes(&context)?;
         if let Some(selection) = copies::select(&context, chosen).map_err(explained)? {
             return Ok(GateAction::Select(selection));
         }
@@ -97,6 +98,14 @@ pub fn decide(cluster: &Arc<Cluster>, guest: &dyn Guest, object: &Object, pod: &
 /// The patch that takes off this one gate, and adds nothing. `stored` is the whole of the pod.
 pub fn lift(pod: &Pod, stored: &Value) -> Patch {
     Patch::new::<Pod>(&pod.metadata, json!({"spec": {"schedulingGates": other_gates(stored)}}))
+}
+
+/// Makes a pod as the webhook would admit it again: without what the gate has added.
+pub fn take_out_additions(pod: &mut Value) {
+    if let Some(affinity) = record::Added::take_out_of(pod) {
+        pod["metadata"]["annotations"].as_object_mut().map(|annotations| annotations.remove(ADDED));
+        pod["spec"]["affinity"]["nodeAffinity"] = affinity;
+    }
 }
 
 /// The pod's other gates, or null if it has none.

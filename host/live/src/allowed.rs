@@ -9,9 +9,11 @@ use berth_model::annotations::is_read_by_hosts;
 use berth_model::{Event, Node, Pod, StorageClass};
 use serde_json::{Value, json};
 
-/// What hosts read of a pod without decoding it, besides its `PodScheduled` condition.
+/// What hosts read of a pod without decoding it, besides [`POD_CONDITIONS`].
 const POD_FIELDS: [[&str; 2]; 3] =
     [["spec", "priorityClassName"], ["spec", "preemptionPolicy"], ["status", "nominatedNodeName"]];
+
+const POD_CONDITIONS: [&str; 2] = ["PodScheduled", "PodReadyToStartContainers"];
 
 pub(crate) struct AllowList<'a> {
     declarations: &'a Declarations,
@@ -54,8 +56,10 @@ impl<'a> AllowList<'a> {
         } else if kind == Pod::KIND {
             POD_FIELDS.iter().for_each(|path| copy(&whole, &mut kept, path));
             let conditions = whole["status"]["conditions"].as_array().into_iter().flatten();
-            kept["status"]["conditions"] =
-                conditions.filter(|condition| condition["type"] == "PodScheduled").cloned().collect();
+            kept["status"]["conditions"] = conditions
+                .filter(|condition| POD_CONDITIONS.iter().any(|name| condition["type"] == *name))
+                .cloned()
+                .collect();
         }
         declared.into_iter().for_each(|path| copy(&whole, &mut kept, path));
         kept

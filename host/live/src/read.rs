@@ -109,7 +109,17 @@ async fn read_kind(
     }
 }
 
+/// The controller reads only claims' Events. An answer also needs those that say why a pod's volume does not mount.
 async fn read_scope(api: &Api, scope: &Scope, report: Progress<'_>) -> Result<Option<Vec<Object>>, Error> {
+    let mut objects = list_patiently(api, scope, report).await?;
+    if let Some(events) = objects.as_mut().filter(|_| scope.kind == *Event::KIND) {
+        let of_pods = Scope { fields: "involvedObject.kind=Pod,type=Warning".into(), ..scope.clone() };
+        events.extend(list_patiently(api, &of_pods, report).await?.into_iter().flatten());
+    }
+    Ok(objects)
+}
+
+async fn list_patiently(api: &Api, scope: &Scope, report: Progress<'_>) -> Result<Option<Vec<Object>>, Error> {
     for _ in 1..MAX_TRIES {
         match list(api, scope, report).await {
             Err(error) if error.code() == Some(410) => {}
@@ -127,7 +137,8 @@ async fn list(api: &Api, scope: &Scope, report: Progress<'_>) -> Result<Option<V
         report(&kind.resource, page.len());
         for object in page.drain(..) {
             let object = object?;
-            if object.as_typed().is_none_or(Event::is_about_provisioning) {
+            if object.as_typed().is_none_or(|event: &Event| event.is_about_provisioning() || event.is_about_mounting())
+            {
                 objects.push(object);
             }
         }

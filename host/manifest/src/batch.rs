@@ -1,30 +1,33 @@
 //! The objects read so far, on top of the cluster that they are meant for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Kind, Object, ObjectError, Typed};
+use berth_model::{Claim, Pod, printable, qualified_name};
 use serde_json::Value;
 
 use crate::check;
 use crate::error::{Origin, Problem};
 use crate::mistake::mismatch;
-use crate::recognise::{Document, Identity, recognise};
+use crate::recognise::{Document, Identity, Unjudged, recognise};
 use crate::shape::Shape;
 use crate::split::{Implied, Item};
 use crate::template::check_templates;
 use crate::tree::{Node, Type};
 use crate::warnings::Warnings;
-use crate::{Error, limits, workload};
+use crate::{Error, Options, limits, workload};
 
 pub(crate) struct Batch<'a> {
     pub cluster: &'a Cluster,
     pub warnings: Warnings,
     /// In the order of the input, with the workloads among them.
     pub objects: Vec<(Object, Origin)>,
+    unjudged: Vec<(Unjudged, Origin)>,
     positions: HashMap<String, usize>,
     pub kinds: Arc<[&'a Kind]>,
     namespace: &'a str,
+    replaces: bool,
     generated_names: usize,
     generated_bytes: usize,
     /// Reused for each object's JSON.
@@ -32,14 +35,16 @@ pub(crate) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(cluster: &'a Cluster, namespace: &'a str) -> Self {
+    pub fn new(cluster: &'a Cluster, Options { namespace, replaces, .. }: &'a Options) -> Self {
         Self {
             cluster,
             warnings: Warnings::default(),
             objects: Vec::new(),
+            unjudged: Vec::new(),
             positions: HashMap::new(),
             kinds: cluster.kinds().iter().chain(&workload::KINDS).collect(),
             namespace: if namespace.is_empty() { "default" } else { namespace },
+            replaces: *replaces,
             generated_names: 0,
             generated_bytes: 0,
             buffer: Vec::new(),
@@ -54,6 +59,7 @@ impl<'a> Batch<'a> {
     pub fn find(&self, kind: &Kind, namespace: &str, name: &str) -> Option<&Object> {
         match self.positions.get(&key(kind, namespace, name)) {
             Some(&position) => Some(&self.objects[position].0),
+            None if self.replaces && [Pod::KIND, Claim::KIND].contains(&kind) => None,
             None => self.cluster.object(&kind.resource, namespace, name).map(Arc::as_ref),
         }
     }
@@ -79,6 +85,27 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Warns of the objects whose pods are unknown, and names them. One from a server has its pods, if any were dumped.
+    pub fn name_unjudged(&mut self) -> Vec<String> {
+        let mut unjudged = std::mem::take(&mut self.unjudged);
+        if unjudged.iter().any(|(object, _)| object.from_server) {
+            let dumped = self.all::<Pod>().filter(|pod| pod.metadata.is_from_server());
+            let namespaces: HashSet<_> = dumped.map(|pod| &pod.metadata.namespace).collect();
+            unjudged.retain(|(object, _)| !(object.from_server && namespaces.contains(&object.namespace)));
+        }
+        let name = |(Unjudged { kind, namespace, name, .. }, origin): (Unjudged, Origin)| {
+            let object = printable(&format!("{kind} {}", qualified_name(&namespace, &name))).into_owned();
+            let cause = format!(
+                "the pods of a {kind} are not judged, nor its claims, since only its controller knows what it makes. \
+                 Apply it, and run `berth explain` on the cluster. To rehearse it first, write a claim with the same \
+                 source, class and size, and a pod that mounts it"
+            );
+            self.warnings.add(cause.clone(), || origin.describe(&object, cause));
+            object
+        };
+        unjudged.into_iter().map(name).collect()
+    }
+
     pub fn finish(self) -> (Vec<Object>, Vec<String>) {
         let objects = self.objects.into_iter().map(|(object, _)| object);
         // Workloads have done their part, unless the guest reads them.
@@ -92,6 +119,9 @@ impl<'a> Batch<'a> {
             Document::Object(identity) => self.receive_object(file, root, identity)?,
             Document::List => self.receive_list(file, root)?,
             Document::Suspect(problem) => self.warnings.add(problem.cause.clone(), || problem.describe(file, "")),
+            Document::Unjudged(object) => {
+                self.unjudged.push((object, Origin { file: file.clone(), line: root.line() }))
+            }
             Document::Skipped => {}
         }
         Ok(())

@@ -47,11 +47,29 @@ impl Source<'_> {
         let Content::File { path, size: Some(size), is_found: true } = &self.content else { return false };
         let is_small = *size <= limits::OBJECT_BYTES as u64;
         let text = is_small.then(|| crate::read_text(path).ok()).flatten().unwrap_or_default();
-        let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-        let mut named =
-            words.windows(2).filter(|pair| pair[0] == "kind").map(|pair| pair[1].trim_end_matches("List")).peekable();
+        let mut named = kinds_of_objects(&text).into_iter().map(|name| name.trim_end_matches("List")).peekable();
         named.peek().is_some() && named.all(|name| kinds.iter().all(|kind| kind.name != name))
     }
+}
+
+/// The kinds that text which cannot be parsed seems to hold, to judge by its indentation. A `kind` under another key
+/// than `items` belongs to a reference, such as to an owner.
+fn kinds_of_objects(text: &str) -> Vec<&str> {
+    let (mut kinds, mut parents) = (Vec::new(), Vec::<(usize, &str)>::new());
+    for line in text.lines() {
+        let content = line.trim_start_matches([' ', '\t', '-']);
+        let words = Vec::from_iter(content.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()));
+        let Some(&key) = words.first().filter(|_| !content.starts_with('#')) else { continue };
+        let indent = line.len() - content.len();
+        parents.truncate(parents.partition_point(|(other, _)| *other < indent));
+        let may_be_own = ["kind", "items"].contains(&key) || content.starts_with(['{', '[']);
+        if may_be_own && parents.iter().all(|(_, parent)| *parent == "items") {
+            kinds.extend(words.windows(2).filter(|pair| pair[0] == "kind").map(|pair| pair[1]));
+        }
+        // A line that opens an object is no parent of the keys that follow in it.
+        parents.extend((!content.starts_with(['{', '['])).then_some((indent, key)));
+    }
+    kinds
 }
 
 pub(crate) fn expand<'a>(inputs: &'a [Input], warnings: &mut Warnings) -> Result<Vec<Source<'a>>, Error> {

@@ -29,7 +29,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use berth_cluster::{Cluster, Object};
+use berth_cluster::{Cluster, Object, StandIn};
 
 pub use error::Error;
 pub use files::files_in;
@@ -42,13 +42,15 @@ pub struct Options {
     pub namespace: String,
     /// Whether a Deployment or a Job makes a pod for each replica, rather than one that stands for all.
     pub all_replicas: bool,
+    /// Whether templates make their pods and claims even if the cluster has some of those names.
+    pub replaces: bool,
     /// Told the bytes read so far and the total, which is 0 when an input is a pipe.
     pub progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { namespace: "default".into(), all_replicas: false, progress: None }
+        Self { namespace: "default".into(), all_replicas: false, replaces: false, progress: None }
     }
 }
 
@@ -65,8 +67,10 @@ pub enum Input {
 pub struct Loaded {
     /// One line each, safe to print.
     pub warnings: Vec<String>,
-    /// By a pod's namespace and name, the workload that it stands for, such as `Deployment default/web`.
-    pub stand_ins: BTreeMap<(String, String), String>,
+    /// By a pod's namespace and name.
+    pub stand_ins: BTreeMap<(String, String), StandIn>,
+    /// The objects whose pods or claims only an operator can make, such as `VirtualMachine default/vm`.
+    pub unjudged: Vec<String>,
 }
 
 /// Adds the objects in these files and folders to the cluster. After an error the cluster is as it was.
@@ -81,7 +85,7 @@ pub fn load(paths: &[PathBuf], cluster: &mut Cluster, options: &Options) -> Resu
 
 /// What applying the inputs would add to the cluster: their objects in order, then what controllers would make.
 pub fn admit(inputs: &[Input], cluster: &Cluster, options: &Options) -> Result<(Vec<Object>, Loaded), Error> {
-    let mut batch = batch::Batch::new(cluster, &options.namespace);
+    let mut batch = batch::Batch::new(cluster, options);
     let sources = files::expand(inputs, &mut batch.warnings)?;
     let kinds = batch.kinds.clone();
     for text in read::read_all(&sources, options, &kinds, |file, item| batch.receive(file, &item))? {
@@ -89,6 +93,7 @@ pub fn admit(inputs: &[Input], cluster: &Cluster, options: &Options) -> Result<(
     }
     let stand_ins = workload::add_stand_ins(&mut batch, options.all_replicas)?;
     defaults::complete(&mut batch)?;
+    let unjudged = batch.name_unjudged();
     let (objects, warnings) = batch.finish();
-    Ok((objects, Loaded { warnings, stand_ins }))
+    Ok((objects, Loaded { warnings, stand_ins, unjudged }))
 }

@@ -20,6 +20,15 @@ pub(crate) enum Document<'a> {
     Skipped,
     /// Skipped, which its author is unlikely to have meant.
     Suspect(Problem),
+    Unjudged(Unjudged),
+}
+
+/// An object that is skipped, though its controller would make pods or claims.
+pub(crate) struct Unjudged {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub from_server: bool,
 }
 
 pub(crate) struct Identity<'a> {
@@ -80,7 +89,7 @@ pub(crate) fn recognise<'a>(
                 "skipped, since neither it nor its list has a kind",
             )));
         }
-        return unknown(root, api_version, name, kinds);
+        return unknown(root, api_version, name, kinds, default_namespace);
     };
     if let Some(found) = written.filter(|found| !matches!(found.of(), Type::Mapping | Type::Null)) {
         return Err(Problem::new(found.line(), "metadata", mismatch(found, &Shape::Fields(Vec::new()))));
@@ -122,7 +131,13 @@ fn check_header(root: Node) -> Result<(), Problem> {
     Ok(())
 }
 
-fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Result<Document<'a>, Problem> {
+fn unknown<'a>(
+    root: Node,
+    api_version: &str,
+    name: &str,
+    kinds: &[&Kind],
+    namespace: &str,
+) -> Result<Document<'a>, Problem> {
     let suspect = |field, cause: String| Ok(Document::Suspect(Problem::new(root.line_of(field), field, cause)));
     if name.is_empty() {
         return match root.children().next() {
@@ -156,7 +171,16 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
         None if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') => {
             suspect("kind", format!("skipped, since no kind can be called \"{name}\""))
         }
-        None if has_pod_template(root) => suspect("kind", format!("the pods of a {name} are not judged")),
+        None if makes_pods_or_claims(root, name, is_foreign) => {
+            let stated =
+                |key| root.get("metadata").map(|metadata| metadata.text_of(key)).filter(|text| !text.is_empty());
+            Ok(Document::Unjudged(Unjudged {
+                kind: name.into(),
+                namespace: stated("namespace").unwrap_or(namespace).into(),
+                name: stated("name").unwrap_or_default().into(),
+                from_server: stated("uid").and(stated("resourceVersion")).is_some(),
+            }))
+        }
         None => {
             tracing::debug!(kind = ?name, ?api_version, line = root.line(), "skipping a kind that is not read");
             Ok(Document::Skipped)
@@ -164,8 +188,27 @@ fn unknown<'a>(root: Node, api_version: &str, name: &str, kinds: &[&Kind]) -> Re
     }
 }
 
-/// In a manifest. A server's workload has made its pods already.
-fn has_pod_template(root: Node) -> bool {
-    let at = |path: &[&str]| path.iter().try_fold(root, |node, key| node.get(key));
-    at(&["spec", "template", "spec", "containers"]).is_some() && at(&["metadata", "uid"]).is_none()
+fn makes_pods_or_claims(root: Node, kind: &str, is_custom: bool) -> bool {
+    let at = |path: &[&str]| path.iter().try_fold(root, |node, key| node.get(key)).is_some();
+    let moves_data = ["Backup", "Restore", "Clone"].iter().any(|end| kind.ends_with(end));
+    let runs_servers =
+        at(&["spec", "instances"]) || at(&["spec", "members"]) || at(&["spec", "template", "spec", "domain"]);
+    // A server's DaemonSet is judged by its pods.
+    at(&["spec", "template", "spec", "containers"]) && (is_custom || !at(&["metadata", "uid"]))
+        || is_custom && (moves_data || runs_servers || root.get("spec").is_some_and(names_storage))
+}
+
+/// Whether it has, at any depth, a key by which operators describe a claim. The reader bounds the depth.
+fn names_storage(node: Node) -> bool {
+    const WORDS: [&str; 6] = ["storage", "volumeclaim", "datavolume", "pvc", "volumesnapshot", "claimname"];
+    match node.of() {
+        Type::List => node.children().any(names_storage),
+        Type::Mapping => node.entries().iter().any(|entry| {
+            let key = entry.key.to_ascii_lowercase();
+            WORDS.iter().any(|word| key.contains(word))
+                || key == "volume" && entry.value.get("size").is_some()
+                || names_storage(entry.value)
+        }),
+        _ => false,
+    }
 }

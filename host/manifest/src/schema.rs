@@ -41,6 +41,10 @@ pub(crate) fn shape_of(kind: &Kind) -> &'static Shape {
         "volumesnapshots.snapshot.storage.k8s.io" => once!(snapshot),
         "volumesnapshotcontents.snapshot.storage.k8s.io" => once!(snapshot_content),
         "volumesnapshotclasses.snapshot.storage.k8s.io" => once!(snapshot_class),
+        // Its fields differ between API versions.
+        "volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io" => {
+            once!(|| resource([("spec", Shape::Any), ("status", Shape::Any)]))
+        }
         "referencegrants.gateway.networking.k8s.io" => once!(reference_grant),
         _ => &Shape::Any,
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use berth_cluster::{Kind, Object, Typed};
+use berth_cluster::{Kind, Object, StandIn, Typed};
 use berth_model::{Claim, Metadata, Pod};
 use serde_json::{Value, json};
 
@@ -38,14 +38,14 @@ pub(crate) fn is_workload(object: &Object) -> bool {
 pub(crate) fn add_stand_ins(
     batch: &mut Batch,
     all_replicas: bool,
-) -> Result<BTreeMap<(String, String), String>, Error> {
+) -> Result<BTreeMap<(String, String), StandIn>, Error> {
     let mut stand_ins = BTreeMap::new();
     for position in without_pods(batch) {
         let (object, origin) = &batch.objects[position];
         let workload = Workload::new(object, origin);
         let names = match workload.replicas() {
             Ok(replicas) if workload.kind.name == "StatefulSet" => workload.add_ordinals(replicas, batch)?,
-            // Replicas are alike, so where each pod is judged by itself one stands for all.
+            // Replicas are alike, so one can stand for all.
             Ok(replicas) => workload.add_replicas(if all_replicas { replicas } else { 1 }, batch)?,
             Err(reason) => {
                 if !workload.metadata.is_from_server() {
@@ -54,8 +54,14 @@ pub(crate) fn add_stand_ins(
                 continue;
             }
         };
+        // A Job's pods may take turns, and a StatefulSet has a pod for each replica.
+        let stands_for_all = !all_replicas && !["StatefulSet", "Job", "CronJob"].contains(&&*workload.kind.name);
+        let replicas =
+            workload.replicas().ok().filter(|_| stands_for_all).map_or(1, |all| all.min(limits::REPLICAS) as usize);
+        let recreates = workload.value["spec"]["strategy"]["type"] == "Recreate";
         for name in names {
-            stand_ins.insert((workload.metadata.namespace.clone(), name), workload.label.clone());
+            let stand_in = StandIn { workload: workload.label.clone(), replicas, recreates };
+            stand_ins.insert((workload.metadata.namespace.clone(), name), stand_in);
         }
     }
     Ok(stand_ins)

@@ -39,6 +39,11 @@ impl<'a> Case<'a> {
         Self { cluster, guest, settings, now, claim, seen: memory.recall(claim), history: History::of(claim), memory }
     }
 
+    /// The same claim, before a controller with other settings.
+    pub(crate) fn under(&self, settings: &'a Settings) -> Self {
+        Self::new(self.cluster, self.guest, settings, self.memory, self.now, self.claim)
+    }
+
     pub(crate) fn decide(&self, decision: &mut Decision) {
         if let Err(reason) = self.require::<Claim>().and(self.require::<Node>()).and(self.require::<StorageClass>()) {
             return self.cannot_tell(&reason, decision);
@@ -120,6 +125,7 @@ impl<'a> Case<'a> {
 
     pub(crate) fn cannot_tell(&self, reason: &str, decision: &mut Decision) {
         decision.say(&format!("cannot tell what to do, and so would change nothing: {reason}"));
+        decision.refusal = Some(reason.into());
         self.poll(decision);
     }
 

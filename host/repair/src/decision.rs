@@ -49,6 +49,8 @@ pub struct Decision {
     pub summary: String,
     /// When the answer may change though no object has.
     pub look_again: Option<Timestamp>,
+    /// Why the claim is not taken off its node.
+    pub(crate) refusal: Option<String>,
     /// The guest's answer for each claim that it was asked about. They tell the changes that the decision depends on.
     pub(crate) answers: BTreeMap<String, Attempt>,
 }

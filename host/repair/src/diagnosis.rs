@@ -14,7 +14,7 @@ use crate::case::Case;
 use crate::failure::Meaning;
 use crate::reach::{self, GuestRefusal};
 use crate::release_reason::show;
-use crate::{Memory, Settings, helper, pin, time};
+use crate::{Memory, Settings, helper, outlook, pin, time};
 
 /// How long a provisioner may be silent on a claim that is ready for it.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -42,6 +42,8 @@ pub struct Diagnoser<'a> {
     pub guest: &'a dyn Guest,
     /// Whether to ask the guest where a claim's source is.
     pub follows_sources: bool,
+    /// The settings of the controller that is known to run.
+    pub running: Option<&'a Settings>,
     pub now: Timestamp,
 }
 
@@ -69,6 +71,11 @@ impl Diagnoser<'_> {
     /// The claim's latest error, as the provisioner worded it.
     pub fn latest_error(&self, claim: &Claim) -> Option<String> {
         self.with_case(claim, |case| Attempts::of(case).latest_error().map(|error| excerpt(error, 500).to_string()))
+    }
+
+    /// What to do about a claim whose selected node is a wrong one.
+    pub fn advice_on_node(&self, claim: &Claim) -> String {
+        self.with_case(claim, |case| advice_on_node(case, self.running)) + "."
     }
 
     /// Whether the claim is a copy that can be made on some nodes only.
@@ -103,7 +110,7 @@ impl Diagnoser<'_> {
                 return Ok(knows_storage.then(|| of_named_volume(case)).flatten());
             }
             if claim.awaits_velero() {
-                return Ok(of_lost_node(case).or_else(|| of_pinned_pod(case)));
+                return Ok(of_lost_node(case, self.running).or_else(|| of_pinned_pod(case, self.running)));
             }
             let is_copy =
                 || self.follows_sources && case.waits_for_consumer() && reach::is_copy(case, &mut Default::default());
@@ -111,15 +118,19 @@ impl Diagnoser<'_> {
                 && (self.cluster.fitting_reserved_volumes(claim).next().is_some()
                     || has_available_volume(claim) && !is_copy())
             {
-                return Ok(of_pinned_pod(case));
+                return Ok(of_pinned_pod(case, self.running));
             }
             let found = knows_storage.then(|| of_class(case)).flatten().or_else(|| of_request(case));
-            let found = match found.or_else(|| of_lost_node(case)) {
-                None if knows_storage && self.follows_sources && claim.data_source().is_some() => of_source(case)?,
+            let found = match found.or_else(|| of_lost_node(case, self.running)) {
+                None if knows_storage && self.follows_sources && claim.data_source().is_some() => {
+                    of_source(case, self.running)?
+                }
                 found => found,
             };
             let attempts = Attempts::of(case);
-            let found = found.or_else(|| of_pinned_pod(case)).or_else(|| of_provisioner(case, &attempts));
+            let found = found
+                .or_else(|| of_pinned_pod(case, self.running))
+                .or_else(|| of_provisioner(case, &attempts, self.running));
             Ok(found.map(|diagnosis| match attempts.latest_error() {
                 None => diagnosis,
                 Some(error) => {
@@ -207,8 +218,8 @@ fn of_request(case: &Case) -> Option<Diagnosis> {
                 cluster,
                 claim,
                 &format!(
-                    "Keep the selector, and add a PersistentVolume with those labels that holds the data, or wait for the \
-                 tool that brings one. {EMPTY_WITHOUT_SOURCE}"
+                    "Keep the selector, and add a PersistentVolume with those labels that holds the data, or wait for \
+                     the tool that brings one. {EMPTY_WITHOUT_SOURCE}"
                 ),
             ),
         );
@@ -227,12 +238,12 @@ fn of_request(case: &Case) -> Option<Diagnosis> {
     )
 }
 
-fn of_lost_node(case: &Case) -> Option<Diagnosis> {
+fn of_lost_node(case: &Case, running: Option<&Settings>) -> Option<Diagnosis> {
     let name = case.claim.selected_node().filter(|name| case.require::<Node>().is_ok() && case.node(name).is_none())?;
-    Diagnosis::new(format!("is tied to the node {}, which does not exist", show(name)), advice_on_node(case))
+    Diagnosis::new(format!("is tied to the node {}, which does not exist", show(name)), advice_on_node(case, running))
 }
 
-fn of_source(case: &Case) -> Result<Option<Diagnosis>, CallError> {
+fn of_source(case: &Case, running: Option<&Settings>) -> Result<Option<Diagnosis>, CallError> {
     Ok(reach::objection(case)?.and_then(|objection| match objection {
         GuestRefusal::Held(Evidence { rule: reason, advice, .. }) => {
             let own = reason.strip_prefix(&format!("claim {} ", case.claim.metadata.name));
@@ -247,53 +258,35 @@ fn of_source(case: &Case) -> Result<Option<Diagnosis>, CallError> {
             let node = show(case.claim.selected_node()?);
             Diagnosis::new(
                 format!("is tied to the node {node}, which cannot reach its source: {place}"),
-                advice_on_node(case),
+                advice_on_node(case, running),
             )
         }
     }))
 }
 
-/// What to do when a claim that a populator fills, or its helper, is on a wrong node.
-pub fn advice_on_populated(cluster: &Cluster, claim: &Claim) -> Option<String> {
+fn advice_on_node(case @ &Case { cluster, claim, .. }: &Case, running: Option<&Settings>) -> String {
     let is_filled = claim.is_populated() || helper::helper_of(cluster, claim).is_some();
-    let filled = helper::helped_by(cluster, claim)
-        .or(is_filled.then_some(claim))
-        .filter(|claim| claim.spec.volume_name.is_empty())?;
-    Some(Advice::RecreateClaim.text(cluster, filled) + ".")
-}
-
-/// With `--redirect`, only a copy is taken off a node that exists.
-fn move_the_claim(claim: &Claim) -> String {
-    let flag = if claim.source().is_some() { " --redirect" } else { "" };
-    format!(
-        "`berth controller{flag}` takes the claim off that node when that is safe. Removing its selected-node by hand \
-         while provisioning runs can leak a volume"
-    )
-}
-
-fn advice_on_node(case: &Case) -> String {
-    let node = case.claim.selected_node();
-    match advice_on_populated(case.cluster, case.claim) {
-        Some(advice) => advice,
-        None if case.pods().any(|pod| Some(&*pod.spec.node_name) == node) => MOVE_THE_POD.into(),
-        None => move_the_claim(case.claim),
+    match helper::helped_by(cluster, claim).or(is_filled.then_some(claim)) {
+        Some(filled) if filled.spec.volume_name.is_empty() => Advice::RecreateClaim.text(cluster, filled),
+        _ if case.pods().any(|pod| Some(&*pod.spec.node_name) == claim.selected_node()) => MOVE_THE_POD.into(),
+        _ => outlook::on_release(case, running),
     }
 }
 
-fn of_pinned_pod(case: &Case) -> Option<Diagnosis> {
+fn of_pinned_pod(case: &Case, running: Option<&Settings>) -> Option<Diagnosis> {
     case.require::<Node>().and(case.require::<Volume>()).ok()?;
     let (pod, pin) = pin::wait(case)?;
     let start = format!("will never be provisioned on {} as things stand", pod.spec.node_name);
     match pin {
         Ok(()) => Diagnosis::new(
             format!("{start}: it waits for a scheduler to select a node, and none sees a pod that sets nodeName"),
-            "Run `berth controller`, or recreate the pod with a node affinity in place of nodeName",
+            outlook::on_pin(running),
         ),
         Err(why) => Diagnosis::new(format!("{start}: {why}"), MOVE_THE_POD),
     }
 }
 
-fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
+fn of_provisioner(case: &Case, attempts: &Attempts, running: Option<&Settings>) -> Option<Diagnosis> {
     let claim = case.claim;
     let place = claim.selected_node().map(|node| format!(" on {}", show(node))).unwrap_or_default();
     let is_asked = claim.selected_node().is_some() || case.class().is_some() && !case.waits_for_consumer();
@@ -316,11 +309,13 @@ fn of_provisioner(case: &Case, attempts: &Attempts) -> Option<Diagnosis> {
             let advice = match failure.meaning {
                 Meaning::Conflict => return None,
                 Meaning::VolumeExists => Advice::DeleteVolume.text(case.cluster, claim),
-                Meaning::AboutNode => format!("Start the driver{place}. Otherwise {}", move_the_claim(claim)),
+                Meaning::AboutNode => format!(
+                    "Start the driver{place}, or let the claim go elsewhere. {}",
+                    outlook::on_release(case, running)
+                ),
                 _ if place.is_empty() && claim.source().is_some() => {
-                    "Fix what the error names. If the provisioner tries a node that lacks the source, `berth controller \
-                     --redirect` gives it the right one"
-                        .into()
+                    let cure = outlook::advice_on_blind_copy(running);
+                    format!("Fix what the error names. If the provisioner tries a node that lacks the source, {cure}")
                 }
                 _ => "Fix what the error names; the provisioner keeps trying".into(),
             };

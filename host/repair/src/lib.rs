@@ -13,6 +13,7 @@ mod failure;
 mod helper;
 mod history;
 mod memory;
+mod outlook;
 mod pin;
 mod provision;
 mod reach;
@@ -35,9 +36,10 @@ use berth_model::Claim;
 
 pub use advice::{EMPTY_WITHOUT_SOURCE, hand_over, without_fitting_volume};
 pub use decision::{Decision, MAX_NAME, Recheck, Subject, Write};
-pub use diagnosis::{Diagnoser, Diagnosis, advice_on_populated};
+pub use diagnosis::{Diagnoser, Diagnosis};
 pub use helper::helper_claim_names;
 pub use memory::Memory;
+pub use outlook::advice_on_blind_copy;
 pub use unfilled::unfilled;
 pub use work_queue::{WorkQueue, Worker};
 
@@ -62,7 +64,8 @@ pub fn decide(
     decision
 }
 
-/// The node to give an `Immediate` copy that is about to be created, if it needs one. Its provisioner would choose blindly.
+/// The node to give an `Immediate` copy that is about to be created, if it needs one. Its provisioner would choose
+/// blindly.
 pub fn node_for_new_claim(cluster: &Arc<Cluster>, guest: &dyn Guest, claim: &Claim, now: Timestamp) -> Option<String> {
     let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(now));
     let case = case::Case::new(cluster, guest, &settings, &memory, now, claim);

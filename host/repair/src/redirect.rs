@@ -62,10 +62,12 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
 pub(crate) fn refuse(case: &Case, why: &str, decision: &mut Decision) {
     decision.events.push(case.warning("RedirectRefused", &format!("Cannot give the claim another node: {why}")));
     decision.say(&format!("cannot give the claim another node: {why}"));
+    decision.refusal = Some(why.into());
     case.poll(decision);
 }
 
-/// The best node other than `current`. `None` if the guest rules out no node for the copy, so that any choice is as good.
+/// The best node other than `current`. `None` if the guest rules out no node for the copy, so that any choice is as
+/// good.
 pub(crate) fn target(case: &Case, current: &str, decision: &mut Decision) -> Result<Option<String>, Refusal> {
     let Some(InReach { mut nodes, summary: place, .. }) = reach::nodes_in_reach(case, decision) else {
         return Ok(None);

@@ -14,19 +14,19 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let Some(node) = case.claim.selected_node() else { return };
     let shown = show(node);
     if !case.settings.allows(Repair::Release) && !redirect::applies(case) {
-        return decision.say(&format!("would keep the node {shown}: releases are switched off"));
+        return keep(node, "releases are switched off", decision);
     }
     if let Err(reason) = check_readable(case) {
         return case.cannot_tell(&reason, decision);
     }
     if case.claim.awaits_velero() && case.node(node).is_some() {
-        return decision.say(&format!("would keep the node {shown}: Velero is filling a volume for the claim there"));
+        return keep(node, "Velero is filling a volume for the claim there", decision);
     }
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
     match unused.and_then(|()| release_reason::find(case, node, decision)) {
         Err(why) => {
             note_volume(case, node, decision);
-            decision.say(&format!("would keep the node {shown}: {why}"));
+            keep(node, &why, decision);
             case.poll(decision);
         }
         Ok(ReleaseReason { why, not_before, .. }) if case.now < not_before => {
@@ -38,7 +38,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         Ok(reason) => match redirect::target(case, node, decision) {
             Ok(Some(target)) => release(case, node, Some(&target), &reason, decision),
             Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &reason, decision),
-            Ok(None) => decision.say(&format!("would keep the node {shown}: releases are switched off")),
+            Ok(None) => keep(node, "releases are switched off", decision),
             // Nothing can be made on a node that is gone, and only a claim without one lets an autoscaler help.
             Err(_) if case.node(node).is_none() && case.settings.allows(Repair::Release) => {
                 release(case, node, None, &reason, decision)
@@ -46,6 +46,11 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             Err(why) => redirect::refuse(case, &why, decision),
         },
     }
+}
+
+fn keep(node: &str, why: &str, decision: &mut Decision) {
+    decision.say(&format!("would keep the node {}: {why}", show(node)));
+    decision.refusal = Some(why.into());
 }
 
 pub(crate) fn check_readable(case: &Case) -> Result<(), String> {

@@ -50,6 +50,11 @@ impl cluster::Host for Session {
         self.source_of(&resource)?.0.is_served(&resource)
     }
 
+    fn users_of_claim(&mut self, namespace: String, claim: String) -> Result<Vec<cluster::ClaimUser>, Unreadable> {
+        let users = self.cluster()?.users_of_claim(&namespace, &claim)?.into_iter();
+        Ok(users.map(|berth_model::ClaimUser { pod, node }| cluster::ClaimUser { pod, node }).collect())
+    }
+
     fn nodes_with_label(&mut self, key: String, value: String, limit: u32) -> Result<Option<Vec<String>>, Unreadable> {
         self.cluster()?.nodes_with_label(&key, &value, limit as usize)
     }

@@ -12,7 +12,7 @@ use crate::cycle::{histogram, unavailable};
 use crate::matching::Offers;
 use crate::stock::placed::Placed;
 use crate::stock::{Assumptions, NodeInfo, SCHEDULING_GATES, Stock, affinity};
-use crate::{Cycle, GUEST, Hold, NodeResult, Obstacle, Usage, unmodelled};
+use crate::{Binding, Cycle, GUEST, Hold, Needs, NodeResult, Obstacle, Usage, unmodelled};
 
 const GUEST_WEIGHT: i64 = 5;
 
@@ -83,6 +83,23 @@ impl<'a> Evaluator<'a> {
         let mut stock = Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions)?;
         stock.always_provision(copies.iter().copied());
         Ok(self.nodes.iter().map(|info| (info.node, stock.obstacles(info).flatten().collect())).collect())
+    }
+
+    /// What the pod needs of a node that passes the filters.
+    pub fn needs<'p>(&'p self, pod: &'p Pod, copies: &[&str]) -> Needs<'p> {
+        Needs::of(self.cluster, pod, |claim| {
+            copies.contains(&&*claim.metadata.name)
+                || !self.has_available_volume(claim) && self.cluster.fitting_reserved_volumes(claim).next().is_none()
+        })
+    }
+
+    /// What the pod's unbound claims would get on a node that passes the filters.
+    pub fn bindings(&self, pod: &Pod, copies: &[&str], node: &Node) -> Vec<Binding> {
+        let Ok(mut stock) = Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions) else {
+            return Vec::new();
+        };
+        stock.always_provision(copies.iter().copied());
+        stock.bindings(node)
     }
 
     /// Judges one pod by itself on all nodes.

@@ -4,8 +4,7 @@ mod affinity;
 mod condition;
 mod selector;
 
-use berth_model::annotations::{NODE_ANNOTATION_AFFINITY, NODE_ANNOTATION_SELECTOR, PREFIX};
-use berth_model::excerpt;
+use berth_model::annotations::{CO_LOCATE, NODE_ANNOTATION_AFFINITY, NODE_ANNOTATION_SELECTOR, PREFIX};
 use berth_sdk::{Cluster, Effect, Node, NodeKeys, Pod, Pods, Result, Rule};
 use serde::{Deserialize, Serialize};
 
@@ -56,12 +55,8 @@ fn findings(pod: &Pod) -> Vec<Finding> {
     for (key, text) in ours {
         match read(key, text) {
             Ok(found) => findings.extend(found),
-            Err(fault) => {
-                let reason = format!("the pod's annotation {key} {}", excerpt(&fault, 300));
-                let advice = format!("Correct or remove {key} on the pod and in its template; it is then tried again.");
-                // One fault is enough to act on, and a pod may have thousands of such keys.
-                return vec![Finding::new(Vec::new(), Effect::Held, reason).with_advice(advice)];
-            }
+            // One fault is enough to act on, and a pod may have thousands of such keys.
+            Err(fault) => return vec![crate::faulty_annotation(key, &fault)],
         }
     }
     findings
@@ -82,7 +77,10 @@ fn read(key: &str, text: &str) -> Result<Vec<Finding>> {
             let required = affinity.required.map(|terms| required(key, terms, Constraint::Affinity));
             Ok(required.into_iter().chain(affinity.preferred.into_iter().map(preferred)).collect())
         }
-        _ => Err(format!("is unknown: a pod takes only {NODE_ANNOTATION_SELECTOR} and {NODE_ANNOTATION_AFFINITY}")),
+        CO_LOCATE => Ok(Vec::new()),
+        _ => Err(format!(
+            "is unknown: a pod takes only {NODE_ANNOTATION_SELECTOR}, {NODE_ANNOTATION_AFFINITY} and {CO_LOCATE}"
+        )),
     }
 }
 

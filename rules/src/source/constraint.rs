@@ -11,9 +11,6 @@ use crate::config::{Config, Mode};
 use crate::drivers::{Circumstances, Trait};
 use crate::{Finding, topology};
 
-/// As much as the heaviest annotation term can weigh.
-const PREFERRED_SOURCE_WEIGHT: u32 = 100;
-
 pub fn findings(
     request: &Request,
     resolution: Resolution,
@@ -63,7 +60,8 @@ fn unlocated(request: &Request, links: Vec<Link>, circumstances: &Circumstances,
     }
     let rule = match row.is_some_and(|row| row.traits.contains(&Trait::NodeLocal)) {
         true => format!(
-            "{driver} restores only on the snapshot's node, but there is no evidence of where that is, so no node is ruled out"
+            "{driver} restores only on the snapshot's node, but there is no evidence of where that is, so no node is \
+             ruled out"
         ),
         false => "there is no evidence of where the snapshot is, so no node is ruled out".into(),
     };
@@ -74,12 +72,7 @@ fn unlocated(request: &Request, links: Vec<Link>, circumstances: &Circumstances,
 fn constrain(request: &Request, links: Vec<Link>, nodes: NodeSet, Choice { mode, rule, is_guess }: Choice) -> Finding {
     let (driver, source, place) = (&request.class.provisioner, request.source_name(), nodes.to_string());
     let is_on_one_node = topology::node_count(&nodes) == Some(1);
-    let effect = match mode {
-        Mode::Ignored => Effect::Ignored,
-        Mode::Preferred => Effect::Preferred { weight: PREFERRED_SOURCE_WEIGHT, limit: nodes },
-        Mode::Required => Effect::Required(nodes),
-    };
-    let mut finding = Finding::new(links, effect, rule).with_place(&place);
+    let mut finding = Finding::new(links, mode.effect(nodes), rule).with_place(&place);
     finding.is_guess = is_guess;
     match request.claim.map(|claim| &claim.metadata.name) {
         Some(name) if mode == Mode::Required => {

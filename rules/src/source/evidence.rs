@@ -128,7 +128,7 @@ fn source_volume(content: &SnapshotContent, cluster: &mut Cluster) -> Result<Opt
     Ok(volume_with_handle(&content.spec.driver, handle, cluster)?.map(|volume| by_affinity(&volume).reached_from(link)))
 }
 
-fn volume_with_handle(driver: &str, handle: &str, cluster: &Cluster) -> Result<Option<Volume>> {
+pub fn volume_with_handle(driver: &str, handle: &str, cluster: &Cluster) -> Result<Option<Volume>> {
     if handle.is_empty() {
         return Ok(None);
     }

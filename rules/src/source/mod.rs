@@ -6,6 +6,7 @@ mod evidence;
 mod mode;
 mod origin;
 mod record;
+mod refusal;
 mod resolve;
 
 use berth_model::annotations::ALLOW_EXISTING_VOLUME;
@@ -19,6 +20,7 @@ pub use cdi::OWNED_BY as CDI_OWNED_BY;
 use mode::{Choice, chosen_mode};
 use origin::{Origin, filled_from};
 pub use resolve::PROVISIONED_BY;
+use resolve::Resolution;
 
 use crate::Finding;
 use crate::config::{Config, Mode};
@@ -127,7 +129,10 @@ fn why_no_copy(claim: &Claim, class: &StorageClass, cluster: &mut Cluster) -> Re
 }
 
 fn of_source(request: &Request, mut links: Vec<Link>, cluster: &mut Cluster, config: &Config) -> Result<Vec<Finding>> {
-    let resolution = resolve::resolve(request, cluster, config, &mut links)?;
+    let resolution = match resolve::resolve(request, cluster, config, &mut links)? {
+        waiting @ Resolution::Wait { .. } => waiting,
+        ready => refusal::find(request, cluster, config)?.unwrap_or(ready),
+    };
     let mut findings = constraint::findings(request, resolution, links, cluster, config)?;
     let Source { kind, namespace, name } = request.source();
     findings.iter_mut().for_each(|finding| finding.source = Some(Link::new(kind.kind(), namespace, name, "")));

@@ -4,6 +4,7 @@
 mod annotations;
 mod claims;
 mod hints;
+mod holder;
 mod location;
 mod modes;
 mod populators;

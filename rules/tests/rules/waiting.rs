@@ -118,3 +118,23 @@ fn a_deleted_snapshot_is_restored_while_the_provisioner_protects_it() {
     let world = world.set(SNAPSHOT, finalizers("example.com/other")).holds("is being deleted");
     world.set(SNAPSHOT, finalizers(berth_model::RESTORE_FINALIZER)).gives("n2");
 }
+
+#[test]
+fn a_copy_into_another_pool_than_its_sources_waits() {
+    let own_class = ("StorageClass", "first");
+    for (driver, parameter) in [("zfs.csi.openebs.io", "poolName"), (LOCAL, "topolvm.io/device-class")] {
+        let pool = |name: &str| json!({"parameters": {parameter: name}});
+        for world in [World::cloning(driver), World::restoring(driver)] {
+            // Without the source's class, its pool is unknown.
+            let world = world
+                .set(CLASS, pool("scratch"))
+                .set(VOLUME, json!({"spec": {"storageClassName": "first"}}))
+                .gives("n2");
+            let world = world.set(own_class, pool("live")).holds("\"live\" and class fast has the");
+            world.clone().set(CLASS, pool("live")).gives("n2");
+            world.set(own_class, json!({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}})).gives("n2");
+        }
+    }
+    let attributes = json!({"spec": {"csi": {"volumeAttributes": {"openebs.io/poolname": "live"}}}});
+    World::cloning("zfs.csi.openebs.io").set(VOLUME, attributes).holds("poolname \"live\"");
+}

@@ -1,6 +1,7 @@
 //! Passes the guest's look-ups to the scheduler.
 
 use berth_core::{Lookup, Unreadable};
+use berth_model::ClaimUser;
 
 use crate::abi::{Answer, Bytes, Status, text};
 use crate::list;
@@ -40,6 +41,12 @@ impl Lookup for Cluster {
 
     fn is_served(&self, resource: &str) -> Result<bool, Unreadable> {
         Ok(self.ask(["served", resource])?.is_some())
+    }
+
+    fn users_of_claim(&self, namespace: &str, claim: &str) -> Result<Vec<ClaimUser>, Unreadable> {
+        let names = self.ask(["users", namespace, claim])?.unwrap_or_default();
+        let user = |[pod, node]: &[Vec<u8>; 2]| ClaimUser { pod: text(pod).into(), node: text(node).into() };
+        Ok(names.as_chunks().0.iter().map(user).collect())
     }
 
     fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {

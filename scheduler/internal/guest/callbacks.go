@@ -23,6 +23,8 @@ type Cluster interface {
 	Get(resource, namespace, name string) ([]byte, error)
 	Find(resource, index string, key []string) ([][]byte, error)
 	IsServed(resource string) bool
+	// UsersOfClaim returns the node of each pod, by the pod's name.
+	UsersOfClaim(namespace, claim string) (map[string]string, error)
 	// NodesWithLabel returns false if more than limit nodes have the label.
 	NodesWithLabel(key, value string, limit int) ([]string, bool, error)
 }
@@ -85,6 +87,12 @@ func answer(context cgo.Handle, encoded []byte) (list []byte, err error) {
 			list = appendAbsent(list)
 		}
 		return list, nil
+	case "users":
+		users, err := cluster.UsersOfClaim(query[1], query[2])
+		for pod, node := range users {
+			list = appendItem(appendItem(list, pod), node)
+		}
+		return list, err
 	case "nodes":
 		limit, err := strconv.Atoi(query[3])
 		if err != nil {

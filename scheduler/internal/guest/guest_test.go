@@ -37,6 +37,8 @@ func (objects) Find(string, string, []string) ([][]byte, error) { return nil, ni
 
 func (objects) IsServed(string) bool { return true }
 
+func (objects) UsersOfClaim(string, string) (map[string]string, error) { return nil, nil }
+
 func (o objects) NodesWithLabel(_, value string, _ int) ([]string, bool, error) {
 	if value > "n3" {
 		return nil, true, nil

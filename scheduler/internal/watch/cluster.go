@@ -33,6 +33,7 @@ var sharedResources = []string{
 	"csinodes.storage.k8s.io",
 	"csistoragecapacities.storage.k8s.io",
 	"storageclasses.storage.k8s.io",
+	"volumeattachments.storage.k8s.io",
 }
 
 // API is the way to a cluster. It outlives the guests that use it.
@@ -56,6 +57,9 @@ func NewAPI(config *rest.Config, factory informers.SharedInformerFactory) (*API,
 		api.shared[name] = informer.Informer()
 	}
 	api.nodes = &nodeLabels{informer: api.shared[guest.Nodes]}
+	if err := ensureIndex(api.shared[guest.Pods], byClaim, claimsOfPlacedPod); err != nil {
+		return nil, err
+	}
 	discoveryClient, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use berth_audit::{LostClaim, Report, SnapshotState};
+use berth_audit::{BrokenGroup, Cost, LostClaim, Report, Risk, SnapshotState};
 use berth_model::Snapshot;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,6 +17,8 @@ struct SnapshotItem<'a, Nodes> {
     verdict: &'static str,
     place: &'a str,
     message: &'a str,
+    #[serde(rename = "copyFirst")]
+    copy_first: bool,
     nodes: Nodes,
 }
 
@@ -34,29 +36,69 @@ pub fn print_json(report: &Report, installation: Option<&str>) -> Result<()> {
         let line = output::json_line(&snapshot_item(snapshot, state, nodes))?;
         output::print_plain(&format!("{}\n  {line}", if position == 0 { "" } else { "," }))?;
     }
-    let claims: Result<Vec<_>> =
-        report.claims.iter().map(|claim| Ok(format!("\n  {}", output::json_line(&claim_item(claim))?))).collect();
+    output::print("\n]")?;
+    for (name, items) in other_lists(report) {
+        let lines: Result<Vec<_>> = items.iter().map(|item| Ok(format!("\n  {}", output::json_line(item)?))).collect();
+        output::print_plain(&format!(", \"{name}\": [{}\n]", lines?.join(",")))?;
+    }
     let (unreachable, installation) = (output::json_line(&report.unreachable)?, output::json_line(&installation)?);
-    output::print(&format!(
-        "\n], \"claims\": [{}\n], \"unreachableNodes\": {unreachable}, \"installation\": {installation}}}\n",
-        claims?.join(",")
-    ))
+    output::print(&format!(", \"unreachableNodes\": {unreachable}, \"installation\": {installation}}}\n"))
 }
 
 pub fn print_yaml(report: &Report, installation: Option<&str>) -> Result<()> {
     let snapshots = report.snapshots.iter().map(|(snapshot, state)| snapshot_item(snapshot, state, &state.nodes));
-    let claims: Vec<_> = report.claims.iter().map(claim_item).collect();
-    output::print_yaml(
-        &json!({"snapshots": snapshots.collect::<Vec<_>>(), "claims": claims, "unreachableNodes": report.unreachable, "installation": installation}),
-    )
+    let mut all = json!({
+        "snapshots": snapshots.collect::<Vec<_>>(),
+        "unreachableNodes": report.unreachable,
+        "installation": installation,
+    });
+    other_lists(report).into_iter().for_each(|(name, items)| all[name] = items.into());
+    output::print_yaml(&all)
+}
+
+fn other_lists(report: &Report) -> [(&'static str, Vec<Value>); 4] {
+    [
+        ("claims", report.claims.iter().map(claim_item).collect()),
+        ("groups", report.groups.iter().map(group_item).collect()),
+        ("retainedVolumes", report.retained.iter().map(|volume| volume.metadata.name.as_str().into()).collect()),
+        ("risks", report.risks.iter().map(risk_item).collect()),
+    ]
 }
 
 fn snapshot_item<'a, Nodes>(snapshot: &'a Snapshot, state: &'a SnapshotState, nodes: Nodes) -> SnapshotItem<'a, Nodes> {
     let (namespace, name) = (&snapshot.metadata.namespace, &snapshot.metadata.name);
-    SnapshotItem { namespace, name, verdict: state.verdict.name(), place: &state.place, message: &state.message, nodes }
+    let copy_first = state.can_be_saved && state.is_or_may_be_lost();
+    SnapshotItem {
+        namespace,
+        name,
+        verdict: state.verdict.name(),
+        place: &state.place,
+        message: &state.message,
+        copy_first,
+        nodes,
+    }
 }
 
-fn claim_item(LostClaim { claim, place, restorable_from }: &LostClaim) -> Value {
+fn claim_item(LostClaim { claim, place, restorable_from, workload, size, can_be_saved }: &LostClaim) -> Value {
     let (namespace, name) = (&claim.metadata.namespace, &claim.metadata.name);
-    json!({"namespace": namespace, "name": name, "place": place, "restorableFrom": restorable_from})
+    json!({
+        "namespace": namespace, "name": name, "place": place, "restorableFrom": restorable_from,
+        "workload": workload, "bytes": size.units(), "copyFirst": can_be_saved,
+    })
+}
+
+fn group_item(BrokenGroup { namespace, name, lost, remaining, deleted }: &BrokenGroup) -> Value {
+    json!({"namespace": namespace, "name": name, "lost": lost, "remaining": remaining, "deleted": deleted})
+}
+
+fn cost_item(name: &str, Cost { claims, without_snapshot, size }: &Cost) -> Value {
+    json!({"name": name, "claims": claims, "withoutSnapshot": without_snapshot, "bytes": size.units()})
+}
+
+fn risk_item(Risk { domain, cost, snapshots, workloads }: &Risk) -> Value {
+    let (kind, name) = domain.parts();
+    let mut item = cost_item(name, cost);
+    (item["kind"], item["snapshots"]) = (kind.into(), (*snapshots).into());
+    item["workloads"] = workloads.iter().map(|(name, cost)| cost_item(name, cost)).collect();
+    item
 }

@@ -1,15 +1,17 @@
-//! The audit for a person: the losses by place, then what the next loss would take.
+//! The audit for a person: the losses by place, what to do, and what the next loss would cost.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use berth_audit::{Report, Restorability};
+use berth_audit::{BrokenGroup, Domain, Report, Restorability, Risk, SnapshotState};
 use berth_model::{Metadata, first_few, qualified_name};
 
 use crate::output::{BAD, FAINT, GOOD, PLAIN, WARNING};
 use crate::page::Page;
 
 const ROWS_SHOWN: usize = 10;
+/// Of nodes, and again of zones.
+const RISKS_SHOWN: usize = 5;
 
 #[derive(Default)]
 struct Losses {
@@ -26,13 +28,18 @@ pub fn render(report: &Report, installation: Option<&str>, wide: bool) -> String
     section(&mut page, "Losses", losses(report), limit);
     let claims = report.claims.iter().map(|lost| {
         let from = if lost.restorable_from.is_empty() { "-".into() } else { first_few(&lost.restorable_from, 3) };
-        vec![name_of(&lost.claim.metadata), lost.place.clone(), from]
+        vec![name_of(&lost.claim.metadata), lost.place.clone(), from, lost.workload.clone()]
     });
     let mut claims: Vec<_> = claims.collect();
     claims.sort_by_key(|row| row[2] != "-");
-    section(&mut page, "Claims out of reach", (&["CLAIM", "PLACE", "RESTORABLE FROM"], claims), limit);
+    section(&mut page, "Claims out of reach", (&["CLAIM", "PLACE", "RESTORABLE FROM", "WORKLOAD"], claims), limit);
     section(&mut page, if wide { "Snapshots" } else { "Snapshots to look at" }, snapshots(report, wide), limit);
-    section(&mut page, "Restorable snapshots that depend on one place", at_risk(report), limit);
+    page.list("What to do", &advice(report, if wide { usize::MAX } else { 3 }));
+    let (nodes, zones): (Vec<_>, Vec<_>) = report.risks.iter().partition(|risk| matches!(risk.domain, Domain::Node(_)));
+    let shown = if wide { usize::MAX } else { RISKS_SHOWN };
+    let risks = zones.iter().take(shown).chain(nodes.iter().take(shown)).map(|risk| risk_row(risk, wide));
+    let header = &["PLACE", "CLAIMS", "WITH NO SNAPSHOT LEFT", "SIZE", "SNAPSHOTS", "WORKLOADS"];
+    section(&mut page, "The zones and nodes that would cost most to lose", (header, risks.collect()), usize::MAX);
     page.0
 }
 
@@ -63,17 +70,22 @@ fn headline(page: &mut Page, report: &Report) {
         names => format!("Without {}", first_few(names, 3)),
     };
     let for_good = report.claims.iter().filter(|claim| claim.restorable_from.is_empty()).count();
-    match (lost, claims) {
-        (0, 0) if unknown > 0 => page.put(WARNING, &format!("{without}, it is unknown whether {unknown} of {all} snapshots can be restored.")),
-        (0, 0) => page.put(GOOD, &format!("{without}, nothing is known to be lost.")),
-        (0, _) => page.put(BAD, &format!("{without}, claims out of reach: {claims}, of which {for_good} with no snapshot that is known to be restorable.")),
-        (_, 0) => page.put(BAD, &format!("{without}, {lost} of {all} snapshots cannot be restored.")),
-        _ => page.put(
-            BAD,
-            &format!("{without}, {lost} of {all} snapshots cannot be restored. Claims out of reach: {claims}, of which {for_good} with no snapshot left."),
-        ),
-    }
-    .end_line();
+    let (retained, groups, host_paths) = (report.retained.len(), report.groups.len(), report.host_paths.len());
+    let snapshots = format!("{lost} of {all} snapshots cannot be restored");
+    let reach = format!("out of reach: {claims}, of which {for_good} with no snapshot");
+    let (tone, outcome) = match (lost, claims) {
+        (0, 0) if retained > 0 => (BAD, format!("retained volumes out of reach: {retained}")),
+        (0, 0) if groups > 0 => (BAD, format!("group snapshots that lack a member: {groups}")),
+        (0, 0) if host_paths > 0 => (WARNING, format!("hostPath claims that may be lost: {host_paths}")),
+        (0, 0) if unknown > 0 => {
+            (WARNING, format!("it is unknown whether {unknown} of {all} snapshots can be restored"))
+        }
+        (0, 0) => (GOOD, "nothing is known to be lost".into()),
+        (0, _) => (BAD, format!("claims {reach} that is known to be restorable")),
+        (_, 0) => (BAD, snapshots),
+        _ => (BAD, format!("{snapshots}. Claims {reach} left")),
+    };
+    page.put(tone, &format!("{without}, {outcome}.")).end_line();
     let counts = Restorability::ALL.map(|verdict| format!("{} {}", report.count(verdict), verdict.name()));
     page.put(PLAIN, &format!("Snapshots: {}.", counts.join(", "))).end_line();
 }
@@ -111,19 +123,54 @@ fn snapshots(report: &Report, wide: bool) -> Table {
     (&["SNAPSHOT", "VERDICT", "DETAIL"], rows.collect())
 }
 
-fn at_risk(report: &Report) -> Table {
-    let mut by_place = BTreeMap::<&str, (usize, Vec<String>)>::new();
-    for (snapshot, state) in
-        report.snapshots.iter().filter(|(_, it)| it.verdict == Restorability::Restorable && !it.place.is_empty())
-    {
-        by_place.entry(&state.place).or_insert((state.nodes.len(), Vec::new())).1.push(name_of(&snapshot.metadata));
-    }
-    let mut places = Vec::from_iter(by_place);
-    places.sort_by_key(|(_, (_, names))| Reverse(names.len()));
-    let row = |(place, (nodes, names)): (&str, (usize, Vec<String>))| {
-        vec![place.into(), nodes.to_string(), names.len().to_string(), first_few(&names, 2)]
+fn risk_row(Risk { domain, cost, snapshots, workloads }: &Risk, wide: bool) -> Vec<String> {
+    let ((kind, name), workloads) = (domain.parts(), Vec::from_iter(workloads.iter().map(|(name, _)| name)));
+    let (claims, without) = (cost.claims.to_string(), cost.without_snapshot.to_string());
+    let workloads = first_few(&workloads, if wide { usize::MAX } else { 2 });
+    vec![format!("{kind} {name}"), claims, without, cost.size.to_string(), snapshots.to_string(), workloads]
+}
+
+/// Each list has at most `limit` names.
+fn advice(report: &Report, limit: usize) -> Vec<String> {
+    let mut claims = Vec::from_iter(report.claims.iter().filter(|lost| lost.can_be_saved));
+    claims.sort_by_key(|lost| !lost.restorable_from.is_empty());
+    let claims = Vec::from_iter(claims.iter().map(|lost| format!("{} ({})", name_of(&lost.claim.metadata), lost.size)));
+    let saved = report.snapshots.iter().filter(|(_, state)| state.can_be_saved && state.is_or_may_be_lost());
+    let snapshots = Vec::from_iter(saved.map(|(snapshot, _)| name_of(&snapshot.metadata)));
+    let is_unplaced = |state: &SnapshotState| state.verdict == Restorability::Unknown && state.place.is_empty();
+    let unplaced = report.snapshots.iter().filter(|(_, state)| !report.without.is_empty() && is_unplaced(state));
+    let unplaced = Vec::from_iter(unplaced.map(|(snapshot, _)| name_of(&snapshot.metadata)));
+    let before = format!("Before you retire {},", first_few(&report.without, 3));
+    let steps = [
+        (claims, "stop what writes to these claims, and copy their files to claims elsewhere"),
+        (snapshots, "restore each of these snapshots that you want to keep, and copy its files elsewhere"),
+        (
+            report.retained.iter().map(|volume| name_of(&volume.metadata)).collect(),
+            "copy what you want to keep of these retained volumes, which have no claim",
+        ),
+        (
+            report.host_paths.iter().map(|claim| name_of(&claim.metadata)).collect(),
+            "look for the files of these hostPath claims there, and copy them off",
+        ),
+        (unplaced, "find out where these snapshots are, since they may be there too"),
+    ];
+    let steps = steps.iter().filter(|(names, _)| !names.is_empty());
+    let broken = |BrokenGroup { namespace, name, lost, remaining, deleted }: &BrokenGroup| {
+        let (lacking, lost) = (lost.len() + deleted, (!lost.is_empty()).then(|| first_few(lost, limit)));
+        let which = Vec::from_iter(lost.into_iter().chain((*deleted > 0).then(|| format!("{deleted} deleted"))));
+        format!(
+            "The group snapshot {} lacks {lacking} of its {} members: {}. Do not mix the rest with data from another \
+             moment; use or take a group snapshot that is whole.",
+            qualified_name(namespace, name),
+            lacking + remaining.len(),
+            which.join(", and ")
+        )
     };
-    (&["PLACE", "NODES", "SNAPSHOTS", "NAMES"], places.into_iter().map(row).collect())
+    let others = report.groups.len().saturating_sub(limit);
+    (steps.map(|(names, step)| format!("{before} {step}: {}.", first_few(names, limit))))
+        .chain(report.groups.iter().take(limit).map(broken))
+        .chain((others > 0).then(|| format!("{others} more group snapshots lack members (see -o wide).")))
+        .collect()
 }
 
 fn name_of(object: &Metadata) -> String {

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 
 use crate::output;
-use berth_explain::{ClaimReport, PodReport};
+use berth_explain::{ClaimReport, Input, PodReport};
 
 /// A mapping of two lists, `pods` and `claims`. Each method returns the next piece of its text.
 pub struct Answer<'a> {
@@ -27,19 +28,18 @@ impl<'a> Answer<'a> {
         self.item(report)
     }
 
-    pub fn closing(&mut self, installation: Option<&str>) -> Result<String> {
+    pub fn closing(&mut self, input: &Input) -> Result<String> {
         let mut text = self.end_list().to_owned();
         text += if self.is_json { ",\n  \"claims\": [" } else { "\nclaims:" };
         for claim in self.claims {
             text += &self.item(claim)?;
         }
         text += self.end_list();
-        if let Some(lease) = installation {
-            text += &format!(
-                "{}: {}",
-                if self.is_json { ",\n  \"installation\"" } else { "\ninstallation" },
-                output::json_line(&lease)?
-            );
+        let unjudged = Some(json!(input.unjudged)).filter(|_| !input.unjudged.is_empty());
+        for (key, value) in [("unjudged", unjudged), ("installation", input.installation().map(Into::into))] {
+            if let Some(value) = value.as_ref().map(output::json_line).transpose()? {
+                text += &if self.is_json { format!(",\n  \"{key}\": {value}") } else { format!("\n{key}: {value}") };
+            }
         }
         Ok(text + if self.is_json { "\n}\n" } else { "\n" })
     }

@@ -28,6 +28,9 @@ pub struct Args {
     /// Explain only what applying this file or folder would add; may be repeated
     #[arg(long, value_name = "PATH")]
     with: Vec<PathBuf>,
+    /// With --with, judge as if the existing claims of those names were deleted first, as for a restore in place
+    #[arg(long, requires = "with")]
+    replace: bool,
     /// Leave the guest out, to see what the stock scheduler does
     #[arg(long, conflicts_with_all = ["plugin", "plugin_config"])]
     stock: bool,
@@ -43,11 +46,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut input = args.input.read()?;
     let paths: Vec<_> = args.with.iter().cloned().map(berth_manifest::Input::Path).collect();
     let home = args.input.namespace.as_ref().or(input.origin.as_ref().map(|origin| &origin.home)).map(String::as_str);
-    let admit = || berth_manifest::admit(&paths, &input.cluster, &manifest_options(home));
-    let (objects, loaded) = (!paths.is_empty()).then(admit).transpose()?.unwrap_or_default();
+    let options = || berth_manifest::Options { replaces: args.replace, ..manifest_options(home) };
+    let admit = || berth_manifest::admit(&paths, &input.cluster, &options());
+    let (mut objects, loaded) = (!paths.is_empty()).then(admit).transpose()?.unwrap_or_default();
     loaded.warnings.iter().for_each(|warning| output::warning(warning));
     args.input.save(&input, &objects)?;
     input.stand_ins.extend(loaded.stand_ins);
+    input.unjudged.extend(loaded.unjudged);
+    if args.replace {
+        berth_explain::replace_claims(&mut input, &mut objects)?.iter().for_each(|warning| output::warning(warning));
+    }
     let added = (!paths.is_empty()).then(|| berth_explain::apply(&mut input, objects, output::warning));
     let bound = berth_explain::bind_manifests(&mut input)?;
     let subjects = Subjects::choose(&input, &args.names, args.selector.as_ref(), added.as_ref())?;
@@ -58,12 +66,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let mut answer = data::Answer::new(&claims, format == Format::Json);
         output::print(answer.opening())?;
         let verdicts = print_each(&judge, &subjects.pods, |report| answer.pod(report))?;
-        output::print(&answer.closing(input.installation())?)?;
+        output::print(&answer.closing(&input)?)?;
         verdicts
     } else {
         let answer = text::Answer::new(&claims, args.output == Some(Format::Wide));
         let verdicts = print_each(&judge, &subjects.pods, |report| Ok(answer.pod(report)))?;
-        output::print(&answer.closing(&verdicts.0, input.namespace.as_deref(), input.installation()))?;
+        output::print(&answer.closing(&verdicts.0, &input))?;
         verdicts
     };
     // The process is ending, so there is no point in freeing a large cluster object by object.

@@ -8,7 +8,7 @@ use berth_model::{first_few, qualified_name};
 
 use crate::output::{BAD, FAINT, GOOD, HEADING, PLAIN, WARNING};
 use crate::page::Page;
-use berth_explain::{ClaimReport, ClaimVerdict, FindingReport, NodeReport, PodReport, PodVerdict, effect_name};
+use berth_explain::{ClaimReport, ClaimVerdict, FindingReport, Input, NodeReport, PodReport, PodVerdict, effect_name};
 
 const NAMES_SHOWN: usize = 5;
 const GROUPS_SHOWN: usize = 8;
@@ -34,19 +34,22 @@ impl<'a> Answer<'a> {
         pod(report, &repairs.map(repair).collect::<Vec<_>>(), self.wide)
     }
 
-    pub fn closing(&self, verdicts: &[PodVerdict], namespace: Option<&str>, installation: Option<&str>) -> String {
+    pub fn closing(&self, verdicts: &[PodVerdict], input: &Input) -> String {
         let others: Vec<_> = self.claims.values().copied().filter(|claim| claim.stands_alone).collect();
         let mut page = Page::default();
         others.iter().for_each(|report| claim(&mut page, report));
         let placed =
             verdicts.iter().filter(|verdict| matches!(verdict, PodVerdict::Placeable | PodVerdict::Placed)).count();
-        let mut summary = match (verdicts.len(), namespace) {
+        let mut summary = match (verdicts.len(), &input.namespace) {
             (0, _) if !others.is_empty() => String::new(),
             (0, None) => "No pending pod.".to_owned(),
             (0, Some(namespace)) => format!("No pending pod in namespace {namespace}."),
             (1, _) => String::new(),
             (pods, _) => {
-                format!("{placed} of {pods} pods can be scheduled. None was counted against the room left for another.")
+                format!(
+                    "{placed} of {pods} pods can be scheduled. Only a manifest's replicas were counted against each \
+                     other."
+                )
             }
         };
         let stuck = others.iter().filter(|claim| claim.verdict == ClaimVerdict::Stuck).count();
@@ -56,7 +59,12 @@ impl<'a> Answer<'a> {
         if !summary.is_empty() {
             page.put(HEADING, &summary).end_line();
         }
-        page.installation(installation);
+        if !input.unjudged.is_empty() {
+            let (objects, how) =
+                (first_few(&input.unjudged, 3), "Apply what makes pods or claims, and ask the cluster.");
+            page.put(WARNING, &format!("Not judged: {objects}. {how}")).end_line();
+        }
+        page.installation(input.installation());
         page.0
     }
 }

@@ -40,7 +40,7 @@ pub struct Cache {
 impl Cache {
     /// `declared` are the guest's resources.
     pub fn new(declared: &[ResourceType]) -> Self {
-        Self { cluster: Arc::new(Cluster::new(declared).without_pod_filters()), requested: Requested::default() }
+        Self { cluster: Arc::new(Cluster::new(declared).without_optional_kinds()), requested: Requested::default() }
     }
 
     /// The default of [`Trimmed`] removes the object.

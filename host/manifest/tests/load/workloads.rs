@@ -35,7 +35,7 @@ fn one_pod_stands_for_all_the_replicas() {
     ] {
         let outcome = read_quietly(workload(kind, "name: web, namespace: shop", &spec));
         assert_eq!(outcome.names(), ["Pod shop/web"]);
-        assert_eq!(outcome.loaded.stand_ins[&("shop".into(), "web".into())], format!("{kind} shop/web"));
+        assert_eq!(outcome.loaded.stand_ins[&("shop".into(), "web".into())].workload, format!("{kind} shop/web"));
         let pod = outcome.get::<Pod>("web");
         assert_eq!((pod.scheduler_name(), pod.metadata.annotations.get("a")), ("mine", Some("b")));
     }

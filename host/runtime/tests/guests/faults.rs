@@ -27,6 +27,10 @@ impl Lookup for Empty {
         Ok(true)
     }
 
+    fn users_of_claim(&self, _: &str, _: &str) -> Result<Vec<berth_model::ClaimUser>, Unreadable> {
+        Ok(Vec::new())
+    }
+
     fn nodes_with_label(&self, _: &str, _: &str, _: usize) -> Result<Option<Vec<String>>, Unreadable> {
         Ok(None)
     }
@@ -145,6 +149,10 @@ fn time_in_which_the_guest_does_not_run_is_not_held_against_it() {
 
         fn is_served(&self, _: &str) -> Result<bool, Unreadable> {
             Ok(true)
+        }
+
+        fn users_of_claim(&self, _: &str, _: &str) -> Result<Vec<berth_model::ClaimUser>, Unreadable> {
+            Ok(Vec::new())
         }
 
         fn nodes_with_label(&self, key: &str, value: &str, limit: usize) -> Result<Option<Vec<String>>, Unreadable> {

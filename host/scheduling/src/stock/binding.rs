@@ -1,9 +1,7 @@
 //! VolumeBinding: bound volumes must be in reach, and every other claim matched or provisioned.
 
 use berth_cluster::{Cluster, Typed};
-use berth_model::{
-    Claim, CsiDriver, MountedClaim, Node, Pod, Quantity, StorageCapacity, StorageClass, Volume, topology_allows,
-};
+use berth_model::{Claim, MountedClaim, Node, Pod, Quantity, StorageCapacity, StorageClass, Volume, topology_allows};
 
 use crate::matching::{Matcher, Offers};
 use crate::topology::ByTopology;
@@ -148,7 +146,7 @@ fn pools_with_room<'a>(
     class: &StorageClass,
 ) -> Option<ByTopology<'a, StorageCapacity>> {
     cluster.check_readable(&StorageCapacity::KIND.resource).ok()?;
-    cluster.get::<CsiDriver>("", &class.provisioner).filter(|driver| driver.spec.storage_capacity)?;
+    cluster.tracks_capacity(claim).then_some(())?;
     let size = claim.spec.resources.requests.value("storage")?.units();
     let has_room = |pool: &&StorageCapacity| largest_volume(pool).is_some_and(|largest| largest.units() >= size);
     Some(ByTopology::new(cluster.capacities(&class.metadata.name).filter(has_room).collect()))

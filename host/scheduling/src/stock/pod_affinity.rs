@@ -88,7 +88,7 @@ fn only_namespace<'a>(owner: &'a Pod, term: &PodAffinityTerm) -> Option<&'a str>
 }
 
 /// Whether a term of `owner` is about `pod`.
-pub(crate) fn selects(cluster: &Cluster, owner: &Pod, term: &PodAffinityTerm, pod: &Pod) -> bool {
+pub fn selects(cluster: &Cluster, owner: &Pod, term: &PodAffinityTerm, pod: &Pod) -> bool {
     let (own, labels, namespace) = (&owner.metadata.labels, &pod.metadata.labels, &pod.metadata.namespace);
     let agree = |keys: &[String], wanted: bool| {
         keys.iter().all(|key| own.get(key).is_none_or(|value| (labels.get(key) == Some(value)) == wanted))

@@ -20,6 +20,13 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Counts the cluster's pods that are on a node.
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut usage = Self::default();
+        cluster.all::<Pod>().filter(|pod| pod.is_on_a_node()).for_each(|pod| usage.count(pod, &pod.spec.node_name));
+        usage
+    }
+
     /// Counts a pod on a node, in place of whatever was counted under its name.
     pub fn count(&mut self, pod: &Pod, node: &str) {
         let (namespace, name) = (&pod.metadata.namespace, &pod.metadata.name);

@@ -20,6 +20,7 @@ pub(crate) struct Controller<'a> {
     /// None while it is down, so a restart forgets all that it saw.
     work_queue: Option<WorkQueue>,
     has_gate: bool,
+    extra_prefixes: Vec<String>,
     gate: Option<berth_gate::WorkQueue>,
 }
 
@@ -40,13 +41,23 @@ impl<'a> Controller<'a> {
             }
             switches.extend([from, until]);
         }
-        Ok(guest.map(|guest| Self { guest, settings, switches, work_queue: None, has_gate: given.gate, gate: None }))
+        let (has_gate, extra_prefixes) = (given.gate, given.extra_annotation_prefixes.clone());
+        Ok(guest.map(|guest| Self {
+            guest,
+            settings,
+            switches,
+            work_queue: None,
+            has_gate,
+            extra_prefixes,
+            gate: None,
+        }))
     }
 
     /// The webhook fails open while the controller is down.
     pub(crate) fn admit(&self, world: &mut World, change: &mut Change) {
         let switches_due = self.switches.iter().take_while(|time| **time <= world.now).count();
-        if self.has_gate && self.work_queue.is_some() == switches_due.is_multiple_of(2) {
+        let is_up = self.has_gate && self.work_queue.is_some() == switches_due.is_multiple_of(2);
+        if is_up && change.after.as_ref().is_some_and(|object| gate::is_sent_to_webhook(object, &self.extra_prefixes)) {
             gate::admit(world, self.guest, &self.settings, change);
         }
     }

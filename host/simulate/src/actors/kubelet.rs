@@ -1,12 +1,12 @@
-//! The kubelets: a pod on a node starts once every claim is bound to a volume that the node reaches.
+//! The kubelets: a pod on a node starts once every claim is bound to a volume that the node can mount.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_cluster::{Cluster, Typed};
-use berth_model::{Claim, Node, Pod, Volume};
+use berth_model::{Claim, Node, Pod, Volume, VolumeAttachment};
 use serde_json::json;
 
-use super::Acts;
+use super::{Acts, attachments};
 use crate::error::Stop;
 use crate::watchers::Watchers;
 use crate::world::{Change, Key, World};
@@ -30,7 +30,13 @@ pub(crate) fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
     pod.claims().find_map(|mounted| {
         let claim = cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name).filter(|claim| claim.is_bound());
         match claim.and_then(|claim| cluster.get::<Volume>("", &claim.spec.volume_name)) {
-            Some(volume) if volume.is_reachable_from(&node.metadata.labels) => None,
+            Some(volume) if volume.is_reachable_from(&node.metadata.labels) => {
+                let holder = cluster.holder_of(claim?).filter(|holder| holder.spec.node_name != *name)?;
+                Some(format!(
+                    "pod/{} holds the volume of pvc/{} on {}",
+                    holder.metadata.name, mounted.name, holder.spec.node_name
+                ))
+            }
             Some(_) => Some(format!("{name} cannot reach the volume of pvc/{}", mounted.name)),
             None => Some(format!("waiting on {name} for pvc/{} to be bound", mounted.name)),
         }
@@ -43,6 +49,8 @@ fn watched(cluster: &Cluster, pod: &Pod) -> Vec<Key> {
     for mounted in pod.claims() {
         let claim = cluster.get::<Claim>(&pod.metadata.namespace, &mounted.name);
         keys.extend(claim.map(|claim| Key::named(Volume::KIND, &claim.spec.volume_name)));
+        let attachments = claim.into_iter().flat_map(|claim| cluster.attachments_of(claim));
+        keys.extend(attachments.map(|attachment| Key::typed::<VolumeAttachment>(&attachment.metadata)));
         keys.push(Key::new(Claim::KIND, &pod.metadata.namespace, &mounted.name));
     }
     keys
@@ -61,6 +69,14 @@ impl Acts for Kubelet {
             if change.after.is_none() {
                 self.started.remove(&change.key);
             }
+        }
+        let placed =
+            change.before.as_ref().and_then(|object| object.as_typed::<Pod>()).filter(|pod| pod.is_on_a_node());
+        if let Some(pod) = placed.filter(|_| !change.result().is_some_and(Pod::is_on_a_node)) {
+            attachments::detach(world, pod);
+        }
+        if let Some(pod) = change.result::<Pod>().filter(|pod| pod.is_on_a_node() && pod.status.phase == RUNNING) {
+            attachments::attach(world, pod);
         }
         for key in self.watchers.of(&change.key) {
             world.work += 1;

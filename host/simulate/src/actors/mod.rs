@@ -1,5 +1,6 @@
 //! The actors that change the simulated cluster. They know of each other only through its objects.
 
+mod attachments;
 pub(crate) mod binder;
 mod binding;
 pub(crate) mod controller;
