@@ -63,7 +63,8 @@ func readerRights(f *testenv.Fixture, user, verbs, except string) string {
 	kubeconfig := f.Path(f.UserKubeconfig(f.T.Context(), user))
 	for group, resources := range map[string]string{
 		"":                          "nodes pods persistentvolumeclaims persistentvolumes events",
-		"storage.k8s.io":            "storageclasses csidrivers csistoragecapacities",
+		"storage.k8s.io":            "storageclasses csidrivers csistoragecapacities csinodes volumeattachments",
+		"coordination.k8s.io":       "leases",
 		"snapshot.storage.k8s.io":   "volumesnapshots volumesnapshotcontents volumesnapshotclasses",
 		"gateway.networking.k8s.io": "referencegrants",
 	} {

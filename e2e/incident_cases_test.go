@@ -323,20 +323,18 @@ var claimCases = map[string]stuckCase{
 		says: []string{"has the data of an earlier claim"},
 	},
 	"a selector whose volume is yet to come": {
-		cause: func(in *incident) {
-			in.addSource()
-			in.addClaim(testenv.Claim(in.name, "data"), func(claim *corev1.PersistentVolumeClaim) {
-				claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"holds": "data"}}
-			})
-		},
-		says: []string{"Keep the selector", "that holds the data"},
+		cause: (*incident).startWithSelector,
+		says:  []string{"Keep the selector", "that holds the data", "give the volume a claimRef"},
 		cure: func(in *incident) {
-			volume := testenv.Volume(in.name+"-brought", in.b.Name)
-			volume.Labels, volume.Spec.StorageClassName = in.data.Spec.Selector.MatchLabels, in.name
-			volume.Spec.CSI = in.WaitBound(in.source).Spec.CSI
-			in.Create(volume)
-			in.start(nil)
+			in.bringVolume(&corev1.ObjectReference{Namespace: in.name, Name: in.data.Name})
 		},
+	},
+	"a selector whose volume came after the pod": {
+		cause: func(in *incident) {
+			in.startWithSelector()
+			in.bringVolume(nil)
+		},
+		says: []string{"offers no Available volume to a claim that has its node", "hand it over"},
 	},
 	"a copy in a class without a provisioner": {
 		cause: func(in *incident) {
@@ -358,6 +356,24 @@ var claimCases = map[string]stuckCase{
 		says: []string{"Create claim data", "starts empty, unless it has a dataSource"},
 		cure: func(in *incident) { in.data = in.clone(nil) },
 	},
+}
+
+// startWithSelector returns once the scheduler, finding no volume with the claim's labels, has asked for a new one.
+func (in *incident) startWithSelector() {
+	in.addSource()
+	in.addClaim(testenv.Claim(in.name, "data"), func(claim *corev1.PersistentVolumeClaim) {
+		claim.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"holds": "data"}}
+	})
+	in.start(nil)
+	awaitSelected(in.Fixture, in.data)
+}
+
+// bringVolume adds a volume that meets the claim's selector and has the source's data.
+func (in *incident) bringVolume(claimRef *corev1.ObjectReference) {
+	volume := testenv.Volume(in.name+"-brought", in.b.Name)
+	volume.Labels, volume.Spec.StorageClassName = in.data.Spec.Selector.MatchLabels, in.name
+	volume.Spec.CSI, volume.Spec.ClaimRef = in.WaitBound(in.source).Spec.CSI, claimRef
+	in.Create(volume)
 }
 
 func onlyOn(nodes ...*corev1.Node) []corev1.TopologySelectorTerm {

@@ -17,7 +17,14 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 	var pods []*corev1.Pod
 	for _, cluster := range clusters {
 		// As they were written: the API server refuses the selectors that it has merged matchLabelKeys into.
-		pods = append(pods, newRandomCluster(cluster.seed).pending...)
+		written := newRandomCluster(cluster.seed)
+		for _, pod := range written.pending {
+			if written.hasCopyBesideFreeVolume(pod) {
+				f.Delete(pod)
+			} else {
+				pods = append(pods, pod)
+			}
+		}
 	}
 	f.Must(testenv.InParallel(f.T.Context(), len(pods), func(ctx context.Context, i int) error {
 		if err := f.Env.Delete(ctx, pods[i].DeepCopy()); err != nil {
@@ -65,4 +72,26 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 		}
 	}
 	f.T.Log(outcomes)
+}
+
+// hasCopyBesideFreeVolume finds the pods whose gate stays until a copy is made, which nothing here would do.
+// TestACopyIsAlwaysMade has those.
+func (c *randomCluster) hasCopyBesideFreeVolume(pod *corev1.Pod) bool {
+	hasFreeVolume := map[string]bool{}
+	for _, object := range c.objects {
+		if volume, ok := object.(*corev1.PersistentVolume); ok && volume.Spec.ClaimRef == nil {
+			hasFreeVolume[volume.Spec.StorageClassName] = true
+		}
+	}
+	return slices.ContainsFunc(c.objects, func(object testenv.Object) bool {
+		claim, ok := object.(*corev1.PersistentVolumeClaim)
+		if !ok || claim.Spec.DataSource == nil && claim.Spec.DataSourceRef == nil {
+			return false
+		}
+		isMounted := slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+			source := volume.PersistentVolumeClaim
+			return source != nil && source.ClaimName == claim.Name || claim.Name == pod.Name+"-"+volume.Name
+		})
+		return isMounted && hasFreeVolume[*claim.Spec.StorageClassName]
+	})
 }

@@ -3,7 +3,7 @@
 
 use berth_cluster::Cluster;
 use berth_model::annotations::{BOUND_BY_CONTROLLER, SELECTED_NODE};
-use berth_model::{Claim, Snapshot, SourceKind};
+use berth_model::{Claim, Snapshot, SourceKind, Volume};
 use serde_json::json;
 
 /// Goes with any advice to create a claim.
@@ -104,8 +104,9 @@ pub fn hand_over(volume: &str, Claim { metadata: claim, .. }: &Claim) -> String 
     format!("`kubectl patch pv {volume} --type=merge -p '{patch}'`")
 }
 
-/// For a claim that can only be bound to an existing volume, and that none fits. `add` says which volume would.
+/// For a claim that can only be bound to an existing volume, and is offered none. `add` says which volume would fit.
 pub fn without_fitting_volume(cluster: &Cluster, claim: &Claim, add: &str) -> String {
+    const HAS_ITS_NODE: &str = "Kubernetes offers no Available volume to a claim that has its node";
     if let Some(retained) = cluster.volumes_naming(claim).find(|volume| !volume.is_reserved_for(claim)) {
         let name = &retained.metadata.name;
         format!(
@@ -118,7 +119,13 @@ pub fn without_fitting_volume(cluster: &Cluster, claim: &Claim, add: &str) -> St
              with the same source in a class of the source's driver",
             keep_source(cluster, claim)
         )
-    } else {
+    } else if claim.selected_node().is_none() {
         add.into()
+    } else if let Some(Volume { metadata, .. }) = cluster.available_volume(claim) {
+        let (name, command) = (&metadata.name, hand_over(&metadata.name, claim));
+        format!("{HAS_ITS_NODE}. If {name} holds the data that you want, hand it over: {command}")
+    } else {
+        let add = add.trim_end_matches('.');
+        format!("{add}. {HAS_ITS_NODE}, so give the volume a claimRef with the claim's namespace and name")
     }
 }

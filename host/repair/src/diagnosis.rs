@@ -212,8 +212,9 @@ fn of_request(case: &Case) -> Option<Diagnosis> {
     let Case { claim, cluster, .. } = case;
     let name = &claim.metadata.name;
     if let Some(selector) = claim.spec.selector.as_ref().filter(|_| case.class().is_some()) {
+        let unmet = if cluster.available_volume(claim).is_none() { "no Available volume meets and which " } else { "" };
         return Diagnosis::new(
-            format!("has the selector \"{selector}\", which no Available volume meets and which provisioners refuse"),
+            format!("has the selector \"{selector}\", which {unmet}provisioners refuse"),
             without_fitting_volume(
                 cluster,
                 claim,

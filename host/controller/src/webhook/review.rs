@@ -10,7 +10,7 @@ use berth_live::Api;
 use berth_model::Claim;
 use futures::future::try_join_all;
 use kube::core::DynamicObject;
-use kube::core::admission::{AdmissionResponse, AdmissionReview, Operation};
+use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -58,7 +58,8 @@ pub(crate) struct Reviewer {
 impl Reviewer {
     /// `None` if the body is no AdmissionReview.
     pub(crate) async fn review(&self, api: &Api, body: &[u8]) -> Option<String> {
-        let mut request = serde_json::from_slice::<AdmissionReview<DynamicObject>>(body).ok()?.request?;
+        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(body).ok()?;
+        let mut request: AdmissionRequest<_> = review.try_into().ok()?;
         let mut response = AdmissionResponse::from(&request);
         let created = request.object.take().filter(|_| request.operation == Operation::Create);
         let created = created.map(|object| json!(object.within(request.namespace.as_deref().unwrap_or_default())));
