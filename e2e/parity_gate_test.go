@@ -79,7 +79,8 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 func (c *randomCluster) hasCopyBesideFreeVolume(pod *corev1.Pod) bool {
 	hasFreeVolume := map[string]bool{}
 	for _, object := range c.objects {
-		if volume, ok := object.(*corev1.PersistentVolume); ok && volume.Spec.ClaimRef == nil {
+		volume, ok := object.(*corev1.PersistentVolume)
+		if ok && volume.Spec.ClaimRef == nil && volume.Status.Phase == corev1.VolumeAvailable {
 			hasFreeVolume[volume.Spec.StorageClassName] = true
 		}
 	}
