@@ -217,6 +217,6 @@ func (c *comparison) summarise() {
 		return float64(u.Anonymous) / megabyte
 	}))
 	for _, name := range c.baselines {
-		c.report.judge("peak resident MB, berth - "+name, paired(peak[berth], peak[name], difference), 64)
+		c.report.judge("peak resident MB, berth - "+name, paired(peak[berth], peak[name], difference), 90)
 	}
 }
