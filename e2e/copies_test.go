@@ -29,8 +29,8 @@ func TestACopyIsAlwaysMade(t *testing.T) {
 	t.Run("with nodeName", func(t *testing.T) { playAtOnce(t, f, copyCases(true)) })
 	t.Run("or else reported", func(t *testing.T) {
 		s := newRepairFixture(f.For(t))
-		s.replaceClass(immediate)
 		s.addSource()
+		s.replaceClass(immediate)
 		spare, claim := s.availableVolume("spare", s.a, "1Gi"), s.add(testenv.Clone(s.name, "data", "source"), nil)
 		s.awaitEvent(claim, "Warning BoundWithoutSource", spare.Name)
 		expectAnswer(s.Fixture, explainLive(f, f.Kubeconfig, "-n", s.name), 1, "was bound to the existing volume "+spare.Name)
@@ -64,7 +64,8 @@ func copyCases(pinned bool) map[string]func(*repairFixture) {
 			s.expectCopies(claims)
 		},
 		"a pod's other claim still gets an Available volume": func(s *repairFixture) {
-			spare, claim := s.availableVolume("spare", s.b, "1Gi"), s.clone(nil)
+			spare := s.addKnownSpareAndSource(pinned)
+			claim := s.add(testenv.Clone(s.name, "data", "source"), nil)
 			scratch, pod := s.add(testenv.Claim(s.name, "scratch"), nil), s.podOn(pinned, "app", "data", "scratch")
 			s.Create(pod)
 			s.expectCopyOn(s.b, claim, pod)
@@ -73,9 +74,12 @@ func copyCases(pinned bool) map[string]func(*repairFixture) {
 			}
 		},
 		"a claim that allows an existing volume gets it": func(s *repairFixture) {
-			spare := s.availableVolume("spare", s.b, "1Gi")
+			spare := s.addKnownSpareAndSource(pinned)
 			claim := s.add(testenv.Annotated(testenv.Clone(s.name, "data", "deleted"), allowExistingVolume, "true"), nil)
-			s.Create(s.podOn(pinned, "app", "data"))
+			// On a node that the volume does not reach, Kubernetes would ask for a copy.
+			pod := s.podOn(pinned, "app", "data")
+			pod.Spec.NodeSelector[corev1.LabelHostname] = s.b.Name
+			s.Create(pod)
 			if got := s.WaitBound(claim).Name; got != spare.Name {
 				s.T.Errorf("the claim got %s", got)
 			}
@@ -126,6 +130,17 @@ func (s *repairFixture) addSpareVolumes() {
 	shared := testenv.Volume(s.name+"-shared", "")
 	shared.Spec.StorageClassName, shared.Spec.NodeAffinity = s.name, nil
 	s.Create(shared)
+}
+
+// addKnownSpareAndSource returns an Available volume that the scheduler has seen. It would ask for a new one otherwise.
+// Volumes reach it in order, so placing a pod on the source's later volume shows that.
+func (s *repairFixture) addKnownSpareAndSource(pinned bool) *corev1.PersistentVolume {
+	spare := s.availableVolume("spare", s.b, "1Gi")
+	s.addSource()
+	first := s.podOn(pinned, "first", "source")
+	s.Create(first)
+	s.WaitScheduled(first)
+	return spare
 }
 
 func (s *repairFixture) podOn(pinned bool, name string, claims ...string) *corev1.Pod {

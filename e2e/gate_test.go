@@ -189,8 +189,8 @@ var gateCases = map[string]func(*repairFixture){
 		s.expectPodOn(s.b, pod)
 	},
 	"a new Immediate copy is given its node": func(s *repairFixture) {
-		s.replaceClass(immediate)
 		s.addSource()
+		s.replaceClass(immediate)
 		claim := testenv.Clone(s.name, "data", "source")
 		claim.Spec.StorageClassName = &s.name
 		s.Eventually("the webhook to know the source", func(ctx context.Context) error {

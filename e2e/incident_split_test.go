@@ -78,7 +78,6 @@ var splitCases = map[string]stuckCase{
 		cure:  func(in *incident) { in.runAdvisedCommand(); in.recreateEmpty("mover-cache") },
 	},
 	"claims that an Immediate class has split": {
-		// The class changes last, or its provisioner would race the test for the claims' places.
 		cause: func(in *incident) { in.splitWith("unused"); in.replaceClass(immediate) },
 		says:  []string{"binds at once", "WaitForFirstConsumer", "was never used"},
 		cure: func(in *incident) {

@@ -12,6 +12,7 @@ import (
 	"berth.sched/e2e/testenv"
 )
 
+// immediate must come after a case has placed its sources, or the provisioner may place them first.
 func immediate(class *storagev1.StorageClass) {
 	class.VolumeBindingMode = ptr.To(storagev1.VolumeBindingImmediate)
 }
@@ -61,8 +62,9 @@ var redirectCases = map[string]func(*repairFixture){
 		s.CheckCopy(claim, s.source)
 	},
 	"an Immediate claim that was tried with no node": func(s *repairFixture) {
+		s.addSource()
 		s.replaceClass(immediate)
-		s.CheckCopy(s.clone(nil), s.source)
+		s.CheckCopy(s.add(testenv.Clone(s.name, "data", "source"), nil), s.source)
 	},
 	"a claim that was handed back": func(s *repairFixture) {
 		s.Storage.SetFault(s.a.Name, full)
