@@ -27,6 +27,11 @@ impl Cluster {
         self.query(&Query::AttachmentsOfVolume(&claim.spec.volume_name)).filter(|_| !claim.spec.volume_name.is_empty())
     }
 
+    /// The attachment of the claim's volume to this node.
+    pub fn attachment_to<'a>(&'a self, claim: &'a Claim, node: &str) -> Option<&'a VolumeAttachment> {
+        self.attachments_of(claim).find(|attachment| attachment.spec.node_name == node)
+    }
+
     /// The attachments that nothing needs, now that this pod has finished or is gone.
     pub fn attachments_left_by<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a VolumeAttachment> {
         let node = &pod.spec.node_name;
@@ -45,7 +50,7 @@ impl Cluster {
     pub fn holder_of<'a>(&'a self, claim: &'a Claim) -> Option<&'a Pod> {
         self.get::<Volume>("", &claim.spec.volume_name).filter(|it| is_read_write_once(&it.spec.access_modes))?;
         self.users_of(claim).find(|pod| {
-            let own = self.attachments_of(claim).find(|attachment| attachment.spec.node_name == pod.spec.node_name);
+            let own = self.attachment_to(claim, &pod.spec.node_name);
             // Files often leave the attachments out.
             let is_running = pod.status.phase == "Running";
             own.map_or(is_running && self.needs_attachment(claim), |it| {

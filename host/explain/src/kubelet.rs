@@ -55,7 +55,7 @@ impl<'a> Replacements<'a> {
 
 /// The Event that says why the pod's volumes are not mounted, unless the pod has since got past that.
 pub fn last_error<'a>(cluster: &'a Cluster, pod: &'a Pod) -> Option<&'a Event> {
-    let own = |claim| cluster.attachments_of(claim).find(|it| it.spec.node_name == pod.spec.node_name);
+    let own = |claim| cluster.attachment_to(claim, &pod.spec.node_name);
     let is_attached = || {
         let mut attachable = cluster
             .claims_of(pod)

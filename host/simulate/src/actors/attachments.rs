@@ -8,9 +8,7 @@ use crate::world::{Key, World};
 
 pub(super) fn attach(world: &mut World, pod: &Pod) {
     let (cluster, node) = (&world.cluster, &pod.spec.node_name);
-    let is_due = |claim: &&Claim| {
-        cluster.needs_attachment(claim) && cluster.attachments_of(claim).all(|other| other.spec.node_name != *node)
-    };
+    let is_due = |claim: &&Claim| cluster.needs_attachment(claim) && cluster.attachment_to(claim, node).is_none();
     let attachment = |claim: &Claim| {
         let (volume, name) = (&claim.spec.volume_name, format!("{}-{node}", claim.spec.volume_name));
         let spec =
