@@ -8,7 +8,6 @@ package testenv
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,8 +20,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
-
-const loopback = "127.0.0.1"
 
 // Options adjusts a control plane. The zero value suits most tests.
 type Options struct {
@@ -221,23 +218,4 @@ func (e *Env) newPath(name string) string {
 	defer e.mutex.Unlock()
 	e.files++
 	return e.path(fmt.Sprintf("%d-%s", e.files, name))
-}
-
-// FreePorts finds distinct loopback ports that nothing listens on.
-func FreePorts(count int) ([]int, error) {
-	ports := make([]int, count)
-	for i := range ports {
-		listener, err := net.Listen("tcp", Address(0))
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		ports[i] = listener.Addr().(*net.TCPAddr).Port
-	}
-	return ports, nil
-}
-
-// Address is the loopback address with this port.
-func Address(port int) string {
-	return net.JoinHostPort(loopback, strconv.Itoa(port))
 }
