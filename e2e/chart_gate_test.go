@@ -7,11 +7,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -106,31 +103,8 @@ func (r *gateRelease) leader() (leader *chartPod) {
 	return leader
 }
 
-// helmWithHook runs Helm, and meanwhile the Job that it waits for. check is called once that has ended.
+// helmWithHook runs Helm with its Jobs. check is called once the Job that lifts the gates has ended.
 func (r *gateRelease) helmWithHook(check func(), args ...string) {
 	r.T.Helper()
-	command := r.Run(testenv.Command{Program: "helm", Args: args})
-	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: chartNamespace, Name: "berth-ungate"}}
-	r.Eventually("the hook", func(ctx context.Context) error {
-		if !command.Running() {
-			return testenv.GiveUp(fmt.Errorf("Helm ended without it: %s", command.Log()))
-		}
-		return r.Env.Get(ctx, job)
-	})
-	spec := job.Spec.Template.Spec
-	words := spec.Containers[0].Command
-	kubeconfig := r.Path(r.ServiceAccountKubeconfig(r.T.Context(), chartNamespace, spec.ServiceAccountName))
-	if result := r.Berth(append(words[1:], "--kubeconfig="+kubeconfig)...); result.ExitCode != 0 {
-		r.T.Fatalf("%s: %s", strings.Join(words, " "), result.Stderr)
-	}
-	check()
-
-	now := time.Now().UTC().Format(time.RFC3339)
-	r.Patch(job, testenv.Fields{"status": testenv.Fields{
-		"startTime": now, "completionTime": now, "succeeded": 1,
-		"conditions": []testenv.Fields{{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}},
-	}}, "status")
-	if command.Wait() != 0 {
-		r.T.Fatalf("helm %v: %s", args, command.Log())
-	}
+	helmWithJobs(r.Fixture, jobChecks{ungateJob: func(string) { check() }}, args...)
 }

@@ -37,9 +37,10 @@ func TestChartRunsBothPrograms(t *testing.T) {
 			_, err := f.DryRun(t.Context(), pod)
 			f.Must(err)
 			awaitDenied(f, name, "get secrets", "list secrets", "list configmaps", "create pods", "patch pods",
-				"patch nodes", "delete persistentvolumeclaims", "delete persistentvolumes",
+				"update nodes", "delete persistentvolumeclaims", "delete persistentvolumes",
 				"delete volumesnapshots.snapshot.storage.k8s.io", "update leases.coordination.k8s.io other")
 		}
+		awaitDenied(f, "berth-scheduler", "patch nodes")
 		awaitDenied(f, "berth-controller", "delete pods")
 	})
 
@@ -122,7 +123,7 @@ func TestChartOptions(t *testing.T) {
 				t.Errorf("a new configuration does not roll %s", name)
 			}
 		}
-		awaitDenied(f, "berth-controller", "patch persistentvolumeclaims", "create events")
+		awaitDenied(f, "berth-controller", "patch persistentvolumeclaims", "patch nodes", "create events")
 		startChartPod(f, "berth-controller")
 		awaitGuest(f, startChartPod(f, "berth-scheduler").scraped(f), digest)
 
@@ -151,12 +152,5 @@ func TestChartOptions(t *testing.T) {
 		failOnForbidden(f, scheduler.Process)
 	})
 
-	t.Run("removing it leaves nothing", func(t *testing.T) {
-		f := f.For(t)
-		helm(f, "uninstall", "berth", "--namespace", chartNamespace)
-		const kinds = "clusterroles,clusterrolebindings,roles,rolebindings,deployments,configmaps,serviceaccounts,pdb"
-		if left := f.Kubectl("get", kinds, "-A", "-l", "app.kubernetes.io/name=berth", "-o", "name"); left != "" {
-			t.Errorf("these are left:\n%s", left)
-		}
-	})
+	t.Run("removing it leaves only the log of its last Job", func(t *testing.T) { uninstallChart(f.For(t), nil) })
 }

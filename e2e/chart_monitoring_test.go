@@ -40,6 +40,8 @@ type operatorObject struct {
 	}
 }
 
+var ageLimit = regexp.MustCompile(`(_age_seconds\{.*\}\) > )\d+$`)
+
 // The test stands in for the Prometheus Operator. Prometheus itself is real.
 func TestChartMonitoring(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
@@ -60,8 +62,9 @@ func TestChartMonitoring(t *testing.T) {
 		}
 		for _, group := range object.Spec.Groups {
 			for _, rule := range group.Rules {
-				// Without `for`, it fires at once.
-				rules = append(rules, testenv.Fields{"alert": rule.Alert, "expr": rule.Expr, "annotations": rule.Annotations})
+				// Without `for`, and with a second as the limit of any age, it fires at once.
+				impatient := ageLimit.ReplaceAllString(rule.Expr, "${1}1")
+				rules = append(rules, testenv.Fields{"alert": rule.Alert, "expr": impatient, "annotations": rule.Annotations})
 				queries = append(queries, rule.Expr)
 				if link := rule.Annotations["runbook_url"]; link != "docs/monitoring.md#"+strings.ToLower(rule.Alert) ||
 					!strings.Contains(string(manual), "\n### "+rule.Alert+"\n") {
@@ -100,6 +103,13 @@ func TestChartMonitoring(t *testing.T) {
 	awaitAlerts()
 
 	furnishBare(f, 1)
+	large := requestingCPU(testenv.Pod("default", "large", "clone"), "1000")
+	f.Create(testenv.BoundClaim("default", "source", "n1"))
+	f.Create(testenv.Clone("default", "clone", "source"), large)
+	awaitAlerts("BerthNodeProtectedLong", "BerthRestoreWaiting")
+	f.Delete(large)
+	awaitAlerts()
+
 	stuck := testenv.Claim("default", "stuck")
 	// No repair frees it, so its alert lasts.
 	stuck.Spec.VolumeName = "absent"

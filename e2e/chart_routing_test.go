@@ -75,6 +75,6 @@ func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
 
 	// No kubelet stops it, and it would be refused its next renewal of the lease.
 	scheduler.Kill()
-	helm(f, "uninstall", "berth", "--namespace", chartNamespace)
+	uninstallChart(f, nil)
 	awaitRoute("labelled", stock)
 }

@@ -55,6 +55,11 @@ controller:
   dryRun: false
   # Move a misplaced copy to its source where no Berth scheduler will. The gate implies it.
   redirect: false
+  # Let the controller label nodes for annotation rules, and mark a node that is needed so that autoscalers keep it.
+  # An admission policy denies it any other change to a node.
+  patchNodes: true
+  # Also mark each node that alone holds a snapshot. Autoscalers then neither remove nor replace that node.
+  protectSnapshots: false
   # How long a claim must be stuck before it is repaired.
   grace: 30s
   extraArgs: []

@@ -11,6 +11,18 @@ BerthPodsGated:
   for: 1m
   severity: warning
   needsController: true
+BerthRestoreWaiting:
+  summary: "A pod has waited {{ $value | humanizeDuration }} for a clone or restore that is not being made. Run `berth explain -A`."
+  expr: max(berth_controller_oldest_waiting_restore_age_seconds{namespace="$namespace"}) > 900
+  for: 5m
+  severity: warning
+  needsController: true
+BerthNodeProtectedLong:
+  summary: "Berth has kept autoscalers from removing or replacing a node for {{ $value | humanizeDuration }}."
+  expr: max(berth_controller_oldest_protected_node_age_seconds{namespace="$namespace"}) > 86400
+  for: 5m
+  severity: warning
+  needsController: true
 BerthGuestFailing:
   summary: Pods wait, or are placed without Berth, because the guest fails.
   expr: >-

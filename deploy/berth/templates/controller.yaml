@@ -27,6 +27,9 @@ args:
   {{- if .Values.controller.redirect }}
   - --redirect
   {{- end }}
+  {{- if .Values.controller.protectSnapshots }}
+  - --protect-snapshots
+  {{- end }}
   {{- if $gate.enabled }}
   - --gate
   - --gate-failure-policy={{ $gate.failurePolicy }}
@@ -59,11 +62,19 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "berth.clusterMetadata" (list . "controller") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [csidrivers, csistoragecapacities], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events, namespaces, nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, csinodes, csistoragecapacities], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- if not .Values.controller.dryRun }}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- end }}
+  {{- if include "berth.patchesNodes" . }}
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+---
+{{ include "berth.nodePolicy" (dict "root" . "component" "controller" "metadata" (include "berth.clusterMetadata" (list . "controller"))) }}
+  {{- else if and .Values.controller.protectSnapshots (not .Values.controller.dryRun) }}
+  {{- fail "controller.protectSnapshots needs controller.patchNodes" }}
   {{- end }}
 {{- end }}
