@@ -62,7 +62,8 @@ func controllerRights(f *testenv.Fixture, user string) string {
 func readerRights(f *testenv.Fixture, user, verbs, except string) string {
 	kubeconfig := f.Path(f.UserKubeconfig(f.T.Context(), user))
 	for group, resources := range map[string]string{
-		"":                          "nodes pods persistentvolumeclaims persistentvolumes events",
+		"":                          "nodes pods persistentvolumeclaims persistentvolumes events namespaces",
+		"resource.k8s.io":           "deviceclasses",
 		"storage.k8s.io":            "storageclasses csidrivers csistoragecapacities csinodes volumeattachments",
 		"coordination.k8s.io":       "leases",
 		"snapshot.storage.k8s.io":   "volumesnapshots volumesnapshotcontents volumesnapshotclasses",

@@ -31,7 +31,8 @@ func TestTheGateWithoutAWebhook(t *testing.T) {
 	shared := testenv.New(t, testenv.Options{})
 	start := func(t *testing.T, flags ...string) (*repairFixture, *controllerReplica, *corev1.Pod) {
 		s := newRepairFixture(shared.For(t))
-		s.clone(nil)
+		// The gate writes a preference into the pod, where it would only select a required node.
+		s.Annotate(s.clone(nil), testenv.SourceTopology, "preferred")
 		pod := testenv.Gated(s.pod("app", nil))
 		controller := startController(s.Fixture, append(flags, "--gate")...)
 		s.Create(pod)

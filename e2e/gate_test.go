@@ -26,6 +26,7 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 		cases   map[string]func(*repairFixture)
 	}{
 		"node-local":             {testenv.StorageOptions{}, gateCases},
+		"deciding on the claim":  {testenv.StorageOptions{}, claimCases},
 		"with Available volumes": {testenv.StorageOptions{}, copyCases(false)},
 		"choosing for a copy":    {testenv.StorageOptions{}, choiceCases},
 		"zonal":                  {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
@@ -127,18 +128,21 @@ func checkGateCrashes(f *testenv.Fixture, release *gateRelease) {
 	for _, each := range copies {
 		each.check(f)
 	}
+	if failed := f.Kubectl("get", "events", "-A", "--field-selector=reason=GateFailed", "-o=jsonpath={..message}"); failed != "" {
+		f.T.Errorf("a restart gave Warnings: %s", failed)
+	}
 }
 
 var gateCases = map[string]func(*repairFixture){
 	"a pod is held until its claim, class and source are there": func(s *repairFixture) {
 		pod := s.startPod()
-		s.awaitEvent(pod, "Warning GateHeld", "claim data is missing")
+		s.awaitEvent(pod, "Normal GateHeld", "claim data is missing")
 		s.Delete(s.class)
 		claim := s.add(testenv.Clone(s.name, "data", "source"), nil)
-		s.awaitEvent(pod, "Warning GateHeld", "StorageClass "+s.name)
+		s.awaitEvent(pod, "Normal GateHeld", "StorageClass "+s.name)
 		s.class.ObjectMeta = metav1.ObjectMeta{Name: s.name}
 		s.Create(s.class)
-		s.awaitEvent(pod, "Warning GateHeld", "waits for its source")
+		s.awaitEvent(pod, "Normal GateHeld", "waits for its source")
 		if result := s.Berth("explain", "-n", s.name, pod.Name); result.ExitCode != 1 || !strings.Contains(result.Stdout, testenv.Gate) {
 			s.T.Errorf("berth explain: %+v", result)
 		}
@@ -158,21 +162,9 @@ var gateCases = map[string]func(*repairFixture){
 	"an annotation rule holds the pod until a node matches": func(s *repairFixture) {
 		pod := selecting(s.name, "app", s.name+"=yes")
 		s.Create(pod)
-		s.awaitEvent(pod, "Warning GateHeld", s.name)
+		s.awaitEvent(pod, "Normal GateHeld", s.name)
 		s.Annotate(s.b, s.name, "yes")
 		s.expectPodOn(s.b, pod)
-	},
-	"the pod's own affinity and other gates stay": func(s *repairFixture) {
-		claim, pod := s.clone(nil), s.pod("app", nil)
-		own := testenv.LabelIn(siteLabel, s.name)
-		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: own}}
-		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/quota"}}
-		s.Create(pod)
-		s.awaitEvent(pod, "Normal GateLifted", s.b.Name)
-		s.Get(pod)
-		s.Must(testenv.ContainsAll(fmt.Sprint(pod.Spec.Affinity, pod.Spec.SchedulingGates), siteLabel, "[{example.com/quota}]"))
-		s.Patch(pod, testenv.Fields{"spec": testenv.Fields{"schedulingGates": nil}})
-		s.expectFirstTime(claim, pod)
 	},
 	"a restored pod is judged afresh": func(s *repairFixture) {
 		s.Annotate(s.a, s.name, "yes")
@@ -212,20 +204,6 @@ var gateCases = map[string]func(*repairFixture){
 			warnings := request.Param("dryRun", metav1.DryRunAll).Body(claim).Do(ctx).Warnings()
 			return testenv.ContainsAll(fmt.Sprint(warnings), "will be bound to the existing volume "+spare.Name)
 		})
-	},
-	"a copy that is handed back is given a node again": func(s *repairFixture) {
-		s.addSpareVolumes()
-		s.Storage.SetFault(s.b.Name, full)
-		claim, pod := s.clone(nil), s.startPod()
-		s.awaitEvent(claim, "Normal NodeRejected")
-		if s.Get(pod); !testenv.HasGate(pod) {
-			s.T.Fatal("the gate was lifted before the copy was made")
-		}
-		s.Storage.SetFault(s.b.Name, healthy)
-		s.expectFirstTime(claim, pod)
-		if s.Get(pod); pod.Spec.Affinity != nil {
-			s.T.Errorf("the pod got the affinity %v", pod.Spec.Affinity)
-		}
 	},
 	"pods that need no gate pass untouched": func(s *repairFixture) {
 		s.clone(nil)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,31 +13,37 @@ import (
 	"berth.sched/e2e/testenv"
 )
 
-// checkGateParity creates each pod again with the gate, and compares the stock scheduler's nodes for it with want.
+var (
+	madeOn = regexp.MustCompile(`is being made on (\S+)`)
+	// overlooked matches what the gate checks and the scheduler does not.
+	overlooked = regexp.MustCompile(`does not have the driver|claims together|matchFields`)
+)
+
+// checkGateParity creates one pod of each cluster again with the gate, and compares what becomes of it with want. More
+// pods would get in each other's way, since the gate counts its earlier choices.
 func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[string][]string) {
-	var pods []*corev1.Pod
-	for _, cluster := range clusters {
+	pods := make([]*corev1.Pod, len(clusters))
+	f.Must(testenv.InParallel(f.T.Context(), len(clusters), func(ctx context.Context, i int) error {
 		// As they were written: the API server refuses the selectors that it has merged matchLabelKeys into.
-		written := newRandomCluster(cluster.seed)
-		for _, pod := range written.pending {
-			if written.hasCopyBesideFreeVolume(pod) {
-				f.Delete(pod)
-			} else {
-				pods = append(pods, pod)
+		written := newRandomCluster(clusters[i].seed).pending
+		isPlaceable := func(pod *corev1.Pod) bool { return len(want[pod.Namespace+"/"+pod.Name]) > 0 }
+		pods[i] = written[max(0, slices.IndexFunc(written, func(pod *corev1.Pod) bool {
+			return len(pod.Spec.Volumes) > 0 && isPlaceable(pod) == (i%4 > 0)
+		}))]
+		for _, pod := range written {
+			if err := f.Env.Delete(ctx, pod.DeepCopy()); err != nil {
+				return err
 			}
-		}
-	}
-	f.Must(testenv.InParallel(f.T.Context(), len(pods), func(ctx context.Context, i int) error {
-		if err := f.Env.Delete(ctx, pods[i].DeepCopy()); err != nil {
-			return err
 		}
 		return f.Env.Create(ctx, testenv.Gated(pods[i]))
 	}))
-	controller := startController(f, "--gate", "--disable=pin,reject,release,retry,remember,wake,provision,redirect")
-	events, lifted := map[string]corev1.Event{}, 0
+	// Without the right to patch nodes, the gate lists them. A label would go on the nodes of every cluster.
+	kubeconfig := controllerRights(f, "gate")
+	f.Must(f.Grant(f.T.Context(), "gate", testenv.Rule("", "pods", "patch"), testenv.Rule("", "persistentvolumeclaims", "get")))
+	controller := startController(f, "--gate", "--kubeconfig="+kubeconfig, "--disable=pin,reject,release,retry,remember,wake,provision,redirect")
+	events, selecting, lifted := map[string]corev1.Event{}, map[string]bool{}, 0
 	f.Eventually("an Event for each pod", func(ctx context.Context) error {
-		list, err := f.Client.CoreV1().Events("").List(ctx,
-			metav1.ListOptions{FieldSelector: "source=berth-controller,involvedObject.kind=Pod"})
+		list, err := f.Client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: "source=berth-controller"})
 		if err != nil {
 			return err
 		}
@@ -44,6 +51,7 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 			if strings.HasPrefix(event.Reason, "Gate") {
 				events[event.Namespace+"/"+event.InvolvedObject.Name] = event
 			}
+			selecting[event.Namespace] = selecting[event.Namespace] || event.Reason == "NodeSelected"
 		}
 		if len(events) < len(pods) {
 			return fmt.Errorf("%d of %d have one", len(events), len(pods))
@@ -59,40 +67,24 @@ func checkGateParity(f *testenv.Fixture, clusters []*randomCluster, want map[str
 
 	offers, outcomes := recordOffers(f, true, lifted), map[string]int{}
 	for pod, event := range events {
-		got := offers[pod]
+		got, node := offers[pod], madeOn.FindStringSubmatch(event.Message)
 		isWithin := !slices.ContainsFunc(got, func(node string) bool { return !slices.Contains(want[pod], node) })
-		isSubset := len(got) < len(want[pod])
 		switch {
-		case event.Reason == "GateFailed" || !isWithin || isSubset && !strings.Contains(event.Message, "subset"):
-			f.T.Errorf("%s\nberth-scheduler: %v\nthe gate:        %v %s", pod, want[pod], got, event.Message)
-		case isSubset:
-			outcomes["a subset"]++
-		default:
+		case node != nil && !selecting[event.Namespace]:
+			outcomes["its copy had a node already"]++
+		case node != nil && (slices.Contains(want[pod], node[1]) || len(want[pod]) == 0):
+			outcomes["a node was selected"]++
+		case node == nil && event.Reason != "GateFailed" && slices.Equal(got, want[pod]):
 			outcomes["equal, after "+event.Reason]++
+		case isWithin && strings.Contains(event.Message, "subset"):
+			outcomes["a subset"]++
+		case event.Reason == "GateHeld" && overlooked.MatchString(event.Message):
+			outcomes["held for what the scheduler overlooks"]++
+		default:
+			f.T.Errorf("%s\nberth-scheduler: %v\nthe gate:        %v %s", pod, want[pod], got, event.Message)
 		}
 	}
-	f.T.Log(outcomes)
-}
-
-// hasCopyBesideFreeVolume finds the pods whose gate stays until a copy is made, which nothing here would do.
-// TestACopyIsAlwaysMade has those.
-func (c *randomCluster) hasCopyBesideFreeVolume(pod *corev1.Pod) bool {
-	hasFreeVolume := map[string]bool{}
-	for _, object := range c.objects {
-		volume, ok := object.(*corev1.PersistentVolume)
-		if ok && volume.Spec.ClaimRef == nil && volume.Status.Phase == corev1.VolumeAvailable {
-			hasFreeVolume[volume.Spec.StorageClassName] = true
-		}
+	if f.T.Log(outcomes); len(clusters) >= 200 && min(outcomes["a node was selected"], outcomes["equal, after GateLifted"]) < 10 {
+		f.T.Error("the clusters are too alike")
 	}
-	return slices.ContainsFunc(c.objects, func(object testenv.Object) bool {
-		claim, ok := object.(*corev1.PersistentVolumeClaim)
-		if !ok || claim.Spec.DataSource == nil && claim.Spec.DataSourceRef == nil {
-			return false
-		}
-		isMounted := slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
-			source := volume.PersistentVolumeClaim
-			return source != nil && source.ClaimName == claim.Name || claim.Name == pod.Name+"-"+volume.Name
-		})
-		return isMounted && hasFreeVolume[*claim.Spec.StorageClassName]
-	})
 }

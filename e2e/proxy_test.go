@@ -32,9 +32,11 @@ type laggingProxy struct {
 	throttle  atomic.Bool
 	lastAsked sync.Map
 	refusals  atomic.Int32
-	// waiting counts the lists that are held back.
+	// waiting counts the requests that are held back.
 	waiting atomic.Int32
 }
+
+var heldVerbs = map[string]string{http.MethodGet: "list", http.MethodPost: "create"}
 
 func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
 	target, err := url.Parse(f.Config.Host)
@@ -61,9 +63,9 @@ func startLaggingProxy(f *testenv.Fixture) *laggingProxy {
 			http.Error(w, "too many requests", http.StatusTooManyRequests)
 			return
 		}
-		if !r.URL.Query().Has("watch") && r.Method == http.MethodGet {
+		if verb := heldVerbs[r.Method]; verb != "" && !r.URL.Query().Has("watch") {
 			p.waiting.Add(1)
-			gate := p.gate("list " + path.Base(r.URL.Path))
+			gate := p.gate(verb + " " + path.Base(r.URL.Path))
 			gate.RLock()
 			p.waiting.Add(-1)
 			gate.RUnlock()
@@ -92,7 +94,8 @@ func (p *laggingProxy) gate(resource string) *sync.RWMutex {
 	return gate.(*sync.RWMutex)
 }
 
-// hold stops a resource's changes, or with "list " before its name its lists, until catchUp is called or the test ends.
+// hold stops a resource's changes, or with "list " or "create " before its name those requests, until catchUp is
+// called or the test ends.
 func (p *laggingProxy) hold(t *testing.T, resource string) (catchUp func()) {
 	p.gate(resource).Lock()
 	catchUp = sync.OnceFunc(p.gate(resource).Unlock)

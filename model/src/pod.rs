@@ -213,6 +213,17 @@ impl Pod {
         self.spec.affinity.as_ref().map_or(&[], |affinity| &affinity.pod_anti_affinity.required)
     }
 
+    /// The ports that it holds on its node for as long as it runs.
+    pub fn host_ports(&self) -> impl Iterator<Item = &ContainerPort> {
+        let sidecars = self.spec.init_containers.iter().filter(|container| &*container.restart_policy == "Always");
+        sidecars.chain(&self.spec.containers).flat_map(|container| &container.ports).filter(|port| port.host_port > 0)
+    }
+
+    /// A scheduling gate of someone else's.
+    pub fn other_gate(&self) -> Option<&str> {
+        self.spec.scheduling_gates.iter().map(|gate| gate.name.as_str()).find(|name| *name != GATE)
+    }
+
     pub fn has_gate(&self) -> bool {
         self.spec.scheduling_gates.iter().any(|gate| gate.name == GATE)
     }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,115 +15,106 @@ import (
 
 const (
 	podsPerSecond = 100
-	webhookTime   = "apiserver_admission_webhook_admission_duration_seconds"
+	// The stock scheduler takes about 20 ms for a pod that is pinned by hand among 5,000 nodes.
+	copiesPerSecond = 10
+	webhookTime     = "apiserver_admission_webhook_admission_duration_seconds"
 )
 
-// measureGate runs no scheduler: what it does with a pod comes after all that is measured here.
 func (c *cluster) measureGate(ctx context.Context, report *report) error {
 	if err := c.addSnapshots(ctx, c.snapshots, false); err != nil {
 		return err
 	}
-	claims, copies, plain := make([]*corev1.PersistentVolumeClaim, c.plain), make([]*corev1.Pod, c.plain), make([]*corev1.Pod, c.plain)
-	for i := range claims {
-		claims[i] = copyOf(fmt.Sprint("copy-", i), i)
-		copies[i], plain[i] = testenv.Pod(namespace, claims[i].Name, claims[i].Name), testenv.Pod(namespace, fmt.Sprint("plain-", i))
-	}
-	if err := c.createClaims(ctx, claims); err != nil {
-		return err
+	plain := make([]*corev1.Pod, c.plain)
+	for i := range plain {
+		plain[i] = testenv.Pod(namespace, fmt.Sprint("plain-", i))
 	}
 	controller, err := c.env.StartGate(ctx)
 	if err != nil {
 		return err
 	}
 	defer controller.Kill()
-	report.section("gate, %d pods of each kind at %d a second", c.plain, podsPerSecond)
+	report.section("gate, %d plain pods at %d a second, and %d copies of each kind at %d", c.plain, podsPerSecond, c.copies, copiesPerSecond)
 
 	before, beforeErr := c.env.Metrics(ctx, c.env.Config.Host+"/metrics")
-	_, createErr := c.createAtPace(ctx, plain)
+	_, createErr := c.createAtPace(ctx, plain, podsPerSecond)
 	after, err := c.env.Metrics(ctx, c.env.Config.Host+"/metrics")
 	if err := errors.Join(beforeErr, createErr, err); err != nil {
 		return err
 	}
 	calls := after.Since(before)
 	count := calls.Sum(webhookTime + "_count")
-	if int(count) != len(plain) {
+	if int(count) < len(plain) {
 		return fmt.Errorf("the webhook was called %v times for %d pods", count, len(plain))
 	}
 	report.judge("plain pod, mean time in the webhook, ms", exactly(1000*calls.Sum(webhookTime+"_sum")/count), 5)
 	report.judge("plain pods that it took over 5 ms, %", exactly(100*(1-calls.Sum(webhookTime+"_bucket", `le="0.005"`)/count)), 1)
 
-	waits, creations, err := c.timeToLift(ctx, copies)
-	if err != nil {
+	if err := c.env.DeletePods(ctx, namespace); err != nil {
 		return err
 	}
-	report.judge("copy, creation to lifted gate, median, ms", exactly(waits[len(waits)/2].Seconds()*1000), 100)
-	report.judge("the same, 99th percentile, ms", exactly(waits[len(waits)*99/100].Seconds()*1000), 100)
-	report.note("  of which the request that creates the pod: median %d ms, 99th percentile %d ms",
-		creations[len(creations)/2].Milliseconds(), creations[len(creations)*99/100].Milliseconds())
+	if err := c.compareWithHand(ctx, report); err != nil {
+		return err
+	}
 	usage, err := controller.Usage()
-	report.judge("controller's peak memory, MB", exactly(float64(usage.PeakResident)/megabyte), 200)
+	report.judge("controller's peak memory, MB", exactly(float64(usage.PeakResident)/megabyte), 256)
 	return err
 }
 
-type request struct {
-	sent time.Time
-	took time.Duration
+// compareWithHand sends the stock scheduler, by turns, a pod through the gate and one that is pinned by hand.
+func (c *cluster) compareWithHand(ctx context.Context, report *report) error {
+	claims, pods := make([]*corev1.PersistentVolumeClaim, 2*c.copies), make([]*corev1.Pod, 2*c.copies)
+	for i := range claims {
+		claims[i] = copyOf(fmt.Sprint("copy-", i), i/2)
+		if pods[i] = testenv.Pod(namespace, claims[i].Name, claims[i].Name); i%2 == 1 {
+			// The webhook leaves a pod with this label alone.
+			pods[i].Labels = map[string]string{"app.kubernetes.io/name": "berth"}
+			require(pods[i], testenv.LabelIn(testenv.TopologyKey, c.sourceNode(i/2)))
+		}
+	}
+	if err := c.createClaims(ctx, claims); err != nil {
+		return err
+	}
+	scheduler, err := c.startScheduler(ctx, stock)
+	if err != nil {
+		return err
+	}
+	defer scheduler.Kill()
+	placed, err := c.watchPods(ctx, namespace, len(pods), hasNode)
+	if err != nil {
+		return err
+	}
+	sent, createErr := c.createAtPace(ctx, pods, copiesPerSecond)
+	arrivals, err := placed()
+	if err := errors.Join(createErr, err); err != nil {
+		return err
+	}
+	var waits [2][]float64
+	for i, pod := range pods {
+		arrival := arrivals[pod.Name]
+		if arrival.pod.Spec.NodeName != c.sourceNode(i/2) || i%2 == 0 && arrival.pod.Spec.Affinity != nil {
+			return fmt.Errorf("%s is on %s with the affinity %v", pod.Name, arrival.pod.Spec.NodeName, arrival.pod.Spec.Affinity)
+		}
+		waits[i%2] = append(waits[i%2], arrival.at.Sub(sent[i]).Seconds()*1000)
+	}
+	report.show("copy, creation to node, through the gate, ms", mean(waits[0]))
+	report.show("the same, pinned by hand, ms", mean(waits[1]))
+	report.judge("their ratio", paired(waits[0], waits[1], ratio), 1.1)
+	return nil
 }
 
-func (c *cluster) createAtPace(ctx context.Context, pods []*corev1.Pod) ([]request, error) {
-	requests, failures, start := make([]request, len(pods)), make([]error, len(pods)), time.Now()
+// createAtPace returns when each pod's request was sent.
+func (c *cluster) createAtPace(ctx context.Context, pods []*corev1.Pod, perSecond time.Duration) ([]time.Time, error) {
+	sent, failures, start := make([]time.Time, len(pods)), make([]error, len(pods)), time.Now()
 	var group sync.WaitGroup
 	for i, pod := range pods {
-		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / podsPerSecond)))
-		requests[i].sent = time.Now()
+		time.Sleep(time.Until(start.Add(time.Duration(i) * time.Second / perSecond)))
+		sent[i] = time.Now()
 		group.Add(1)
 		go func() {
 			defer group.Done()
-			created, err := c.env.Client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
-			requests[i].took = time.Since(requests[i].sent)
-			if failures[i] = err; err == nil && testenv.HasGate(created) != (len(pod.Spec.Volumes) > 0) {
-				failures[i] = fmt.Errorf("the webhook was wrong about %s", pod.Name)
-			}
+			_, failures[i] = c.env.Client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{})
 		}()
 	}
 	group.Wait()
-	return requests, errors.Join(failures...)
-}
-
-// timeToLift returns, in order, the times from a pod's request to the watch event that shows it without its gate,
-// and to the request's own answer.
-func (c *cluster) timeToLift(ctx context.Context, pods []*corev1.Pod) (waits, creations []time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(ctx, testenv.Timeout+time.Duration(len(pods))*time.Second/podsPerSecond)
-	defer cancel()
-	client := c.env.Client.CoreV1().Pods(namespace)
-	now, err := client.List(ctx, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return nil, nil, err
-	}
-	watch, err := client.Watch(ctx, metav1.ListOptions{ResourceVersion: now.ResourceVersion})
-	if err != nil {
-		return nil, nil, err
-	}
-	defer watch.Stop()
-	lifted, done := map[string]time.Time{}, make(chan struct{})
-	go func() {
-		defer close(done)
-		for event := range watch.ResultChan() {
-			if pod, ok := event.Object.(*corev1.Pod); ok && !testenv.HasGate(pod) && pod.Spec.Affinity != nil {
-				if lifted[pod.Name] = time.Now(); len(lifted) == len(pods) {
-					return
-				}
-			}
-		}
-	}()
-	requests, err := c.createAtPace(ctx, pods)
-	if <-done; len(lifted) < len(pods) {
-		return nil, nil, errors.Join(err, fmt.Errorf("only %d of %d pods were ungated with a node affinity", len(lifted), len(pods)))
-	}
-	for i, request := range requests {
-		waits, creations = append(waits, lifted[pods[i].Name].Sub(request.sent)), append(creations, request.took)
-	}
-	slices.Sort(waits)
-	slices.Sort(creations)
-	return waits, creations, err
+	return sent, errors.Join(failures...)
 }

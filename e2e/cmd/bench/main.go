@@ -20,13 +20,13 @@ import (
 
 var (
 	defaultRows = []string{"plain", "copies", "copies-bound", "annotations", "memory", "hints", "lists", "sources", "gate", "size"}
-	allRows     = append(slices.Clone(defaultRows), "bound", "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready")
+	allRows     = append(slices.Clone(defaultRows), "bound", "distinct", "unique", "by-name", "by-name-bound", "reloads", "releases", "failing", "ready", "restores", "fairness", "rules")
 )
 
 type settings struct {
-	rows, baselines                                                                    []string
-	nodes, snapshots, plain, pods, copies, parked, stuck, volumes, lists, rounds, turn int
-	profileDir                                                                         string
+	rows, baselines                                                                               []string
+	nodes, snapshots, plain, pods, copies, parked, stuck, volumes, available, lists, rounds, turn int
+	profileDir                                                                                    string
 }
 
 func main() {
@@ -51,11 +51,12 @@ func parseFlags() (settings, error) {
 	flag.IntVar(&s.nodes, "nodes", 5000, "nodes in the cluster")
 	flag.IntVar(&s.snapshots, "snapshots", 5000, "snapshots in the cluster, where schedulers are compared")
 	// Its target leaves the least room, so it needs the most garbage collections to average over.
-	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain, and of each kind for the row gate")
+	flag.IntVar(&s.plain, "plain", 3000, "pods a round for the row plain, and plain pods for the row gate")
 	flag.IntVar(&s.pods, "pods", 1000, "pods a round for the rows annotations, distinct and unique")
-	flag.IntVar(&s.copies, "copies", 300, "pods a round for the row bound and the rows of copies")
-	flag.IntVar(&s.parked, "parked", 1000, "parked pods for the row hints")
-	flag.IntVar(&s.stuck, "stuck", 2000, "claims for the rows releases, failing and ready; releases has five volumes for each")
+	flag.IntVar(&s.copies, "copies", 300, "pods a round for the row bound and the rows of copies, and of each kind for the row gate")
+	flag.IntVar(&s.parked, "parked", 1000, "waiting pods for the rows hints and fairness")
+	flag.IntVar(&s.available, "available", 30000, "Available volumes for the row fairness")
+	flag.IntVar(&s.stuck, "stuck", 2000, "claims for the rows releases, failing, ready and restores; releases has five volumes for each")
 	flag.IntVar(&s.volumes, "volumes", 400, "volumes, and snapshots, for the row sources; then ten times as many")
 	flag.IntVar(&s.lists, "lists", 100, "nodes for the row lists")
 	flag.IntVar(&s.rounds, "rounds", 10, "times to measure each row")
@@ -65,7 +66,7 @@ func parseFlags() (settings, error) {
 	if flag.NArg() > 0 {
 		return s, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
 	}
-	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.stuck, s.volumes, s.lists, s.rounds, s.turn) < 1 || s.nodes < 2 {
+	if min(s.snapshots, s.plain, s.pods, s.copies, s.parked, s.stuck, s.volumes, s.available, s.lists, s.rounds, s.turn) < 1 || s.nodes < 2 {
 		return s, errors.New("-nodes must be at least 2, and the other numbers at least 1")
 	}
 	var rowsErr, baselinesErr error
@@ -122,6 +123,9 @@ func run(ctx context.Context, s settings) error {
 		{"releases", sourceCount, (*cluster).measureReleases},
 		{"failing", s.nodes, (*cluster).measureFailing},
 		{"ready", s.nodes, (*cluster).measureReady},
+		{"restores", s.nodes, (*cluster).measureRestores},
+		{"fairness", s.nodes, (*cluster).measureFairness},
+		{"rules", s.nodes, (*cluster).measureRules},
 	} {
 		if !s.wants(row.name) {
 			continue

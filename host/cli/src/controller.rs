@@ -29,10 +29,13 @@ pub struct Args {
     /// Move a misplaced copy to its source where no Berth scheduler will
     #[arg(long)]
     redirect: bool,
+    /// Also keep autoscalers from removing a node that alone holds a snapshot
+    #[arg(long)]
+    protect_snapshots: bool,
     /// Switch a repair off; may be repeated
     #[arg(long, value_name = "REPAIR", value_delimiter = ',', value_parser = repair_parser())]
     disable: Vec<Repair>,
-    /// The most repairs and warnings to start in a second
+    /// The most repairs to start in a second, and the most of their warnings
     #[arg(long, value_name = "RATE", default_value = "5", value_parser = parse_rate)]
     writes_per_second: f64,
     /// Where to serve /healthz, /readyz and /metrics; `:PORT` means every interface
@@ -51,7 +54,7 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Scheduling gate")]
 struct GateArgs {
-    /// Write each gated pod's limits into its node affinity, and lift the gate; implies --redirect
+    /// Place gated pods for any scheduler, and then lift their gate; implies --redirect
     #[arg(long)]
     gate: bool,
     /// When the guest fails or the update is refused: Fail keeps the gate, Ignore lifts it and adds no affinity
@@ -110,6 +113,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             scheduler_names: args.scheduler_name,
             disabled: args.disable,
             redirect: args.redirect || gate.gate,
+            protects_snapshots: args.protect_snapshots,
         },
         dry_run: args.dry_run,
         election: election.leader_elect.then_some(Election {

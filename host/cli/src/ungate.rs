@@ -18,20 +18,22 @@ pub struct Args {
     /// First delete this MutatingWebhookConfiguration, so that no more pods are gated
     #[arg(long, value_name = "NAME", value_parser = parse_name, requires = "all_namespaces")]
     delete_webhook: Option<String>,
+    /// Also take Berth's marks off the nodes, and the labels that no unfinished pod needs; stop the controller first
+    #[arg(long, requires = "all_namespaces")]
+    clean_nodes: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let namespace = args.all_namespaces.then(String::new).or(args.namespace);
-    let mut count = 0;
-    Ungate { connection: args.cluster.into(), namespace, webhook: args.delete_webhook }.run(|pod| {
-        count += 1;
-        // A closed pipe must not leave the other pods gated.
-        output::print(&format!("Lifted the gate of {pod}\n")).ok();
-    })?;
-    if count == 0 {
-        output::print("No pod has the gate.\n")?;
-    }
+    let ungate = Ungate {
+        connection: args.cluster.into(),
+        namespace,
+        webhook: args.delete_webhook,
+        cleans_nodes: args.clean_nodes,
+    };
+    // A closed pipe must not leave the other pods gated.
+    ungate.run(|line| _ = output::print(&format!("{line}\n")))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use berth_core::{ResourceType, Unreadable};
 use berth_model::{
-    Claim, CsiDriver, Event, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume,
+    Claim, CsiNode, Event, GroupContent, Metadata, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume,
 };
 
+use crate::choices::Assumed;
 use crate::index::{Indexes, Query};
 use crate::kind::BUILT_IN;
 use crate::labelled::ByLabel;
-use crate::{Kind, Object, Typed};
+use crate::{Kind, Object, Typed, pools};
 
 type ByName<T> = BTreeMap<Box<str>, T>;
 
@@ -24,6 +25,9 @@ pub struct Cluster {
     objects: ByName<ByName<ByName<Arc<Object>>>>,
     pub(crate) indexes: Indexes,
     pub(crate) by_label: ByLabel,
+    /// The keys of the labels under which pools have been indexed.
+    pub(crate) pool_keys: BTreeSet<String>,
+    pub(crate) assumed: Assumed,
     unreadable: ByName<Unreadable>,
     /// For each unreadable resource of which one namespace has been read, that namespace.
     read_in: ByName<String>,
@@ -39,8 +43,19 @@ impl Cluster {
                 kinds.push(resource.into());
             }
         }
-        let (objects, indexes, by_label, unreadable, read_in, unserved) = Default::default();
-        Self { kinds, declared: declared.to_vec(), objects, indexes, by_label, unreadable, read_in, unserved }
+        let (objects, indexes, by_label, pool_keys, assumed, unreadable, read_in, unserved) = Default::default();
+        Self {
+            kinds,
+            declared: declared.to_vec(),
+            objects,
+            indexes,
+            by_label,
+            pool_keys,
+            assumed,
+            unreadable,
+            read_in,
+            unserved,
+        }
     }
 
     /// The same objects, indexed for another guest.
@@ -55,11 +70,11 @@ impl Cluster {
         other
     }
 
-    /// Leaves out the optional kinds, unless the guest declares them.
+    /// Leaves out the kind that only an audit reads, unless the guest declares it.
     #[must_use]
-    pub fn without_optional_kinds(mut self) -> Self {
+    pub(crate) fn for_controller(mut self) -> Self {
         let is_declared = |kind: &Kind| self.declared.iter().any(|resource| resource.name == kind.resource);
-        self.kinds.retain(|kind| !kind.is_optional() || is_declared(kind));
+        self.kinds.retain(|kind| kind != GroupContent::KIND || is_declared(kind));
         self
     }
 
@@ -76,8 +91,11 @@ impl Cluster {
         let replaced = names.insert(metadata.name.as_str().into(), object.clone());
         if let Some(replaced) = &replaced {
             self.indexes.remove(replaced, &self.declared);
+            self.assumed.observe(replaced, Some(&object));
         }
         self.indexes.add(&object, &self.declared);
+        self.pool_keys
+            .extend(object.as_typed::<StorageCapacity>().and_then(pools::index_label).map(|(key, _)| key.into()));
         if object.as_typed::<Node>().is_some()
             && replaced.as_ref().is_none_or(|old| old.metadata().labels != metadata.labels)
         {
@@ -94,6 +112,7 @@ impl Cluster {
             namespaces.remove(namespace);
         }
         self.indexes.remove(&removed, &self.declared);
+        self.assumed.observe(&removed, None);
         if removed.as_typed::<Node>().is_some() {
             self.by_label = ByLabel::default();
         }
@@ -197,7 +216,7 @@ impl Cluster {
         self.query(&Query::PodsOnNode(node))
     }
 
-    /// The pods on nodes that have required anti-affinity.
+    /// The unfinished pods that have required anti-affinity.
     pub fn pods_with_anti_affinity(&self) -> impl Iterator<Item = &Pod> {
         self.query(&Query::PodsWithAntiAffinity)
     }
@@ -239,6 +258,11 @@ impl Cluster {
         fitting.min_by_key(|volume| volume.size())
     }
 
+    /// The first by name of the Available volumes that fit the claim. Among very many, it is much faster to find.
+    pub fn any_available_volume(&self, claim: &Claim) -> Option<&Volume> {
+        self.unclaimed_volumes(claim.class_name()).find(|volume| volume.mismatch(claim).is_none())
+    }
+
     /// The volume that a claim which names none would be bound to, if nodes played no part.
     pub fn existing_volume<'a>(&'a self, claim: &'a Claim) -> Option<&'a Volume> {
         self.fitting_reserved_volumes(claim).next().or_else(|| self.available_volume(claim))
@@ -271,14 +295,9 @@ impl Cluster {
         self.query(&Query::UnboundClaimsOfClass(class))
     }
 
-    /// Whether the scheduler checks the claim against CSIStorageCapacities.
-    pub fn tracks_capacity(&self, claim: &Claim) -> bool {
-        let driver = self.class_of(claim).and_then(|class| self.get::<CsiDriver>("", &class.provisioner));
-        driver.is_some_and(|driver| driver.spec.storage_capacity)
-    }
-
-    pub fn capacities<'a>(&'a self, class: &str) -> impl Iterator<Item = &'a StorageCapacity> + use<'a> {
-        self.query(&Query::CapacitiesOfClass(class))
+    /// Whether the CSI driver is registered on any node.
+    pub fn runs_driver(&self, driver: &str) -> bool {
+        self.query::<CsiNode>(&Query::CsiNodesWithDriver(driver)).next().is_some()
     }
 
     /// The Events about this object, and not about an earlier one of its name.

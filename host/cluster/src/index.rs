@@ -6,9 +6,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use berth_core::{Index, ResourceType};
-use berth_model::{Claim, Event, Pod, SnapshotContent, StorageCapacity, Volume, VolumeAttachment};
+use berth_model::{Claim, CsiNode, Event, Pod, SnapshotContent, StorageCapacity, Volume, VolumeAttachment};
 
-use crate::Object;
+use crate::{Object, leading_node, pools, rule_labels};
 
 /// A question that the cluster answers without a scan.
 #[derive(Hash)]
@@ -24,7 +24,10 @@ pub(crate) enum Query<'a> {
     ClaimsNamed(&'a str),
     ClaimWithUid(&'a str),
     UnboundClaimsOfClass(&'a str),
-    CapacitiesOfClass(&'a str),
+    Pools { class: &'a str, label: Option<(&'a str, &'a str)> },
+    ClaimsLeadingTo(&'a str),
+    PodsNamingLabel { key: &'a str, namespace: Option<&'a str> },
+    CsiNodesWithDriver(&'a str),
     AttachmentsOnNode(&'a str),
     AttachmentsOfVolume(&'a str),
     EventsAbout { kind: &'a str, namespace: &'a str, name: &'a str },
@@ -75,8 +78,13 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         if !pod.spec.node_name.is_empty() {
             visit(Query::PodsOnNode(&pod.spec.node_name));
         }
-        if pod.is_on_a_node() && !pod.required_anti_affinity().is_empty() {
+        if !pod.is_finished() && !pod.required_anti_affinity().is_empty() {
             visit(Query::PodsWithAntiAffinity);
+        }
+        for requirement in rule_labels::named_by(pod).filter(|_| !pod.is_finished()) {
+            for namespace in [None, Some(&*pod.metadata.namespace)] {
+                visit(Query::PodsNamingLabel { key: &requirement.key, namespace });
+            }
         }
         for claim in pod.claims() {
             visit(Query::PodsUsingClaim { namespace: &pod.metadata.namespace, name: &claim.name });
@@ -100,8 +108,13 @@ fn for_each_query(object: &Object, declared: &[ResourceType], mut visit: impl Fn
         if claim.spec.volume_name.is_empty() {
             visit(Query::UnboundClaimsOfClass(claim.class_name()));
         }
-    } else if let Some(capacity) = object.as_typed::<StorageCapacity>() {
-        visit(Query::CapacitiesOfClass(&capacity.storage_class_name));
+        if let Some(node) = leading_node(claim) {
+            visit(Query::ClaimsLeadingTo(node));
+        }
+    } else if let Some(pool) = object.as_typed::<StorageCapacity>() {
+        visit(Query::Pools { class: &pool.storage_class_name, label: pools::index_label(pool) });
+    } else if let Some(CsiNode { spec, .. }) = object.as_typed() {
+        spec.drivers.iter().for_each(|driver| visit(Query::CsiNodesWithDriver(&driver.name)));
     } else if let Some(VolumeAttachment { spec, .. }) = object.as_typed() {
         visit(Query::AttachmentsOnNode(&spec.node_name));
         visit(Query::AttachmentsOfVolume(&spec.source.persistent_volume_name));

@@ -35,7 +35,7 @@ impl Kind {
         berth_model::qualified_name(self.group(), &self.version)
     }
 
-    /// Whether an answer can do without it. The controller reads such a kind only if the guest does.
+    /// Whether an answer can do without it.
     pub fn is_optional(&self) -> bool {
         [CsiNode::KIND, VolumeAttachment::KIND, Namespace::KIND, DeviceClass::KIND, GroupContent::KIND].contains(&self)
     }

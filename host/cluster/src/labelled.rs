@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use berth_model::{Node, NodeSelectorTerm, Operator};
+use berth_core::Constraint;
+use berth_model::{Node, NodeSelectorTerm, NodeSet, Operator, Requirement, is_node_label};
 
 use crate::Cluster;
 
@@ -44,6 +45,22 @@ impl Cluster {
             Some(lists) => Box::new(lists.into_iter().flat_map(nodes)),
             None => Box::new(self.all()),
         }
+    }
+
+    /// Whether the constraint lists particular nodes, so that no autoscaler could add one that meets it.
+    pub fn lists_nodes(&self, constraint: &Constraint) -> bool {
+        let lists = |wanted: &Requirement| wanted.operator() == Operator::In && self.is_per_node_key(&wanted.key);
+        match constraint {
+            Constraint::Nodes(NodeSet::Labels(terms)) => terms.iter().all(|term| term.iter().any(lists)),
+            Constraint::Nodes(set) => set.names_nodes(),
+            Constraint::Opaque { reads, .. } => reads.name || reads.labels.iter().any(|key| self.is_per_node_key(key)),
+        }
+    }
+
+    /// Whether each value of the label stands for one node, to judge by the key or by the first node that has it.
+    pub fn is_per_node_key(&self, key: &str) -> bool {
+        let is_its_name = |Node { metadata, .. }: &Node| Some(metadata.labels.get(key)? == metadata.name);
+        is_node_label(key) || self.all().find_map(is_its_name).unwrap_or(false)
     }
 
     fn with_values<T>(&self, key: &str, ask: impl FnOnce(&ByValue) -> T) -> T {

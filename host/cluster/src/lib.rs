@@ -5,16 +5,20 @@
 
 mod attachment;
 pub mod cache;
+mod choices;
 mod cluster;
 mod guest;
 mod index;
 mod kind;
 mod labelled;
 mod object;
+mod pools;
+pub mod rule_labels;
 mod scrub;
 mod source;
 mod write;
 
+pub use choices::leading_node;
 pub use cluster::Cluster;
 pub use guest::node_actions;
 pub use kind::{Kind, Typed};

@@ -51,7 +51,7 @@ impl Cluster {
 
     /// The Event for a copy that gets a node although an Available volume fits it.
     pub fn passed_over(&self, claim: &Claim) -> Option<NewEvent> {
-        let volume = &self.available_volume(claim)?.metadata.name;
+        let volume = &self.any_available_volume(claim)?.metadata.name;
         let message = format!(
             "Passed over the Available volume {volume}, so that the claim is filled from its source. To ask for an \
              existing volume, use volumeName, claimRef or a selector, or annotate the claim with \

@@ -63,6 +63,9 @@ fn answer(request: &Request<Incoming>, metrics: &Metrics) -> Response<String> {
         "/readyz" if metrics.ready.get() == 0 => {
             (StatusCode::SERVICE_UNAVAILABLE, TEXT, "the cluster cannot be read yet; the log says why\n".into())
         }
+        "/healthz" | "/readyz" if metrics.pulse.has_stalled() => {
+            (StatusCode::SERVICE_UNAVAILABLE, TEXT, "the main loop has stalled\n".into())
+        }
         "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok\n".into()),
         "/metrics" => (StatusCode::OK, OPEN_METRICS, metrics.encode()),
         _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".into()),

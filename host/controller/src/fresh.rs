@@ -68,6 +68,7 @@ struct Named {
 pub(crate) struct List {
     scope: Scope,
     field: Field,
+    /// If it is empty, every object is kept.
     values: BTreeSet<String>,
 }
 
@@ -103,21 +104,25 @@ pub(crate) async fn read(api: &Api, lists: Vec<List>, cluster: &mut Cluster) -> 
     Ok(())
 }
 
+/// Adds every object of a kind to `cluster`.
+pub(crate) async fn read_all(api: &Api, kind: &Kind, cluster: &mut Cluster) -> Result<(), Error> {
+    read(api, vec![List { scope: Scope::all(kind), field: Field::Name, values: BTreeSet::new() }], cluster).await
+}
+
 impl List {
     async fn read(self, api: &Api) -> Result<Vec<Object>, Error> {
         let Some(mut listing) = api.list(&self.scope).await? else { return Ok(Vec::new()) };
         // What cannot be read is not taken for missing.
-        let is_wanted = |json: &str| self.field.value_in(json).ok().is_none_or(|value| self.values.contains(&value));
+        let is_wanted = |json: &str| {
+            self.values.is_empty() || self.field.value_in(json).ok().is_none_or(|value| self.values.contains(&value))
+        };
         let mut found = Vec::new();
         while listing
-            .next_page(|json| found.extend(is_wanted(json).then(|| trim(&self.scope.kind, false, json))))
+            .next_page(|json| found.extend(is_wanted(json).then(|| trim(&self.scope.kind, None, json))))
             .await?
         {}
         let invalid = |error| Error::decode(format!("a {}", self.scope.kind.name), error);
-        found
-            .into_iter()
-            .filter_map(|trimmed| trimmed.map(|trimmed| trimmed.object).map_err(invalid).transpose())
-            .collect()
+        found.into_iter().filter_map(|trimmed| trimmed.map_err(invalid).transpose()).collect()
     }
 }
 

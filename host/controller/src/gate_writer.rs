@@ -1,134 +1,132 @@
 //! Makes the gate's writes. Pods are waiting, so unlike repairs these writes go side by side and have no rate limit.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use berth_cluster::{NewEvent, Patch, Typed};
 use berth_core::Timestamp;
 use berth_gate::{Step, Update, UpdateFailure};
 use berth_live::{Api, Error};
-use berth_model::{Claim, Metadata, printable, qualified_name};
+use berth_model::{Claim, printable, qualified_name};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt, try_join_all};
 use futures::stream::FuturesUnordered;
+use tokio::time::Instant;
 
 use crate::events::PendingEvent;
 use crate::metrics::Metrics;
+use crate::pacing::SLICE;
+use crate::recorder::Recorder;
 use crate::state::State;
-use crate::writer::{WRITE_TIMEOUT, Writer};
+use crate::writer::WRITE_TIMEOUT;
 
 const MAX_IN_FLIGHT: usize = 64;
-/// With this many requests under way the API server is behind, and the Events of lifted gates make way for the pods.
-const BUSY: usize = 4;
-const MAX_WAITING_EVENTS: usize = 10_000;
-/// So that the watches and the webhook get their turn.
-const MAX_DECISIONS_IN_A_ROW: usize = 8;
+/// One namespace's updates may all be slow, as behind a webhook of its own.
+const MAX_OF_A_NAMESPACE: usize = 16;
 
-/// How a request ended.
-pub(crate) enum Done {
-    /// With the Events that are still to be recorded.
-    Updated(Vec<PendingEvent>),
-    Failed(Box<Metadata>, UpdateFailure),
-    Recorded,
-}
+/// An update, and why it failed if it did.
+pub(crate) type Done = (Update, Option<UpdateFailure>);
 
 pub(crate) struct GateWriter {
     api: Api,
-    writer: Writer,
+    recorder: Recorder,
     metrics: Arc<Metrics>,
     dry_run: bool,
     in_flight: FuturesUnordered<BoxFuture<'static, Done>>,
-    unrecorded: VecDeque<PendingEvent>,
+    by_namespace: HashMap<String, usize>,
 }
 
 impl GateWriter {
-    pub(crate) fn new(api: &Api, writer: Writer, metrics: Arc<Metrics>, dry_run: bool) -> Self {
-        let (in_flight, unrecorded) = Default::default();
-        Self { api: api.with_timeout(WRITE_TIMEOUT), writer, metrics, dry_run, in_flight, unrecorded }
+    pub(crate) fn new(api: &Api, recorder: Recorder, metrics: Arc<Metrics>, dry_run: bool) -> Self {
+        let (in_flight, by_namespace) = Default::default();
+        Self { api: api.with_timeout(WRITE_TIMEOUT), recorder, metrics, dry_run, in_flight, by_namespace }
     }
 
-    /// Starts what is due, and says when more will be. A standby only keeps count; a new leader starts afresh.
-    pub(crate) fn advance(&mut self, state: &mut State, is_leader: bool) -> Option<Timestamp> {
-        let gate = state.gate.as_mut().filter(|_| is_leader)?;
-        for _ in 0..MAX_DECISIONS_IN_A_ROW {
-            if self.in_flight.len() >= MAX_IN_FLIGHT {
-                return None;
-            }
-            match gate.next(&state.cache.cluster, &*state.guest, Timestamp::now()) {
+    /// Starts what is due, and says when more will be.
+    pub(crate) fn advance(&mut self, state: &mut State) -> Option<Timestamp> {
+        let (gate, began) = (state.gate.as_mut()?, Instant::now());
+        while began.elapsed() < SLICE {
+            match gate
+                .next(&mut state.cache.cluster, &*state.guest, Timestamp::now(), |namespace| self.has_slot(namespace))
+            {
                 None => break,
                 Some(Step::Wait) => {}
-                Some(Step::Warn(warning)) => self.warn(warning),
+                Some(Step::Report(event)) => self.report(event),
                 Some(Step::Update(update)) if self.dry_run => {
                     update.events.iter().for_each(|event| tracing::info!("dry run: {event}"))
                 }
                 Some(Step::Update(update)) => {
+                    *self.by_namespace.entry(update.pod.namespace.clone()).or_default() += 1;
                     self.in_flight.push(perform(self.api.clone(), self.metrics.clone(), update).boxed());
                 }
             }
         }
-        gate.next_due()
+        gate.next_due(|namespace| self.has_slot(namespace))
     }
 
-    /// Waits for a request to end. `None` if there is none under way.
+    /// Waits for an update to end. `None` if there is none under way.
     pub(crate) async fn finished(&mut self) -> Option<Done> {
-        while (self.in_flight.len() < BUSY || self.unrecorded.len() > MAX_WAITING_EVENTS)
-            && let Some(event) = self.unrecorded.pop_front()
-        {
-            self.record(event);
-        }
-        let mut done = self.in_flight.next().await?;
-        if let Done::Updated(events) = &mut done {
-            self.unrecorded.extend(events.drain(..));
-        }
-        Some(done)
+        self.in_flight.next().await
     }
 
-    pub(crate) fn conclude(&mut self, state: &mut State, done: Done) {
-        if let (Some(gate), Done::Failed(pod, failure)) = (&mut state.gate, done)
-            && let Some(warning) = gate.retry(&pod, failure, Timestamp::now())
-        {
-            self.warn(warning);
-        }
+    pub(crate) fn conclude(&mut self, state: &mut State, (update, failure): Done) {
+        self.by_namespace.entry(update.pod.namespace.clone()).and_modify(|count| *count -= 1);
+        self.by_namespace.retain(|_, count| *count > 0);
+        let Some(failure) = failure else {
+            for (event, patch) in update.events.into_iter().zip(update.patches.last().into_iter().cycle()) {
+                self.metrics.report(&event);
+                self.recorder.record(PendingEvent::of_write(event, patch));
+            }
+            return;
+        };
+        let warning = state
+            .gate
+            .as_mut()
+            .and_then(|gate| gate.retry(&mut state.cache.cluster, &update, failure, Timestamp::now()));
+        warning.into_iter().for_each(|warning| self.report(warning));
     }
 
-    pub(crate) fn count(&self, state: &State) {
-        let (count, oldest) = state.gate.as_ref().map(berth_gate::WorkQueue::gated).unwrap_or_default();
-        self.metrics.gated_pods.set(count.try_into().unwrap_or(i64::MAX));
-        self.metrics
-            .oldest_gated_pod
-            .set(oldest.map_or(0, |since| Timestamp::now().duration_since(since).as_secs().max(0)));
+    fn has_slot(&self, namespace: &str) -> bool {
+        self.in_flight.len() < MAX_IN_FLIGHT
+            && self.by_namespace.get(namespace).is_none_or(|count| *count < MAX_OF_A_NAMESPACE)
     }
 
-    fn warn(&mut self, warning: NewEvent) {
-        self.metrics.report(&warning);
+    fn report(&self, event: NewEvent) {
+        self.metrics.report(&event);
         if !self.dry_run {
-            self.record(PendingEvent::standing(warning));
+            self.recorder.record(PendingEvent::standing(event));
         }
-    }
-
-    fn record(&mut self, event: PendingEvent) {
-        self.in_flight.push(self.writer.clone().deliver(event).map(|()| Done::Recorded).boxed());
     }
 }
 
 async fn perform(api: Api, metrics: Arc<Metrics>, update: Update) -> Done {
-    let (result, failure) = match patch_if_current(&api, &update).await {
-        Ok(true) => {
-            metrics.count_gate_update("done");
-            update.events.iter().for_each(|event| metrics.report(event));
-            let pending = |event| Some(PendingEvent::of_write(event, update.patches.last()?));
-            return Done::Updated(update.events.into_iter().filter_map(pending).collect());
-        }
-        Ok(false) => ("conflict", UpdateFailure::Conflict),
-        Err(error) if matches!(error.code(), Some(404 | 409)) => ("conflict", UpdateFailure::Conflict),
+    let failure = match patch_if_current(&api, &update).await {
+        Ok(is_current) => (!is_current).then_some(UpdateFailure::Conflict),
         Err(error) => {
-            tracing::warn!("Pod {}: {error}", printable(&qualified_name(&update.pod.namespace, &update.pod.name)));
-            let is_refusal = matches!(error.code(), Some(400 | 403 | 413 | 422));
-            ("error", if is_refusal { UpdateFailure::Refusal } else { UpdateFailure::Error }(error.to_string()))
+            Some(failure_of(&format!("Pod {}", qualified_name(&update.pod.namespace, &update.pod.name)), &error))
         }
     };
-    metrics.count_gate_update(result);
-    Done::Failed(update.pod.into(), failure)
+    metrics.count_gate_update(result_of(failure.as_ref()));
+    (update, failure)
+}
+
+/// Tells why a patch of the object failed, and logs that unless it was a conflict.
+pub(crate) fn failure_of(object: &str, error: &Error) -> UpdateFailure {
+    if matches!(error.code(), Some(404 | 409)) {
+        return UpdateFailure::Conflict;
+    }
+    tracing::warn!("{}: {error}", printable(object));
+    let is_refusal = matches!(error.code(), Some(400 | 403 | 413 | 422));
+    (if is_refusal { UpdateFailure::Refusal } else { UpdateFailure::Error })(error.to_string())
+}
+
+/// The value of the metrics' label `result`.
+pub(crate) fn result_of(failure: Option<&UpdateFailure>) -> &'static str {
+    match failure {
+        None => "done",
+        Some(UpdateFailure::Conflict) => "conflict",
+        Some(_) => "error",
+    }
 }
 
 /// A restore reuses names, so a claim in the cache may be an earlier one.

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use crate::threads::Pulse;
+
 #[derive(Clone, Debug)]
 pub struct Election {
     /// The Lease's namespace. By default it is the pod's own, or the context's.
@@ -21,17 +23,30 @@ pub struct Election {
 /// Whether this replica may write.
 #[derive(Clone)]
 pub(crate) struct Leadership {
-    /// When the term ends, or `None` without an election.
-    until: Option<watch::Receiver<Instant>>,
+    /// `None` without an election.
+    term: Option<watch::Receiver<Term>>,
+}
+
+#[derive(Clone, Copy)]
+struct Term {
+    /// It goes up whenever the Lease is held again after a gap, however short.
+    number: u64,
+    until: Instant,
 }
 
 impl Leadership {
     pub(crate) fn permanent() -> Self {
-        Self { until: None }
+        Self { term: None }
     }
 
     pub(crate) fn is_held(&self) -> bool {
-        self.until.as_ref().is_none_or(|until| Instant::now() < *until.borrow())
+        self.term().is_some()
+    }
+
+    /// The number of the present term, if this replica leads.
+    pub(crate) fn term(&self) -> Option<u64> {
+        let Some(term) = self.term.as_ref().map(|term| *term.borrow()) else { return Some(0) };
+        (Instant::now() < term.until).then_some(term.number)
     }
 }
 
@@ -42,7 +57,7 @@ pub(crate) struct Elector {
     duration: Duration,
     identity: String,
     installed: Installed,
-    until: watch::Sender<Instant>,
+    term: watch::Sender<Term>,
 }
 
 /// The Lease's spec as last seen, and since when it has been so.
@@ -57,27 +72,38 @@ impl Elector {
     ) -> Self {
         let namespace = namespace.unwrap_or_else(|| api.default_namespace().into());
         let api = api.with_timeout((duration / 3).min(Duration::from_secs(5)));
-        Self { api, namespace, name, duration, identity, installed, until: watch::Sender::new(Instant::now()) }
+        Self {
+            api,
+            namespace,
+            name,
+            duration,
+            identity,
+            installed,
+            term: watch::Sender::new(Term { number: 0, until: Instant::now() }),
+        }
     }
 
     pub(crate) fn leadership(&self) -> Leadership {
-        Leadership { until: Some(self.until.subscribe()) }
+        Leadership { term: Some(self.term.subscribe()) }
     }
 
     /// Takes the Lease whenever it is free, and renews it. A replica that loses it goes back to standing by.
-    pub(crate) async fn campaign(&self) {
+    pub(crate) async fn campaign(&self, pulse: &Pulse) {
         let mut observed = (Value::Null, Instant::now());
         let mut reported = String::new();
         loop {
+            while pulse.has_stalled() {
+                sleep(self.duration / 8).await;
+            }
             let began = Instant::now();
             let state = match self.try_to_hold(&mut observed).await {
                 Ok(None) => {
                     // The last third is the margin in which a write that is under way can land.
-                    self.until.send_replace(began + self.duration * 2 / 3);
+                    self.lead_until(began + self.duration * 2 / 3);
                     Ok(format!("leading as {}", self.identity))
                 }
                 Ok(Some(holder)) => {
-                    self.until.send_replace(began);
+                    self.lead_until(began);
                     Ok(format!("standing by while {} leads", berth_model::excerpt(&holder, 200)))
                 }
                 Err(error) if error.code() == Some(409) => Ok(reported.clone()),
@@ -95,7 +121,7 @@ impl Elector {
 
     /// Lets another replica take over at once.
     pub(crate) async fn resign(&self) {
-        self.until.send_replace(Instant::now());
+        self.lead_until(Instant::now());
         // A renewal that was cut off may still land between the read and the write.
         for _ in 0..2 {
             let Ok(mut lease) = self.api.get(LEASE, &self.namespace, &self.name).await else { return };
@@ -107,6 +133,11 @@ impl Elector {
                 return;
             }
         }
+    }
+
+    fn lead_until(&self, until: Instant) {
+        self.term
+            .send_modify(|term| *term = Term { number: term.number + u64::from(term.until <= Instant::now()), until });
     }
 
     /// Gives the holder, if it is another replica.

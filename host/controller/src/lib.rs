@@ -1,5 +1,6 @@
 //! The service. It follows the cluster and makes the writes that `berth_repair` and `berth_gate` decide on.
 
+mod clean_nodes;
 mod collector;
 mod endpoints;
 mod events;
@@ -7,11 +8,14 @@ mod fresh;
 mod gate_writer;
 mod lease;
 mod metrics;
+mod node_writer;
 mod pacing;
 mod recheck;
 mod reconciler;
+mod recorder;
 mod releases;
 mod state;
+mod threads;
 mod ungate;
 mod watch;
 mod webhook;
@@ -34,15 +38,19 @@ use crate::gate_writer::GateWriter;
 pub use crate::lease::Election;
 use crate::lease::{Elector, Leadership};
 use crate::metrics::Metrics;
-use crate::reconciler::Reconciler;
+use crate::node_writer::NodeWriter;
+use crate::reconciler::{Outputs, Reconciler};
+use crate::recorder::Courier;
 use crate::state::State;
 pub use crate::ungate::Ungate;
 use crate::webhook::Reviewer;
 pub use crate::webhook::Webhook;
-use crate::writer::Writer;
+use crate::writer::{WRITE_TIMEOUT, Writer};
 
 /// How many changes may wait for the reconciler before the watches do.
 const BACKLOG: usize = 256;
+/// How long the Events of the last writes may take when the service stops.
+const FLUSH: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -54,7 +62,7 @@ pub struct Options {
     pub election: Option<Election>,
     /// The endpoints are served on the first of these that can be bound.
     pub listen: Vec<SocketAddr>,
-    /// The least time between two repairs or warnings.
+    /// The least time between two repairs, and between two of their warnings.
     pub write_interval: Duration,
     /// With it, gates are lifted.
     pub gate: Option<FailurePolicy>,
@@ -75,6 +83,10 @@ pub enum Error {
     Certificate(String),
     #[error("cannot lift the gate of {pod}: {cause}")]
     Ungate { pod: String, cause: berth_live::Error },
+    #[error("cannot clean the node {node}: {cause}")]
+    Clean { node: String, cause: berth_live::Error },
+    #[error("Berth's marks or labels keep coming back; stop the controller first")]
+    StillMarking,
     #[error("pods are still being gated; remove the webhook or the policy that does it first")]
     StillGating,
     #[error("a background task stopped unexpectedly")]
@@ -92,7 +104,7 @@ pub fn run(
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
-    // One thread is ample, keeps the heap compact, and makes /healthz fail should the reconciler hang.
+    // One thread is ample for the watches and the decisions, and keeps the heap compact.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
     let result = runtime.block_on(serve(options, load));
     runtime.shutdown_background();
@@ -109,8 +121,17 @@ async fn serve(
     let metrics = Arc::new(Metrics::new());
     let mut tasks = JoinSet::new();
     metrics.lacks_certificate.set(options.webhook.is_some().into());
-    let listener = endpoints::bind(&options.listen, "/healthz, /readyz and /metrics").await?;
-    tasks.spawn(endpoints::serve(listener, metrics.clone()));
+    // The probes, the Lease and Events have a thread and a connection of their own, so that no decision delays them.
+    let (aside, listen, connection) =
+        (threads::start("berth-aside")?, options.listen.clone(), options.connection.clone());
+    let open = async move {
+        Ok::<_, Error>((
+            endpoints::bind(&listen, "/healthz, /readyz and /metrics").await?,
+            Api::connect(&connection, false).await?,
+        ))
+    };
+    let (listener, aside_api) = aside.spawn(open).await.map_err(|_| Error::TaskEnded)??;
+    tasks.spawn_on(endpoints::serve(listener, metrics.clone()), &aside);
 
     let guest = tokio::select! {
         loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Guest)?,
@@ -118,40 +139,57 @@ async fn serve(
     };
     tracing::info!(server = api.server(), guest = guest.digest(), dry_run = options.dry_run, "starting");
 
-    let state = State::new(guest.clone(), options.gate, metrics.clone());
+    let state = State::new(guest.clone(), options.settings.clone(), options.gate, metrics.clone());
     let (updates, received) = mpsc::channel(BACKLOG);
     for kind in state.cache.cluster.kinds() {
-        let is_declared = guest.declarations().resource(&kind.resource).is_some();
-        tasks.spawn(watch::follow(api.clone(), lister.clone(), kind.clone(), is_declared, updates.clone()));
+        tasks.spawn(watch::follow(api.clone(), lister.clone(), kind.clone(), guest.clone(), updates.clone()));
     }
 
     let identity = identity();
     let elector = options.election.clone().filter(|_| !options.dry_run);
     let installed = Installed::new(&options.settings, options.gate.is_some(), guest.digest(), guest.config());
-    let elector = elector.map(|election| Elector::new(&api, election, identity.clone(), installed));
+    let elector = elector.map(|election| Arc::new(Elector::new(&aside_api, election, identity.clone(), installed)));
     let (on_synced, synced) = oneshot::channel();
-    let leadership = elector.as_ref().map_or_else(Leadership::permanent, Elector::leadership);
-    // A replica that cannot read the cluster must not keep the Lease from one that can.
-    let campaign = async {
-        match (&elector, synced.await) {
-            (Some(elector), Ok(())) => elector.campaign().await,
-            _ => std::future::pending().await,
-        }
-    };
+    let leadership = elector.as_deref().map_or_else(Leadership::permanent, Elector::leadership);
+    if let Some(elector) = elector.clone() {
+        let metrics = metrics.clone();
+        let campaign = async move {
+            // A replica that cannot read the cluster must not keep the Lease from one that can.
+            if synced.await.is_ok() {
+                elector.campaign(&metrics.pulse).await;
+            }
+        };
+        tasks.spawn_on(campaign, &aside);
+    }
 
-    let writer = Writer::new(&api, identity, leadership.clone(), metrics.clone());
+    let courier = Courier {
+        api: aside_api.with_timeout(WRITE_TIMEOUT),
+        identity,
+        leadership: leadership.clone(),
+        metrics: metrics.clone(),
+    };
+    let ((events, delivery), (warnings, paced_delivery)) =
+        (courier.clone().start(Duration::ZERO), courier.start(options.write_interval));
+    let deliveries = aside.spawn(futures::future::join(delivery, paced_delivery));
     let (questions, asked) = mpsc::channel(BACKLOG);
     let reviewer =
         Reviewer { guest: guest.clone(), settings: options.settings.clone(), questions, metrics: metrics.clone() };
     let webhook = options.webhook.clone().map(|webhook| webhook::run(webhook, options.connection.clone(), reviewer));
-    let gate_writer = GateWriter::new(&api, writer.clone(), metrics.clone(), options.dry_run);
-    let reconciler = Reconciler::new(state, &options, writer, gate_writer, metrics, on_synced);
+    let outputs = Outputs {
+        repairs: Writer::new(&api, leadership.clone(), metrics.clone()),
+        gate: GateWriter::new(&api, events.clone(), metrics.clone(), options.dry_run),
+        nodes: NodeWriter::new(&api, events.clone(), metrics.clone(), options.dry_run),
+        events,
+        warnings,
+    };
+    let reconciler = Reconciler::new(state, &options, outputs, metrics, on_synced);
     let result = tokio::select! {
         () = reconciler.run(received, asked, leadership, stop) => Ok(()),
         Some(error) = OptionFuture::from(webhook) => Err(error),
-        () = campaign => Err(Error::TaskEnded),
         _ = tasks.join_next() => Err(Error::TaskEnded),
     };
+    tokio::time::timeout(FLUSH, deliveries).await.ok();
+    tasks.shutdown().await;
     if let Some(elector) = elector {
         elector.resign().await;
     }

@@ -2,13 +2,14 @@
 
 use berth_audit::Restorability;
 use berth_cluster::{EventType, NewEvent};
-use berth_core::Repair;
+use berth_core::{Repair, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::collector::Counts;
+use crate::threads::Pulse;
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
@@ -23,8 +24,15 @@ pub(crate) struct Metrics {
     pub(crate) pins_withheld: Counter,
     pub(crate) releases_withheld: Counter,
     pub(crate) events_lost: Counter,
-    pub(crate) gated_pods: Gauge,
-    pub(crate) oldest_gated_pod: Gauge,
+    /// For /healthz and the Lease only.
+    pub(crate) pulse: Pulse,
+    gated_pods: Gauge,
+    rule_labels: Gauge,
+    oldest_gated_pod: Gauge,
+    oldest_waiting_restore: Gauge,
+    protected_nodes: Gauge,
+    oldest_protected_node: Gauge,
+    label_updates: Family<Labels<1>, Counter>,
     stuck_claims: Gauge,
     unreachable_claims: Gauge,
     snapshots: Family<Labels<1>, Gauge>,
@@ -60,7 +68,32 @@ impl Metrics {
             "The age of the oldest of them",
             metrics.oldest_gated_pod.clone(),
         );
-        registry.register("gate_updates", "Updates that lift a gate, by result", metrics.gate_updates.clone());
+        registry.register(
+            "oldest_waiting_restore_age_seconds",
+            "The age of the oldest pod without a gate that has found no node for its copy",
+            metrics.oldest_waiting_restore.clone(),
+        );
+        registry.register("rule_labels", "Node labels that stand for rules", metrics.rule_labels.clone());
+        registry.register(
+            "label_updates",
+            "Updates of such labels on a node, by result",
+            metrics.label_updates.clone(),
+        );
+        registry.register(
+            "protected_nodes",
+            "Nodes that Berth has marked against autoscalers",
+            metrics.protected_nodes.clone(),
+        );
+        registry.register(
+            "oldest_protected_node_age_seconds",
+            "The age of the oldest mark that is not for a snapshot",
+            metrics.oldest_protected_node.clone(),
+        );
+        registry.register(
+            "gate_updates",
+            "Updates that select a node or lift a gate, by result",
+            metrics.gate_updates.clone(),
+        );
         registry.register("admissions", "Requests to the webhook, by result", metrics.admissions.clone());
         registry.register("snapshots", "Snapshots, by the verdict of berth audit", metrics.snapshots.clone());
         registry.register(
@@ -89,6 +122,21 @@ impl Metrics {
         }
         self.unreachable_claims.set(counts.unreachable_claims);
         self.stuck_claims.set(counts.stuck_claims);
+        self.protected_nodes.set(counts.protected_nodes);
+        let age =
+            |since: Option<Timestamp>| since.map_or(0, |since| Timestamp::now().duration_since(since).as_secs().max(0));
+        self.oldest_gated_pod.set(age(counts.gated_since));
+        self.oldest_waiting_restore.set(age(counts.waiting_since));
+        self.oldest_protected_node.set(age(counts.protected_since));
+    }
+
+    pub(crate) fn set_gate_counts(&self, (pods, labels): (usize, usize)) {
+        self.gated_pods.set(pods.try_into().unwrap_or(i64::MAX));
+        self.rule_labels.set(labels.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub(crate) fn count_label_update(&self, result: &str) {
+        self.label_updates.get_or_create(&[("result", result.into())]).inc();
     }
 
     pub(crate) fn count_write(&self, repair: Repair, result: &str) {

@@ -4,13 +4,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use berth_cluster::{Cluster, Patch};
+use berth_core::Timestamp;
 use berth_repair::Subject;
 use tokio::time::Instant;
 
 pub(crate) const RETRY_FIRST: Duration = Duration::from_secs(1);
 const RETRY_MOST: Duration = Duration::from_secs(60);
 
-/// The least time between two requests.
+/// The longest that one kind of work keeps the main loop from the others, beyond one object's turn.
+pub(crate) const SLICE: Duration = Duration::from_millis(1);
+
+pub(crate) fn until(time: Timestamp) -> Duration {
+    Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default()
+}
+
+/// The least time between two repairs, or two Events.
 pub(crate) struct RateLimit {
     interval: Duration,
     next: Instant,
@@ -26,11 +34,7 @@ impl RateLimit {
     }
 
     pub(crate) fn take_turn(&mut self) {
-        self.pause(self.interval);
-    }
-
-    pub(crate) fn pause(&mut self, wait: Duration) {
-        self.next = self.next.max(Instant::now() + wait);
+        self.next = Instant::now() + self.interval;
     }
 }
 

@@ -1,18 +1,18 @@
 //! The main loop. It takes in changes, and leads each repair through these steps:
 //!
-//! 1. A worker that is idle decides on the subject that has been due longest.
+//! 1. A worker that is idle decides on the subject of the namespace whose turn it is.
 //! 2. A pin is confirmed by a fresh read at once, and a release in the next batch. Other writes need no such read.
 //! 3. What was confirmed is decided again, since the watches went on meanwhile.
-//! 4. The patch is written, and then its Event.
+//! 4. The patch is written, and its Event is left to a recorder.
 //!
 //! One task owns all this state, so there are no locks. The watches and the webhook reach it through channels.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::Kind;
-use berth_core::{Settings, Timestamp, after};
+use berth_core::{Repair, Timestamp, after};
 use berth_repair::{Decision, Recheck, Subject, Worker, Write, decide};
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt};
@@ -26,8 +26,10 @@ use crate::events::PendingEvent;
 use crate::gate_writer::GateWriter;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
-use crate::pacing::{FailedWrites, RETRY_FIRST, RateLimit, UnseenWrites};
+use crate::node_writer::NodeWriter;
+use crate::pacing::{FailedWrites, RETRY_FIRST, RateLimit, UnseenWrites, until};
 use crate::recheck::Preconditions;
+use crate::recorder::Recorder;
 use crate::releases::Releases;
 use crate::state::State;
 use crate::watch::Update;
@@ -45,21 +47,30 @@ enum Lane {
     Releases,
 }
 
+/// Everything through which the reconciler changes the cluster.
+pub(crate) struct Outputs {
+    pub(crate) repairs: Writer,
+    pub(crate) gate: GateWriter,
+    pub(crate) nodes: NodeWriter,
+    /// For the Events of writes.
+    pub(crate) events: Recorder,
+    /// For the repairs' other Events, which are paced.
+    pub(crate) warnings: Recorder,
+}
+
 pub(crate) struct Reconciler {
     state: State,
-    gate_writer: GateWriter,
-    settings: Settings,
+    outputs: Outputs,
     dry_run: bool,
-    writer: Writer,
     metrics: Arc<Metrics>,
     on_synced: Option<oneshot::Sender<()>>,
-    is_leader: bool,
+    /// The number of the term in which this replica leads.
+    term: Option<u64>,
     jobs: FuturesUnordered<BoxFuture<'static, (Lane, Outcome)>>,
     is_busy: [bool; Worker::ALL.len()],
     turns: [Worker; Worker::ALL.len()],
     releases: Releases,
     release_reads: FuturesUnordered<BoxFuture<'static, Vec<Outcome>>>,
-    outbox: VecDeque<PendingEvent>,
     rate_limit: RateLimit,
     unseen: UnseenWrites,
     failures: FailedWrites,
@@ -71,26 +82,22 @@ impl Reconciler {
     pub(crate) fn new(
         state: State,
         options: &Options,
-        writer: Writer,
-        gate_writer: GateWriter,
+        outputs: Outputs,
         metrics: Arc<Metrics>,
         on_synced: oneshot::Sender<()>,
     ) -> Self {
         Self {
             state,
-            gate_writer,
-            settings: options.settings.clone(),
+            outputs,
             dry_run: options.dry_run,
-            writer,
             metrics,
             on_synced: Some(on_synced),
-            is_leader: false,
+            term: None,
             jobs: FuturesUnordered::new(),
             is_busy: Default::default(),
             turns: Worker::ALL,
             releases: Releases::new(),
             release_reads: FuturesUnordered::new(),
-            outbox: VecDeque::new(),
             rate_limit: RateLimit::new(options.write_interval),
             unseen: UnseenWrites::default(),
             failures: FailedWrites::default(),
@@ -108,51 +115,55 @@ impl Reconciler {
         let (mut batch, mut counts, mut collector) = (Vec::new(), interval(TICK), Collector::new());
         counts.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            self.set_leader(leadership.is_held());
-            let gate_due = self.gate_writer.advance(&mut self.state, self.is_leader);
-            let pause = self.advance().min(self.advance_releases());
-            let pause = pause.min(gate_due.map_or(TICK, until)).min(collector.advance(&self.state, &self.metrics));
+            self.metrics.pulse.beat();
+            self.set_term(leadership.term());
+            // A standby only keeps count of gated pods.
+            let due = self
+                .term
+                .map(|_| [self.outputs.nodes.advance(&mut self.state), self.outputs.gate.advance(&mut self.state)]);
+            let pause = self.advance().min(self.advance_releases()).min(collector.advance(&self.state, &self.metrics));
+            let pause = due.into_iter().flatten().flatten().map(until).fold(pause.min(TICK), Duration::min);
             let rest = async { if pause.is_zero() { tokio::task::yield_now().await } else { sleep(pause).await } };
             tokio::select! {
                 biased;
                 () = &mut stop => break,
                 Some((lane, outcome)) = self.jobs.next() => self.conclude(lane, outcome),
                 Some(outcomes) = self.release_reads.next() => self.releases.end_reads(outcomes),
-                Some(done) = self.gate_writer.finished() => self.gate_writer.conclude(&mut self.state, done),
+                Some(done) = self.outputs.gate.finished() => self.outputs.gate.conclude(&mut self.state, done),
+                Some(done) = self.outputs.nodes.finished() => self.outputs.nodes.conclude(&mut self.state, done),
                 Some(question) = questions.recv() => question.answer(&self.state),
-                _ = counts.tick() => self.gate_writer.count(&self.state),
-                1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {
-                    batch.drain(..).for_each(|(kind, update)| self.state.apply(&kind, update));
-                }
+                _ = counts.tick() => self.state.gate.iter().for_each(|gate| self.metrics.set_gate_counts(gate.counts())),
+                1.. = updates.recv_many(&mut batch, crate::BACKLOG) => {}
                 () = rest => {}
             }
+            // News is taken in on every turn, so that a stream of finished writes cannot hold it up.
+            batch.extend(std::iter::from_fn(|| updates.try_recv().ok()).take(crate::BACKLOG));
+            batch.drain(..).for_each(|(kind, update)| self.state.apply(&kind, update));
         }
         timeout(SHUTDOWN, self.finish()).await.ok();
     }
 
-    /// Sees the writes in hand through to their Events, and starts no other.
+    /// Sees the writes in hand through, and starts no other.
     async fn finish(&mut self) {
         while let Some((lane, outcome)) = self.jobs.next().await {
-            if let Outcome::Written(..) | Outcome::Unrecorded(_) = outcome {
+            if let Outcome::Written(..) = outcome {
                 self.conclude(lane, outcome);
             }
         }
-        while self.gate_writer.finished().await.is_some() {}
-        for event in self.outbox.drain(..).filter(PendingEvent::is_of_write) {
-            self.writer.clone().perform(Job::Record(event)).await;
+        while let Some(done) = self.outputs.gate.finished().await {
+            self.outputs.gate.conclude(&mut self.state, done);
         }
     }
 
-    fn set_leader(&mut self, is_leader: bool) {
-        if is_leader != self.is_leader {
-            self.is_leader = is_leader;
-            self.metrics.leader.set(is_leader.into());
-            self.outbox.retain(PendingEvent::is_of_write);
-            self.releases.drop_waiting();
+    fn set_term(&mut self, term: Option<u64>) {
+        if term != self.term {
             // A leader that could not renew was frozen or cut off. A standby has been watching all along.
-            if !is_leader {
+            if std::mem::replace(&mut self.term, term).is_some() {
                 self.state.restart_grace();
             }
+            self.metrics.leader.set(term.is_some().into());
+            self.releases.drop_waiting();
+            self.state.start_afresh();
             self.state.review_all();
         }
     }
@@ -179,24 +190,18 @@ impl Reconciler {
     }
 
     fn advance_worker(&mut self, worker: Worker) -> Duration {
-        if worker == Worker::Others
-            && let Some(event) = self.outbox.pop_front()
-        {
-            self.start(Lane::Worker(worker), Job::Record(event));
-            return Duration::ZERO;
-        }
         if worker == Worker::Others && self.releases.is_full() {
             return TICK;
         }
-        let State { work_queue: Some(work_queue), cache, guest, .. } = &mut self.state else { return TICK };
+        let State { work_queue: Some(work_queue), cache, guest, settings, .. } = &mut self.state else { return TICK };
         let Some((subject, decision)) =
-            work_queue.next_for(worker, &cache.cluster, &**guest, &self.settings, Timestamp::now())
+            work_queue.next_for(worker, &cache.cluster, &**guest, settings, Timestamp::now())
         else {
             return work_queue.next_due_for(worker).map_or(TICK, until);
         };
         self.metrics.decisions.inc();
         // A standby decides too, and drops the result: that keeps its work queue from growing.
-        if self.is_leader {
+        if self.term.is_some() {
             self.act(worker, subject, decision);
         }
         Duration::ZERO
@@ -211,7 +216,7 @@ impl Reconciler {
         let wait = self.releases.wait().map_or(TICK, |wait| wait.min(TICK));
         if wait.is_zero() {
             let batch = self.releases.start_batch(&self.state.cache.cluster);
-            self.release_reads.push(self.writer.clone().recheck_all(batch).boxed());
+            self.release_reads.push(self.outputs.repairs.clone().recheck_all(batch).boxed());
         }
         wait
     }
@@ -222,7 +227,7 @@ impl Reconciler {
         }
         for event in events {
             self.metrics.report(&event);
-            self.outbox.extend((!self.dry_run).then(|| PendingEvent::standing(event)));
+            (!self.dry_run).then(|| self.outputs.warnings.record(PendingEvent::standing(event)));
         }
         let cluster = &self.state.cache.cluster;
         let is_under_way = self.unseen.has(cluster, &subject) || self.releases.has(&subject);
@@ -238,30 +243,37 @@ impl Reconciler {
                 }
             }
             Some(_) if is_under_way => self.postpone(subject, RETRY_FIRST),
-            Some(write) => match write.recheck {
-                Recheck::Nothing => self.start(Lane::Worker(worker), Job::Patch(subject, write)),
-                Recheck::Pin(_) => {
-                    if let Some(preconditions) = Preconditions::of(cluster, &subject, &write.recheck) {
-                        self.start(Lane::Worker(worker), Job::Recheck(subject, preconditions));
-                    }
-                }
-                Recheck::Release(_) => {
+            Some(write) => {
+                // A touch completes a release that has had its turn, and there are at most four for each.
+                if write.repair != Repair::Wake {
                     self.rate_limit.take_turn();
-                    self.releases.add(subject, write.recheck);
                 }
-            },
+                self.begin(worker, subject, write);
+            }
+        }
+    }
+
+    fn begin(&mut self, worker: Worker, subject: Subject, write: Write) {
+        match write.recheck {
+            Recheck::Nothing => self.start(Lane::Worker(worker), Job::Patch(subject, write)),
+            Recheck::Pin(_) => {
+                if let Some(preconditions) = Preconditions::of(&self.state.cache.cluster, &subject, &write.recheck) {
+                    self.start(Lane::Worker(worker), Job::Recheck(subject, preconditions));
+                }
+            }
+            Recheck::Release(_) => self.releases.add(subject, write.recheck),
         }
     }
 
     fn start(&mut self, lane: Lane, job: Job) {
         match lane {
-            Lane::Worker(worker) => {
-                self.rate_limit.take_turn();
-                self.is_busy[worker as usize] = true;
-            }
+            Lane::Worker(worker) => self.is_busy[worker as usize] = true,
             Lane::Releases => self.releases.requests += 1,
         }
-        self.jobs.push(self.writer.clone().perform(job).map(move |outcome| (lane, outcome)).boxed());
+        if let Job::Patch(_, write) = &job {
+            Arc::make_mut(&mut self.state.cache.cluster).assume(&write.patch);
+        }
+        self.jobs.push(self.outputs.repairs.clone().perform(job).map(move |outcome| (lane, outcome)).boxed());
     }
 
     fn conclude(&mut self, lane: Lane, outcome: Outcome) {
@@ -279,19 +291,18 @@ impl Reconciler {
                 None => self.postpone(subject, Duration::ZERO),
             },
             Outcome::Written(subject, Write { patch, event, .. }) => {
-                self.start(lane, Job::Record(PendingEvent::of_write(event, &patch)));
+                self.outputs.events.record(PendingEvent::of_write(event, &patch));
                 self.failures.forget(&subject);
                 self.unseen.add(subject, patch);
             }
-            Outcome::Outdated(subject) => self.postpone(subject, RETRY_FIRST),
-            Outcome::Failed(subject) => {
+            Outcome::Outdated(subject, patch) => {
+                Arc::make_mut(&mut self.state.cache.cluster).forget_assumed(&patch);
+                self.postpone(subject, RETRY_FIRST);
+            }
+            Outcome::Failed(subject, patch) => {
+                patch.inspect(|patch| Arc::make_mut(&mut self.state.cache.cluster).forget_assumed(patch));
                 let wait = self.failures.back_off(&subject);
                 self.postpone(subject, wait);
-            }
-            Outcome::Recorded => {}
-            Outcome::Unrecorded(event) => {
-                self.rate_limit.pause(RETRY_FIRST);
-                self.outbox.push_back(event);
             }
         }
     }
@@ -299,7 +310,8 @@ impl Reconciler {
     /// The watches went on during the recheck, and may have brought news that it missed.
     fn write_if_unchanged(&self, subject: &Subject, confirmed: &Preconditions) -> Option<Write> {
         let (cluster, memory) = (&self.state.cache.cluster, self.state.work_queue.as_ref()?.memory());
-        let write = decide(cluster, &*self.state.guest, &self.settings, memory, Timestamp::now(), subject).write?;
+        let write =
+            decide(cluster, &*self.state.guest, &self.state.settings, memory, Timestamp::now(), subject).write?;
         let preconditions = Preconditions::of(cluster, subject, &write.recheck)?;
         (preconditions == *confirmed).then_some(write)
     }
@@ -309,8 +321,4 @@ impl Reconciler {
             work_queue.schedule(&self.state.cache.cluster, subject, after(Timestamp::now(), wait));
         }
     }
-}
-
-fn until(time: Timestamp) -> Duration {
-    Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default().min(TICK)
 }

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use berth_cluster::cache::{Cache, Change, Id, Trimmed};
+use berth_cluster::cache::{Cache, Change, Id};
 use berth_cluster::{Kind, Object, Typed};
-use berth_core::{Guest, Timestamp};
+use berth_core::{Guest, Settings, Timestamp};
 use berth_gate::FailurePolicy;
 use berth_model::{Claim, Event, Node, Pod, StorageClass, Volume};
-use berth_repair::WorkQueue;
+use berth_repair::{Protection, WorkQueue};
 
 use crate::metrics::Metrics;
 use crate::watch::Update;
@@ -20,8 +20,10 @@ pub(crate) struct State {
     pub(crate) cache: Cache,
     /// The repairs' queue. It is `None` until the essential resources have been read, and every other one at least tried.
     pub(crate) work_queue: Option<WorkQueue>,
-    /// The gate's queue. It starts with the repairs' queue, and only with `--gate`.
+    /// The gate's queue, which starts with the repairs' queue. Without `--gate` it only looks after rules' labels.
     pub(crate) gate: Option<berth_gate::WorkQueue>,
+    pub(crate) protection: Option<Protection>,
+    pub(crate) settings: Settings,
     pub(crate) guest: Arc<dyn Guest>,
     gate_policy: Option<FailurePolicy>,
     untried: HashSet<Kind>,
@@ -31,7 +33,12 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(guest: Arc<dyn Guest>, gate_policy: Option<FailurePolicy>, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(
+        guest: Arc<dyn Guest>,
+        settings: Settings,
+        gate_policy: Option<FailurePolicy>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let mut cache = Cache::new(&guest.declarations().resources);
         let cluster = Arc::make_mut(&mut cache.cluster);
         let untried: HashSet<Kind> = cluster.kinds().iter().cloned().collect();
@@ -39,7 +46,18 @@ impl State {
             cluster.set_unreadable(resource, Some(format!("{resource} have not been read yet")));
             metrics.set_readable(resource, false);
         }
-        Self { cache, work_queue: None, gate: None, guest, gate_policy, untried, listed: HashSet::new(), metrics }
+        Self {
+            cache,
+            work_queue: None,
+            gate: None,
+            protection: None,
+            settings,
+            guest,
+            gate_policy,
+            untried,
+            listed: HashSet::new(),
+            metrics,
+        }
     }
 
     pub(crate) fn apply(&mut self, kind: &Kind, update: Update) {
@@ -51,11 +69,7 @@ impl State {
                     !listed.contains(&Id::new(&object.metadata().namespace, &object.metadata().name))
                 };
                 for gone in self.cache.cluster.objects(&kind.resource).filter(is_gone).cloned().collect::<Vec<_>>() {
-                    self.set(kind, &gone.metadata().namespace, &gone.metadata().name, Trimmed::default());
-                }
-                if kind == Pod::KIND {
-                    let gone: Vec<Id> = self.cache.running_pods().filter(|pod| !listed.contains(pod)).collect();
-                    gone.into_iter().for_each(|pod| self.cache.forget_requests(pod));
+                    self.set(kind, &gone.metadata().namespace, &gone.metadata().name, None);
                 }
                 self.listed.insert(kind.clone());
             }
@@ -70,18 +84,21 @@ impl State {
     }
 
     pub(crate) fn review_all(&mut self) {
-        if let Some(work_queue) = &mut self.work_queue {
-            work_queue.review_all(&self.cache.cluster, Timestamp::now());
-            self.start_gate();
+        let now = Timestamp::now();
+        self.work_queue.iter_mut().for_each(|work_queue| work_queue.review_all(&self.cache.cluster, now));
+        self.gate.iter_mut().for_each(|gate| gate.review_all(now));
+    }
+
+    /// Forgets what another leader may have changed the meaning of.
+    pub(crate) fn start_afresh(&mut self) {
+        if self.work_queue.is_some() {
+            let now = Timestamp::now();
+            self.gate = Some(berth_gate::WorkQueue::new(&self.cache.cluster, self.gate_policy, &self.settings, now));
+            self.protection = Some(Protection::new(now));
         }
     }
 
-    fn start_gate(&mut self) {
-        self.gate =
-            self.gate_policy.map(|policy| berth_gate::WorkQueue::new(&self.cache.cluster, policy, Timestamp::now()));
-    }
-
-    fn set(&mut self, kind: &Kind, namespace: &str, name: &str, kept: Trimmed) {
+    fn set(&mut self, kind: &Kind, namespace: &str, name: &str, kept: Option<Object>) {
         let Change { before, after } = self.cache.set(kind, namespace, name, kept);
         // A new list repeats every object.
         let [old, new] =
@@ -91,7 +108,10 @@ impl State {
             work_queue.observe(&self.cache.cluster, before.as_deref(), after.as_deref(), Timestamp::now());
         }
         if let Some(gate) = self.gate.as_mut().filter(|_| is_news) {
-            gate.observe(&self.cache.cluster, &*self.guest, before.as_deref(), after.as_deref(), Timestamp::now());
+            gate.observe(&self.cache.cluster, before.as_deref(), after.as_deref(), Timestamp::now());
+        }
+        if let Some((protection, changed)) = self.protection.as_mut().filter(|_| is_news).zip(after.or(before)) {
+            protection.observe(&changed, Timestamp::now());
         }
     }
 
@@ -118,9 +138,10 @@ impl State {
         if is_ready && self.work_queue.is_none() {
             let [nodes, claims] =
                 [Node::KIND, Claim::KIND].map(|kind| self.cache.cluster.objects(&kind.resource).count());
-            tracing::info!(nodes, running_pods = self.cache.running_pods().count(), claims, "read the cluster");
+            let running_pods = self.cache.cluster.all::<Pod>().filter(|pod| pod.is_on_a_node()).count();
+            tracing::info!(nodes, running_pods, claims, "read the cluster");
             self.work_queue = Some(WorkQueue::new(&self.cache.cluster, Timestamp::now()));
-            self.start_gate();
+            self.start_afresh();
         }
     }
 }

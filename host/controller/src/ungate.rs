@@ -9,13 +9,13 @@ use futures::StreamExt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Error;
 use crate::webhook::CONFIGURATION;
+use crate::{Error, clean_nodes};
 
 /// Longer than the chart's timeout for the webhook, so that the pods that it was still gating have been stored.
 const SETTLE: Duration = Duration::from_secs(5);
-const MAX_IN_FLIGHT: usize = 16;
-const MAX_PASSES: usize = 20;
+pub(crate) const MAX_IN_FLIGHT: usize = 16;
+pub(crate) const MAX_PASSES: usize = 20;
 
 pub struct Ungate {
     pub connection: Connection,
@@ -23,28 +23,34 @@ pub struct Ungate {
     pub namespace: Option<String>,
     /// A MutatingWebhookConfiguration to delete first.
     pub webhook: Option<String>,
+    /// Whether to take Berth's marks and labels off the nodes afterwards.
+    pub cleans_nodes: bool,
 }
 
 impl Ungate {
-    /// Calls `lifted` with each pod's namespace and name. One pod's failure does not stop the others.
-    pub fn run(self, lifted: impl FnMut(&str)) -> Result<(), Error> {
+    /// Calls `say` with a line for each thing that it does. One object's failure does not stop the others.
+    pub fn run(self, mut say: impl FnMut(String)) -> Result<(), Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start)?;
-        runtime.block_on(self.lift_all(lifted))
+        runtime.block_on(async {
+            let api = Api::connect(&self.connection, true).await?;
+            let lifted = self.lift_all(&api, &mut say).await;
+            lifted.and(if self.cleans_nodes { clean_nodes::run(&api, &mut say).await } else { Ok(()) })
+        })
     }
 
-    async fn lift_all(self, mut lifted: impl FnMut(&str)) -> Result<(), Error> {
-        let api = Api::connect(&self.connection, true).await?;
+    async fn lift_all(&self, api: &Api, say: &mut impl FnMut(String)) -> Result<(), Error> {
         if let Some(name) = &self.webhook {
             match api.delete(CONFIGURATION, "", name).await {
                 Err(error) if error.code() != Some(404) => return Err(error.into()),
                 _ => tokio::time::sleep(SETTLE).await,
             }
         }
-        let namespace = self.namespace.unwrap_or_else(|| api.default_namespace().into());
+        let namespace = self.namespace.clone().unwrap_or_else(|| api.default_namespace().into());
         let scope = Scope { namespace, fields: "spec.nodeName=".into(), ..Scope::all(Pod::KIND) };
-        for _ in 0..MAX_PASSES {
-            let pods = gated_pods(&api, &scope).await?;
+        for pass in 0..MAX_PASSES {
+            let pods = gated_pods(api, &scope).await?;
             if pods.is_empty() {
+                (pass == 0).then(|| say("No pod has the gate.".into()));
                 return Ok(());
             }
             let lift = async |Patch { namespace, name, body, .. }| {
@@ -54,7 +60,7 @@ impl Ungate {
             let (mut answers, mut failure) = (futures::stream::iter(pods).map(lift).buffered(MAX_IN_FLIGHT), None);
             while let Some((pod, answer)) = answers.next().await {
                 match answer {
-                    Ok(_) => lifted(&pod),
+                    Ok(_) => say(format!("Lifted the gate of {pod}")),
                     Err(error) if matches!(error.code(), Some(404 | 409)) => {}
                     Err(cause) => failure = Some(Error::Ungate { pod, cause }),
                 }

@@ -7,8 +7,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::cache::{Id, Trimmed, trim};
-use berth_cluster::{Kind, Typed};
+use berth_cluster::cache::{Id, trim};
+use berth_cluster::{Kind, Object, Typed};
+use berth_core::Guest;
 use berth_live::{Api, Error, Scope};
 use berth_model::Event;
 use futures::AsyncBufReadExt;
@@ -33,7 +34,7 @@ const LOOK_FOR_CRD: Duration = Duration::from_secs(10);
 
 pub(crate) enum Update {
     /// Nothing is kept of an object that was deleted.
-    Set { namespace: String, name: String, kept: Trimmed },
+    Set { namespace: String, name: String, kept: Option<Object> },
     /// A list has ended, and held only these objects.
     Listed { listed: HashSet<Id>, is_served: bool },
     /// From now on the cache is current, or for this reason is not.
@@ -72,15 +73,21 @@ struct Watcher {
     /// Asks again for a page that is throttled, since a list that starts over might never end.
     lister: Api,
     kind: Arc<Kind>,
-    is_declared: bool,
+    guest: Arc<dyn Guest>,
     updates: Sender<(Arc<Kind>, Update)>,
     /// What to watch and from which resourceVersion. `None` if a list is needed first.
     position: Option<(Scope, String)>,
 }
 
-pub(crate) async fn follow(api: Api, lister: Api, kind: Kind, is_declared: bool, updates: Sender<(Arc<Kind>, Update)>) {
+pub(crate) async fn follow(
+    api: Api,
+    lister: Api,
+    kind: Kind,
+    guest: Arc<dyn Guest>,
+    updates: Sender<(Arc<Kind>, Update)>,
+) {
     let lister = lister.with_page_size(PAGE_SIZE);
-    let mut watcher = Watcher { api, lister, kind: Arc::new(kind), is_declared, updates, position: None };
+    let mut watcher = Watcher { api, lister, kind: Arc::new(kind), guest, updates, position: None };
     let mut failures = 0;
     loop {
         let began = Instant::now();
@@ -165,16 +172,16 @@ impl Watcher {
         }
         let (Identity { namespace, name, resource_version }, kept) = match r#type {
             "ADDED" | "MODIFIED" => self.decode(object.get())?,
-            "DELETED" => (self.identify(object.get())?, Trimmed::default()),
+            "DELETED" => (self.identify(object.get())?, None),
             _ => return Ok(self.identify(object.get())?.resource_version),
         };
         self.send(Update::Set { namespace, name, kept }).await;
         Ok(resource_version)
     }
 
-    fn decode(&self, json: &str) -> Result<(Identity, Trimmed), Error> {
+    fn decode(&self, json: &str) -> Result<(Identity, Option<Object>), Error> {
         let invalid = |error| Error::decode(format!("a {}", self.kind.name), error);
-        Ok((self.identify(json)?, trim(&self.kind, self.is_declared, json).map_err(invalid)?))
+        Ok((self.identify(json)?, trim(&self.kind, Some(self.guest.declarations()), json).map_err(invalid)?))
     }
 
     fn identify(&self, json: &str) -> Result<Identity, Error> {

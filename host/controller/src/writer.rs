@@ -1,4 +1,4 @@
-//! Every request that the reconciler makes.
+//! The requests that the repairs of claims and snapshots make.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,43 +7,38 @@ use berth_cluster::{Cluster, Patch};
 use berth_live::{Api, Error};
 use berth_repair::{Recheck, Subject, Write};
 
-use crate::events::PendingEvent;
 use crate::lease::Leadership;
 use crate::metrics::Metrics;
 use crate::recheck::{Preconditions, read_fresh};
 
 /// A write that is held up for longer is better decided afresh.
 pub(crate) const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_EVENT_FAILURES: u32 = 20;
 
 pub(crate) enum Job {
     Recheck(Subject, Preconditions),
     Patch(Subject, Write),
-    Record(PendingEvent),
 }
 
 pub(crate) enum Outcome {
     Confirmed(Subject, Preconditions),
     Written(Subject, Write),
     /// The cache was behind, or the Lease has run out.
-    Outdated(Subject),
-    Failed(Subject),
-    Recorded,
-    Unrecorded(PendingEvent),
+    Outdated(Subject, Patch),
+    /// With the patch, if it came to one.
+    Failed(Subject, Option<Patch>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Writer {
     reads: Api,
     writes: Api,
-    identity: String,
     leadership: Leadership,
     metrics: Arc<Metrics>,
 }
 
 impl Writer {
-    pub(crate) fn new(api: &Api, identity: String, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
-        Self { reads: api.clone(), writes: api.with_timeout(WRITE_TIMEOUT), identity, leadership, metrics }
+    pub(crate) fn new(api: &Api, leadership: Leadership, metrics: Arc<Metrics>) -> Self {
+        Self { reads: api.clone(), writes: api.with_timeout(WRITE_TIMEOUT), leadership, metrics }
     }
 
     pub(crate) async fn perform(self, job: Job) -> Outcome {
@@ -53,7 +48,6 @@ impl Writer {
                 self.judge(subject, preconditions, &fresh)
             }
             Job::Patch(subject, write) => self.patch(subject, write).await,
-            Job::Record(event) => self.record(event).await,
         }
     }
 
@@ -61,14 +55,6 @@ impl Writer {
     pub(crate) async fn recheck_all(self, batch: Vec<(Subject, Preconditions)>) -> Vec<Outcome> {
         let fresh = read_fresh(&self.reads, batch.iter().map(|(_, each)| each).collect()).await;
         batch.into_iter().map(|(subject, each)| self.judge(subject, each, &fresh)).collect()
-    }
-
-    /// Records an Event out of turn, and tries again while that may help.
-    pub(crate) async fn deliver(self, mut event: PendingEvent) {
-        while let Outcome::Unrecorded(again) = self.record(event).await {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            event = again;
-        }
     }
 
     fn judge(&self, subject: Subject, preconditions: Preconditions, fresh: &Result<Cluster, Error>) -> Outcome {
@@ -82,12 +68,12 @@ impl Writer {
             Err(error) => tracing::warn!("{subject}: not {done}, since it cannot be checked: {error}"),
         }
         withheld.inc();
-        Outcome::Failed(subject)
+        Outcome::Failed(subject, None)
     }
 
     async fn patch(&self, subject: Subject, write: Write) -> Outcome {
         if !self.leadership.is_held() {
-            return Outcome::Outdated(subject);
+            return Outcome::Outdated(subject, write.patch);
         }
         let Patch { kind, namespace, name, body, .. } = &write.patch;
         match self.writes.patch(kind, namespace, name, body).await {
@@ -99,25 +85,13 @@ impl Writer {
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 tracing::debug!(repair = %write.repair, "{subject}: {error}");
                 self.metrics.count_write(write.repair, "conflict");
-                Outcome::Outdated(subject)
+                Outcome::Outdated(subject, write.patch)
             }
             Err(error) => {
                 tracing::warn!(repair = %write.repair, "{subject}: {error}");
                 self.metrics.count_write(write.repair, "error");
-                Outcome::Failed(subject)
+                Outcome::Failed(subject, Some(write.patch))
             }
         }
-    }
-
-    async fn record(&self, mut event: PendingEvent) -> Outcome {
-        let Err(error) = event.record(&self.writes, &self.identity).await else { return Outcome::Recorded };
-        let may_pass = error.code().is_none_or(|code| code == 429 || code >= 500);
-        if may_pass && event.failures < MAX_EVENT_FAILURES {
-            event.failures += 1;
-            return Outcome::Unrecorded(event);
-        }
-        tracing::warn!("lost the Event {:?}: {error}", event.event.message);
-        self.metrics.events_lost.inc();
-        Outcome::Recorded
     }
 }

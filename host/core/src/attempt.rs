@@ -79,22 +79,17 @@ impl Attempt {
         constraint: Option<&Constraint>,
         nodes: impl IntoIterator<Item = &'a Node>,
     ) -> Result<Vec<&'a Node>, CallError> {
-        let mut nodes = Vec::from_iter(nodes);
-        let reasons = match constraint {
-            Some(Constraint::Nodes(set)) => {
-                nodes.retain(|Node { metadata, .. }| set.contains(&metadata.name, |key| metadata.labels.get(key)));
-                return Ok(nodes);
-            }
-            Some(Constraint::Opaque { state, reads }) => self.reasons_by(guest, state, reads, &nodes)?,
-            None => self.reasons(guest, &nodes)?,
-        };
-        Ok(nodes.into_iter().zip(reasons).filter_map(|(node, reason)| reason.is_none().then_some(node)).collect())
+        let nodes = Vec::from_iter(nodes);
+        match constraint {
+            Some(constraint) => constraint.accepted(guest, &self.budget, nodes),
+            None => Ok(without_rejected(self.reasons(guest, &nodes)?, nodes)),
+        }
     }
 
     /// For each node, the reason that rules it out, if any.
     pub fn reasons(&self, guest: &dyn Guest, nodes: &[&Node]) -> Result<Vec<Option<Arc<str>>>, CallError> {
         match &self.verdict {
-            Verdict::Proceed(plan) if plan.filters => self.reasons_by(guest, &self.state, &plan.reads, nodes),
+            Verdict::Proceed(plan) if plan.filters => reasons_by(guest, &self.budget, &self.state, &plan.reads, nodes),
             Verdict::Hold(reason) => Ok(vec![Some(reason.as_str().into()); nodes.len()]),
             _ => Ok(vec![None; nodes.len()]),
         }
@@ -106,21 +101,6 @@ impl Attempt {
         self.plan().filter(|plan| plan.scores).map(|plan| in_batches(&plan.reads, nodes, score)).transpose()
     }
 
-    fn reasons_by(
-        &self,
-        guest: &dyn Guest,
-        state: &[u8],
-        keys: &NodeKeys,
-        nodes: &[&Node],
-    ) -> Result<Vec<Option<Arc<str>>>, CallError> {
-        in_batches(keys, nodes, |batch| {
-            let found = self.budget.spend(Hook::Filter, || guest.filter(state, batch))?;
-            let reasons: Vec<_> =
-                [None].into_iter().chain(found.reasons.into_iter().map(|text| Some(text.into()))).collect();
-            Ok(found.nodes.into_iter().map(|number| reasons[usize::from(number)].clone()).collect())
-        })
-    }
-
     /// Whether the change is to something that was read for the pod. If not, it cannot help.
     pub fn depends_on(&self, change: &ObjectChange) -> bool {
         let reads = self.reads();
@@ -130,6 +110,44 @@ impl Attempt {
     pub fn reads(&self) -> MutexGuard<'_, HashSet<Read>> {
         self.reads.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Constraint {
+    pub(crate) fn accepted<'a>(
+        &self,
+        guest: &dyn Guest,
+        budget: &Budget,
+        mut nodes: Vec<&'a Node>,
+    ) -> Result<Vec<&'a Node>, CallError> {
+        match self {
+            Self::Nodes(set) => {
+                nodes.retain(|Node { metadata, .. }| set.contains(&metadata.name, |key| metadata.labels.get(key)));
+                Ok(nodes)
+            }
+            Self::Opaque { state, reads } => {
+                Ok(without_rejected(reasons_by(guest, budget, state, reads, &nodes)?, nodes))
+            }
+        }
+    }
+}
+
+fn without_rejected(reasons: Vec<Option<Arc<str>>>, nodes: Vec<&Node>) -> Vec<&Node> {
+    nodes.into_iter().zip(reasons).filter_map(|(node, reason)| reason.is_none().then_some(node)).collect()
+}
+
+fn reasons_by(
+    guest: &dyn Guest,
+    budget: &Budget,
+    state: &[u8],
+    keys: &NodeKeys,
+    nodes: &[&Node],
+) -> Result<Vec<Option<Arc<str>>>, CallError> {
+    in_batches(keys, nodes, |batch| {
+        let found = budget.spend(Hook::Filter, || guest.filter(state, batch))?;
+        let reasons: Vec<_> =
+            [None].into_iter().chain(found.reasons.into_iter().map(|text| Some(text.into()))).collect();
+        Ok(found.nodes.into_iter().map(|number| reasons[usize::from(number)].clone()).collect())
+    })
 }
 
 /// The answer for each node. Nodes that look alike to the guest are asked about once.

@@ -23,6 +23,10 @@ impl Budget {
         Self { limit, spent_nanos: AtomicU64::new(0), overrun: OnceLock::new() }
     }
 
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
     /// Gives back the time that was spent, for a host that keeps no other pod waiting.
     pub fn renew(&self) {
         self.spent_nanos.store(0, Ordering::Release);

@@ -64,6 +64,10 @@ impl Finding {
         }
     }
 
+    pub fn preferred(&self) -> Option<&Constraint> {
+        self.constraint().filter(|_| matches!(self.effect, Effect::Preferred(..)))
+    }
+
     pub fn required(&self) -> Option<&Constraint> {
         self.constraint().filter(|_| matches!(self.effect, Effect::Required(_)))
     }

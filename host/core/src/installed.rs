@@ -44,6 +44,8 @@ pub struct Installed {
     scheduler_names: Vec<String>,
     disabled: Vec<String>,
     redirect: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    protect_snapshots: bool,
     pub gate: bool,
     /// The guest's digest.
     #[serde(rename = "plugin")]
@@ -66,6 +68,7 @@ impl Installed {
             scheduler_names: settings.scheduler_names.clone(),
             disabled: settings.disabled.iter().map(ToString::to_string).collect(),
             redirect: settings.redirect,
+            protect_snapshots: settings.protects_snapshots,
             gate,
             guest: guest.into(),
             guest_config: (config.len() <= MAX_CONFIG).then(|| config.into()),
@@ -79,6 +82,7 @@ impl Installed {
             scheduler_names: self.scheduler_names.clone(),
             disabled: self.disabled.iter().filter_map(|name| name.parse().ok()).collect(),
             redirect: self.redirect,
+            protects_snapshots: self.protect_snapshots,
         }
     }
 

@@ -7,11 +7,13 @@ mod budget;
 mod declarations;
 mod dependents;
 mod error;
+mod fair_queue;
 mod files;
 mod finding;
 mod guest;
 mod installed;
 mod lookup;
+mod node_rule;
 mod nodes;
 mod settings;
 
@@ -23,18 +25,25 @@ pub use budget::{Budget, thread_time};
 pub use declarations::{Action, Concerns, Declarations, Event, FieldPath, Index, NODES, PODS, ResourceType};
 pub use dependents::Dependents;
 pub use error::{CallError, Fault, Hook};
+pub use fair_queue::{FairQueue, Namespaced};
 pub use files::{default_cache_dir, digest, is_private, private_dir, write_atomically};
 pub use finding::{Constraint, Effect, Evidence, Finding, Link};
 pub use guest::{Detail, Guest, Question};
 pub use installed::{Installed, Origin};
 pub use jiff::Timestamp;
 pub use lookup::{Lookup, ObjectChange, Read, Unreadable};
+pub use node_rule::NodeRule;
 pub use nodes::{NodeBatch, NodeKeys, Rejections};
 pub use settings::{Repair, Settings};
 
 /// Times come from cluster objects and so may be anything. The sum stops at the last time that there is.
 pub fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// When the object was created, if it says.
+pub fn created(object: &berth_model::Metadata) -> Option<Timestamp> {
+    object.creation_timestamp.as_deref()?.parse().ok()
 }
 
 /// Puts names in an order that depends on `seed`, and is the same in every replica.

@@ -24,10 +24,12 @@ pub enum Repair {
     Provision,
     /// Moves a copy that no Berth scheduler will see to a node that reaches its source.
     Redirect,
+    /// Marks a node that cannot be done without, so that autoscalers keep it.
+    Protect,
 }
 
 impl Repair {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Pin,
         Self::Reject,
         Self::Release,
@@ -36,6 +38,7 @@ impl Repair {
         Self::Wake,
         Self::Provision,
         Self::Redirect,
+        Self::Protect,
     ];
 
     pub fn name(self) -> &'static str {
@@ -48,6 +51,7 @@ impl Repair {
             Self::Wake => "wake",
             Self::Provision => "provision",
             Self::Redirect => "redirect",
+            Self::Protect => "protect",
         }
     }
 }
@@ -78,11 +82,19 @@ pub struct Settings {
     pub disabled: Vec<Repair>,
     /// Switches on the one repair that is off by default.
     pub redirect: bool,
+    /// Makes `protect` also mark a node that alone holds a snapshot.
+    pub protects_snapshots: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { grace: Duration::from_secs(30), scheduler_names: Vec::new(), disabled: Vec::new(), redirect: false }
+        Self {
+            grace: Duration::from_secs(30),
+            scheduler_names: Vec::new(),
+            disabled: Vec::new(),
+            redirect: false,
+            protects_snapshots: false,
+        }
     }
 }
 

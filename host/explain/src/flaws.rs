@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_cluster::{Cluster, Typed};
 use berth_model::annotations::CO_LOCATE;
-use berth_model::{Claim, Mounts, Node, Pod, describe_terms, first_few};
+use berth_model::{Claim, Mounts, Node, Pod, first_few};
 use berth_repair::Diagnoser;
 use berth_scheduling::{Evaluator, Flaw};
 
@@ -37,7 +37,7 @@ pub fn apply(
     }
     for (flaw, nodes) in &flaws {
         let names = first_few(&Vec::from_iter(nodes.iter().map(|node| &node.metadata.name)), 3);
-        report.cautions.push(format!("the scheduler accepts {names}, but {}", describe(flaw)));
+        report.cautions.push(format!("the scheduler accepts {names}, but {flaw}"));
         report.advice.push(advice(cluster, pod, flaw, &nodes[0].metadata.name));
         if let Flaw::HeldElsewhere { holder, .. } = flaw {
             let mut all = evaluator.obstacles(pod, &copies).unwrap_or_default().into_iter();
@@ -57,30 +57,6 @@ pub fn apply(
         report
             .advice
             .push(format!("Until then, recreate the pod with a node affinity for a node where it can start: {names}."));
-    }
-}
-
-/// Worded to follow the name of a node.
-pub fn describe(flaw: &Flaw) -> String {
-    match *flaw {
-        Flaw::DriverMissing(driver) => format!("the CSINode there does not have the driver {driver}"),
-        Flaw::NoRoomForAll { class, total } => {
-            format!("class {class} has no room there for the pod's claims together, which ask for {total}")
-        }
-        Flaw::OutsideMatchFields(volume) => {
-            let terms = volume.spec.node_affinity.required.iter().flat_map(|it| &it.node_selector_terms);
-            let fields =
-                describe_terms(&Vec::from_iter(terms.map(|term| &term.match_fields).filter(|it| !it.is_empty())));
-            format!(
-                "the volume {} has the matchFields {fields}, which Kubernetes ignores, so the pod may start there \
-                 without its data",
-                volume.metadata.name
-            )
-        }
-        Flaw::HeldElsewhere { claim, holder } => format!(
-            "claim {} is ReadWriteOnce, and pod {} uses it on node {}",
-            claim.metadata.name, holder.metadata.name, holder.spec.node_name
-        ),
     }
 }
 

@@ -1,12 +1,13 @@
 //! Gathers one pod's report from the evaluator, the guest and the controller's rules.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 use berth_cluster::{Object, Typed};
 use berth_core::{CallError, Effect, Guest, Settings};
+use berth_gate::ADDED;
 use berth_model::{Claim, Pod, StorageClass, Volume, qualified_name};
 use berth_repair::{Diagnoser, Diagnosis, Memory, Subject, unfilled};
 use berth_scheduling::{CompetingPods, Evaluator, NodeResult};
@@ -16,7 +17,7 @@ use crate::applied::Bound;
 use crate::replicas::Replicas;
 use crate::report::{ClaimReport, ClaimVerdict, NodeReport, PodReport, PodVerdict};
 use crate::subjects::Subjects;
-use crate::{advice, claims, evidence, flaws, gated, observed, pinned};
+use crate::{advice, claims, evidence, flaws, gated, observed, pinned, protection};
 
 /// With the guest's error, if it failed.
 type Diagnosed = Rc<Result<Option<Diagnosis>, String>>;
@@ -26,6 +27,8 @@ pub struct Judge<'a> {
     /// `None` for the stock scheduler.
     guest: Option<&'a dyn Guest>,
     evaluator: Evaluator<'a>,
+    /// For the pods that the gate has handed to a scheduler without Berth.
+    stock: OnceCell<Evaluator<'a>>,
     running: Option<Settings>,
     replicas: Replicas<'a>,
     bound: Bound,
@@ -44,6 +47,7 @@ impl<'a> Judge<'a> {
             input,
             guest,
             evaluator: Evaluator::new(cluster, guest),
+            stock: OnceCell::new(),
             running: input.running(),
             replicas: Replicas::new(input, guest),
             bound,
@@ -270,9 +274,12 @@ impl<'a> Judge<'a> {
         let mut report = match self.guest {
             _ if !pod.is_pending() => pinned::judge(self.input, pod),
             Some(guest) if pod.has_gate() => {
-                gated::judge(self.input, guest, object, pod, |pod| Ok(self.schedule(pod)?))?
+                gated::judge(self.input, guest, object, pod, |pod, has_guest| Ok(self.schedule_by(pod, has_guest)?))?
             }
-            _ => self.schedule(object)?,
+            Some(_) if pod.metadata.annotations.get(ADDED).is_some() && !gated::is_served(self.input, pod) => {
+                gated::with_unguarded_nodes(self.schedule_by(object, false)?, self.schedule_by(object, true)?)
+            }
+            _ => schedule(&self.evaluator, object)?,
         };
         report.evidence = evidence;
         if report.verdict == PodVerdict::Placeable {
@@ -281,6 +288,7 @@ impl<'a> Judge<'a> {
         }
         report.notes.extend(claims::notes(cluster, &self.evaluator, pod, self.guest.is_some()));
         report.notes.extend(gated::note(pod));
+        report.notes.extend(protection::notes(self.input, pod));
         if matches!(report.verdict, PodVerdict::Unplaceable | PodVerdict::Stuck) && self.input.origin.is_none() {
             report.notes.extend(claims::absent_kinds(cluster, pod));
         }
@@ -313,26 +321,32 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn schedule(&self, object: &Object) -> Result<PodReport, CallError> {
-        let cycle = self.evaluator.evaluate(object)?;
-        let node = |NodeResult { name, rejected_by, reasons, score, plugin_score, .. }| NodeReport {
-            name,
-            feasible: rejected_by.is_none(),
-            reasons,
-            rejected_by,
-            score,
-            plugin_score,
-        };
-        Ok(PodReport {
-            verdict: if cycle.selected.is_some() { PodVerdict::Placeable } else { PodVerdict::Unplaceable },
-            feasible: cycle.feasible().map(String::from).collect(),
-            warnings: cycle.attempt.iter().flat_map(|attempt| attempt.warnings.to_vec()).collect(),
-            selected: cycle.selected,
-            message: cycle.message,
-            held: cycle.held.is_some(),
-            unmodelled: cycle.unmodelled,
-            nodes: cycle.nodes.into_iter().map(node).collect(),
-            ..PodReport::default()
-        })
+    /// Judges a pod that has passed the gate as a scheduler with Berth will, or with `false` as the stock one.
+    fn schedule_by(&self, object: &Object, has_guest: bool) -> Result<PodReport, CallError> {
+        let stock = || self.stock.get_or_init(|| Evaluator::new(&self.input.cluster, None));
+        schedule(if has_guest { &self.evaluator } else { stock() }, object)
     }
+}
+
+fn schedule(evaluator: &Evaluator, object: &Object) -> Result<PodReport, CallError> {
+    let cycle = evaluator.evaluate(object)?;
+    let node = |NodeResult { name, rejected_by, reasons, score, plugin_score, .. }| NodeReport {
+        name,
+        feasible: rejected_by.is_none(),
+        reasons,
+        rejected_by,
+        score,
+        plugin_score,
+    };
+    Ok(PodReport {
+        verdict: if cycle.selected.is_some() { PodVerdict::Placeable } else { PodVerdict::Unplaceable },
+        feasible: cycle.feasible().map(String::from).collect(),
+        warnings: cycle.attempt.iter().flat_map(|attempt| attempt.warnings.to_vec()).collect(),
+        selected: cycle.selected,
+        message: cycle.message,
+        held: cycle.held.is_some(),
+        unmodelled: cycle.unmodelled,
+        nodes: cycle.nodes.into_iter().map(node).collect(),
+        ..PodReport::default()
+    })
 }

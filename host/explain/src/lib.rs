@@ -14,6 +14,7 @@ mod kubelet;
 mod observed;
 mod obstacles;
 mod pinned;
+mod protection;
 mod rehearsal;
 mod replaced;
 mod replicas;

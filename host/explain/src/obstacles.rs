@@ -2,8 +2,7 @@
 
 use berth_cluster::Cluster;
 use berth_model::{
-    Claim, Node, Operator, Pod, PodAffinityTerm, Requirement, StorageCapacity, Taint, Volume, is_node_label,
-    qualified_name,
+    Claim, Node, Operator, Pod, PodAffinityTerm, Requirement, Taint, Volume, is_node_label, qualified_name,
 };
 use berth_repair::{Diagnoser, without_fitting_volume};
 use berth_scheduling::{CORDON_TAINT, Obstacle, largest_volume, reaches_volume, term_selects};
@@ -214,9 +213,7 @@ fn on_label(node: &Node, wanted: &Requirement, field: &str) -> String {
 
 fn on_space(cluster: &Cluster, node: &Node, claim: &Claim) -> String {
     let (name, class) = (&node.metadata.name, claim.class_name());
-    let pools =
-        cluster.capacities(class).filter(|pool: &&StorageCapacity| pool.is_reachable_from(&node.metadata.labels));
-    match pools.filter_map(largest_volume).max() {
+    match cluster.pools_at(class, node).filter_map(largest_volume).max() {
         Some(room) => format!(
             "Claim {} asks for {}, and class {class} has {room} free on node {name}. Free storage there.",
             claim.metadata.name,

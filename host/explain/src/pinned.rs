@@ -56,7 +56,7 @@ fn obstacle_with_error(input @ Input { cluster, .. }: &Input, pod: &Pod) -> Opti
         event
             .message
             .contains("Multi-Attach")
-            .then(|| (flaws::describe(&flaw), flaws::advice(cluster, pod, &flaw, &pod.spec.node_name)))
+            .then(|| (flaw.to_string(), flaws::advice(cluster, pod, &flaw, &pod.spec.node_name)))
     };
     let (cause, advice) = obstacle(input, pod).or_else(user).unwrap_or_else(|| kubelet::on_error(pod, event));
     Some((format!("{cause}. Its Event {} says: \"{}\"", event.reason, excerpt(&event.message, 700)), advice))
@@ -104,7 +104,7 @@ fn flaw(cluster: &Cluster, pod: &Pod, node: &Node) -> Option<Stuck> {
         ),
         _ => flaws::advice(cluster, pod, &flaw, name) + " Or recreate the pod for another node.",
     };
-    Some((format!("it is on {name}, but {}", flaws::describe(&flaw)), advice))
+    Some((format!("it is on {name}, but {flaw}"), advice))
 }
 
 fn out_of_reach(Input { cluster, guest, .. }: &Input, pod: &Pod, node: &Node, claim: &Claim) -> Option<Stuck> {

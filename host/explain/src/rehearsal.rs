@@ -75,7 +75,7 @@ impl Rehearsal<'_> {
         for (flaw, flawed) in evaluator.needs(pod, &copies).unmet_on(&nodes) {
             let (first, flawed) =
                 (&flawed[0].metadata.name, HashSet::<_>::from_iter(flawed.iter().map(|it| &it.metadata.name)));
-            let message = format!("the scheduler accepts {first}, but {}", flaws::describe(&flaw));
+            let message = format!("the scheduler accepts {first}, but {flaw}");
             refusal = Refusal { message, advice: Some(flaws::advice(&self.cluster, pod, &flaw, first)) };
             nodes.retain(|node| !flawed.contains(&node.metadata.name));
         }
@@ -107,8 +107,7 @@ impl Rehearsal<'_> {
                 ));
             }
             let (claim, node) = (cluster.get::<Claim>(namespace, name)?, cluster.get::<Node>("", node)?);
-            let pools =
-                cluster.capacities(claim.class_name()).filter(|pool| pool.is_reachable_from(&node.metadata.labels));
+            let pools = cluster.pools_at(claim.class_name(), node);
             let StorageCapacity { metadata, capacity, maximum_volume_size, .. } =
                 pools.max_by_key(|pool| pool.capacity)?;
             let bytes = (*capacity)?.units().saturating_sub(claim.requested_size().units()).max(0);

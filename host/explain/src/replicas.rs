@@ -11,7 +11,7 @@ use berth_cluster::{Object, Typed};
 use berth_core::Guest;
 use berth_model::{Claim, Pod, first_few};
 use berth_repair::Diagnoser;
-use berth_scheduling::Usage;
+use berth_scheduling::{Chooser, Fit, Premises, Usage};
 use serde_json::Value;
 
 use crate::rehearsal::{OWN_CLAIMS, Refusal, Rehearsal, attached_claims};
@@ -165,9 +165,9 @@ impl<'a> Replicas<'a> {
         for member in members {
             let Some(pod) = member.as_typed::<Pod>() else { continue };
             let ungated = || member.edited(|value| value["spec"]["schedulingGates"] = Value::Null);
-            let nodes =
-                berth_scheduling::feasible_if_released(&self.input.cluster, self.guest, member, &[], members.len())?
-                    .len();
+            let chooser = Chooser::new(&self.input.cluster, self.guest, [pod], Premises::default())?;
+            let suitable = chooser.accepted(None)?.into_iter().filter(|node| chooser.fit(node) < Fit::Never);
+            let nodes = suitable.take(members.len()).count();
             for number in (1..=self.count(pod)).filter(|_| nodes > 0) {
                 let name = &pod.metadata.name;
                 let counted_as = if number == 1 { name.clone() } else { format!("{name} (replica {number})") };

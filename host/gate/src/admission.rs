@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Typed};
-use berth_core::{Detail, Guest, Lookup, Settings, Unreadable, Verdict};
+use berth_core::{Detail, Effect, Guest, Lookup, Settings, Unreadable, Verdict};
 use berth_model::annotations::SELECTED_NODE;
 use berth_model::{Claim, ClaimUser, GATE, Metadata, Mounts, Pod, is_read_write_once};
 use serde::Deserialize;
@@ -19,6 +19,8 @@ pub struct NewPod {
     patch: Vec<Value>,
     /// False once it is plain that the pod gets no gate, or has one.
     is_open: bool,
+    /// Its scheduler runs Berth, so only a copy is a reason to gate it.
+    is_served: bool,
 }
 
 impl NewPod {
@@ -45,9 +47,11 @@ impl NewPod {
             };
             patch.extend(value.pointer(path).map(|_| change));
         }
-        let is_plain = pod.claims().next().is_none() && !guest.declarations().concern_apart_from_claims(&pod);
-        let is_open = !(is_exempt || is_plain || pod.has_gate() || settings.serves(&pod));
-        Some(Self { value, pod, patch, is_open })
+        let is_served = settings.serves(&pod);
+        let is_plain =
+            pod.claims().next().is_none() && (is_served || !guest.declarations().concern_apart_from_claims(&pod));
+        let is_open = !(is_exempt || is_plain || pod.has_gate());
+        Some(Self { value, pod, patch, is_open, is_served })
     }
 
     pub fn namespace(&self) -> &str {
@@ -66,9 +70,8 @@ impl NewPod {
         let usable: Vec<_> = typed.filter(|claim| !claim.metadata.is_being_deleted()).collect();
         let is_bound =
             usable.len() == self.pod.claims().count() && usable.iter().all(|claim| !claim.spec.volume_name.is_empty());
-        if !self.is_open
-            || is_bound && !guest.declarations().concern_apart_from_claims(&self.pod) && !self.may_share(&usable)
-        {
+        let has_rule = || guest.declarations().concern_apart_from_claims(&self.pod) || self.may_share(&usable);
+        if !self.is_open || is_bound && (self.is_served || !has_rule()) {
             return Some(false);
         }
         (usable.len() < self.claims_to_read().len()).then_some(true)
@@ -107,8 +110,12 @@ impl NewPod {
         let ask = || guest.pre_filter(self.value.to_string().as_bytes(), Detail::Findings, view);
         // The failure policy is for the gate to apply.
         guest.declarations().concern(&self.pod)
-            && !ask().is_ok_and(|attempt| {
-                attempt.verdict == Verdict::Skip && exposed(cluster, &attempt, typed.iter()).is_empty()
+            && !ask().is_ok_and(|attempt| match self.is_served {
+                true => !attempt
+                    .findings
+                    .iter()
+                    .any(|found| found.is_copy && matches!(found.effect, Effect::Required(_) | Effect::Held)),
+                false => attempt.verdict == Verdict::Skip && exposed(cluster, &attempt, typed.iter()).is_empty(),
             })
     }
 

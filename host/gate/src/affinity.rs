@@ -1,12 +1,17 @@
 //! Turns the guest's findings into what the API server lets a gated pod's node affinity gain.
 
-use berth_core::{Constraint, Effect};
-use berth_model::{Node, NodeSet, Operator, Requirement, first_few, label_alias};
+use std::cmp::Reverse;
+
+use berth_core::{Constraint, Effect, NodeRule};
+use berth_model::{Node, NodeSet, Operator, first_few};
+use berth_scheduling::Fit;
 
 use crate::Kept;
-use crate::fit::Fit;
-use crate::listing::{Context, MAX_NODES, matches};
+use crate::context::Context;
+use crate::keys::{as_nodes_carry, with_hostnames};
+use crate::listing::{MAX_NODES, matches};
 use crate::record::Added;
+use crate::rule::Expressed;
 use crate::terms::{self, Term};
 
 /// Past this many ORed terms, the nodes are listed instead.
@@ -16,29 +21,37 @@ const MAX_VALUES: usize = 1000;
 const AVOID_WEIGHT: u8 = 100;
 
 /// The additions, and the same in words.
-pub(crate) fn translate(context: &Context) -> Result<(Added, String), Kept> {
+pub(crate) fn translate(context: &Context, rule: &Expressed) -> Result<(Added, String), Kept> {
     let (mut added, mut summary) = (Added::default(), String::new());
-    let (mut by_labels, mut by_listing) = (Vec::new(), Vec::new());
-    for finding in &context.attempt.findings {
+    let (mut by_listing, mut listed_weight) = (Vec::new(), 0_u8);
+    let mut by_labels = Vec::from_iter(rule.requirement.clone().map(|wanted| vec![terms::of_labels([wanted])]));
+    for finding in context.findings() {
+        let has_label = rule.has_label && NodeRule::part_of(finding).is_some();
         match &finding.effect {
             Effect::Required(Constraint::Nodes(NodeSet::Except { permanent, temporary })) => {
-                by_labels.extend((!permanent.is_empty()).then(|| vec![terms::all_but(permanent)]));
+                by_labels.extend((!permanent.is_empty() && !has_label).then(|| vec![terms::all_but(permanent)]));
                 if !temporary.is_empty() {
                     added.prefer(AVOID_WEIGHT, &[terms::all_but(temporary)]);
                     summary += &format!(". It avoids {}, but does not rule that out for good", first_few(temporary, 3));
                 }
             }
+            Effect::Required(_) if has_label => {}
             Effect::Required(constraint) => match as_terms(context, constraint)? {
-                Some(terms) if by_labels.contains(&terms) => {}
-                Some(terms) => by_labels.push(terms),
+                Some(terms) => {
+                    let terms = Vec::from_iter(terms.into_iter().map(|term| with_hostnames(context, term)));
+                    by_labels.extend((!by_labels.contains(&terms)).then_some(terms));
+                }
                 None => by_listing.push(constraint),
             },
             Effect::Preferred(weight, constraint) => match as_terms(context, constraint)? {
                 Some(terms) => added.prefer(*weight, &terms),
-                None => added.prefer(*weight, &context.list(accepted(context, own_nodes(context), &[constraint])?)),
+                None => listed_weight = listed_weight.saturating_add(*weight),
             },
             Effect::Held | Effect::Ignored | Effect::Unknown => {}
         }
+    }
+    if listed_weight > 0 {
+        prefer_by_score(context, listed_weight, &mut added)?;
     }
     if added.has_preferences() {
         summary = format!(", and added preferences{summary}");
@@ -50,6 +63,19 @@ pub(crate) fn translate(context: &Context) -> Result<(Added, String), Kept> {
         summary = format!(", and required {}{summary}{narrowed}", terms::describe(&written));
     }
     Ok((added, summary))
+}
+
+/// Lists the nodes that the guest scores highest. A list for each preference could outgrow what a pod may hold.
+fn prefer_by_score(context: &Context, top_weight: u8, added: &mut Added) -> Result<(), Kept> {
+    let nodes = context.attempt.accepted(context.guest, None, own_nodes(context))?;
+    let scores = context.attempt.scores(context.guest, &nodes)?.unwrap_or_default();
+    let liked =
+        scores.into_iter().zip(nodes).filter(|(score, _)| *score > 0).map(|(score, node)| (Reverse(score), node));
+    for equals in context.shortlist(liked.collect()).chunk_by(|a, b| a.0 == b.0) {
+        let weight = u16::from(equals[0].0.0) * u16::from(top_weight.min(100)) / 100;
+        added.prefer(weight.try_into().unwrap_or(100), &context.list(equals.iter().map(|(_, node)| *node).collect()));
+    }
+    Ok(())
 }
 
 /// The constraint as ORed terms, with the keys that nodes carry. `None` if its nodes have to be listed.
@@ -81,24 +107,6 @@ fn as_terms(context: &Context, constraint: &Constraint) -> Result<Option<Vec<Ter
     Ok(Some(if all.len() > MAX_TERMS { all } else { terms::merged(all) }))
 }
 
-/// NodeAffinity does not treat the legacy zone and region labels as aliases, so use the keys that nodes have.
-fn as_nodes_carry(context: &Context, requirement: Requirement) -> Vec<Term> {
-    let Some(alias) = label_alias(&requirement.key) else { return vec![terms::of_labels([requirement])] };
-    let other = Requirement { key: alias.into(), ..requirement.clone() };
-    // A label that a node lacks passes a negative requirement, so both must hold.
-    if requirement.accepts(None) {
-        return vec![terms::of_labels([requirement, other])];
-    }
-    let (current, legacy) = if alias.starts_with("topology.") { (other, requirement) } else { (requirement, other) };
-    let has = |node: &Node, form: &Requirement| node.metadata.labels.get(&form.key).is_some();
-    let lacks_current = |node: &Node| !has(node, &current) && legacy.matches(&node.metadata.labels);
-    let needs_legacy = context.cluster.candidates(&terms::of_labels([legacy.clone()])).any(lacks_current);
-    let has_current =
-        context.cluster.count_labelled(&current.key) > 0 || context.cluster.count_labelled(&legacy.key) == 0;
-    let forms = has_current.then_some(current).into_iter().chain((needs_legacy || !has_current).then_some(legacy));
-    forms.map(|form| terms::of_labels([form])).collect()
-}
-
 fn product(these: &[Term], those: &[Term]) -> Vec<Term> {
     these
         .iter()
@@ -124,12 +132,13 @@ fn alternatives(
     nodes.retain(|node| by_labels.iter().all(|terms| terms.iter().any(|term| matches(term, node))));
     let nodes = accepted(context, nodes, by_listing)?;
     if nodes.is_empty() {
-        return Err(no_node(context));
+        return Err(context.no_node());
     } else if nodes.len() > MAX_NODES {
-        context.fits.check_known()?;
+        context.check_fit_is_known()?;
         *narrowed += &format!(". That is a subset: {MAX_NODES} of the {} nodes that match", nodes.len());
     }
-    Ok(context.list(nodes))
+    let kept = context.shortlist(nodes.into_iter().map(|node| ((), node)).collect());
+    Ok(context.list(kept.into_iter().map(|((), node)| node).collect()))
 }
 
 /// The nodes that the pod's own node selector and affinity allow.
@@ -169,7 +178,7 @@ fn require(
     let Some(required) = pod.affinity.as_ref().and_then(|affinity| affinity.node_affinity.required.as_ref()) else {
         let open: Vec<Term> = open_to(&Term::default()).into_iter().cloned().collect();
         added.require_any(&open);
-        return if open.is_empty() { Err(no_node(context)) } else { Ok(open) };
+        return if open.is_empty() { Err(context.no_node()) } else { Ok(open) };
     };
 
     let (mut appended, mut written, mut is_subset) = (Vec::new(), Vec::new(), false);
@@ -181,14 +190,15 @@ fn require(
         }
         let (open, whole) = (open_to(own), |alternative: &Term| terms::both(&terms::both(own, &selector), alternative));
         if open.len() > 1 && !std::mem::replace(&mut is_subset, true) {
-            context.fits.check_known()?;
+            context.check_fit_is_known()?;
             *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
         }
         let merit = |alternative: &&Term| {
             let whole = whole(alternative);
-            let nodes: Vec<_> = context.nodes().filter(|node| matches(&whole, node)).collect();
-            let counts = Fit::ALL.map(|fit| nodes.iter().filter(|node| context.fits.holds(fit, node)).count());
-            (counts, nodes.len())
+            let nodes = context.cluster.candidates(&whole).filter(|node| matches(&whole, node));
+            let fits = Vec::from_iter(nodes.map(|node| context.fit(node)));
+            [Fit::Now, Fit::Uncordoned, Fit::Later, Fit::Never]
+                .map(|worst| fits.iter().filter(|fit| **fit <= worst).count())
         };
         let best = if open.len() > 1 { open.iter().copied().max_by_key(merit) } else { open.first().copied() };
         written.extend(best.filter(|best| !written.contains(*best)).cloned());
@@ -196,13 +206,5 @@ fn require(
         appended.push(best.or(alternatives.first()).cloned().unwrap_or_default());
     }
     added.append(&appended);
-    if written.is_empty() { Err(no_node(context)) } else { Ok(written) }
-}
-
-fn no_node(context: &Context) -> Kept {
-    let summary = context.attempt.plan().map(|plan| plan.summary.trim_end_matches('.')).filter(|text| !text.is_empty());
-    Kept::Node(format!(
-        "no node that the pod allows meets the guest's constraints{}",
-        summary.map(|text| format!(": {text}")).unwrap_or_default()
-    ))
+    if written.is_empty() { Err(context.no_node()) } else { Ok(written) }
 }

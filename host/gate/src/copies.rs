@@ -1,17 +1,21 @@
-//! A scheduler without Berth binds a copy to any Available volume that fits, unless the claim has its node already.
-//! So the gate selects that node, and stays until the copy is bound.
+//! Gives a pod's copies their node, and keeps the gate until they are bound.
+//!
+//! The volumes then lead the scheduler, autoscalers and backup tools to the right place, with no change to the pod. A
+//! claim that has its node is also safe from being bound to an Available volume.
+
+use std::collections::BTreeMap;
 
 use berth_cluster::{Cluster, NewEvent, Patch};
-use berth_core::{Attempt, Constraint, Finding, shuffled};
+use berth_core::{Attempt, Constraint, Finding};
 use berth_model::annotations::SELECTED_NODE;
-use berth_model::{Claim, GATE, Node, NodeSet, Pod, Volume};
-use berth_scheduling::{Binding, Evaluator, GUEST, Usage};
-use serde_json::{Value, json};
+use berth_model::{Claim, Node, NodeSet, Pod, SourceKind, Volume, excerpt};
+use berth_scheduling::{Binding, Chooser, Fit, Premises};
+use serde_json::json;
 
-use crate::listing::Context;
-use crate::{Chosen, Kept};
+use crate::Kept;
+use crate::context::Context;
 
-/// The writes that a scheduler would make for a pod's claims on one node.
+/// The writes that give a pod's claims one node.
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub node: String,
@@ -23,89 +27,149 @@ pub struct Selection {
 /// The copies among the claims that an Available volume fits.
 pub fn exposed<'a>(cluster: &'a Cluster, attempt: &Attempt, claims: impl Iterator<Item = &'a Claim>) -> Vec<&'a Claim> {
     let is_copy = |claim: &Claim| attempt.copies().any(|name| name == claim.metadata.name);
-    claims.filter(|claim| is_copy(claim) && cluster.available_volume(claim).is_some()).collect()
+    claims.filter(|claim| is_copy(claim) && cluster.any_available_volume(claim).is_some()).collect()
 }
 
-/// `None` if the scheduler is to choose: no copy is exposed, or only a node that is yet to be added can suit the pod.
-pub(crate) fn select(context: &Context, chosen: Chosen) -> Result<Option<Selection>, Kept> {
-    let Context { cluster, attempt, pod, .. } = *context;
-    let copies = exposed(cluster, attempt, cluster.claims_of(pod));
-    let Some(name) = copies.first().map(|claim| &claim.metadata.name) else { return Ok(None) };
-    let needs_node =
-        format!("claim {name} needs a node, or it could be bound to an Available volume and start without its data");
-    if let Some(other) = pod.spec.scheduling_gates.iter().find(|gate| gate.name != GATE) {
-        return Err(Kept::Object(format!("{needs_node}, but the gate {} may still change the pod", other.name)));
-    }
-    // The controller does not keep the pods that an affinity could name.
-    let seeks_pods = pod.spec.affinity.as_ref().is_some_and(|affinity| !affinity.pod_affinity.required.is_empty());
-    let ungated = context.object.edited(|value| value["spec"]["schedulingGates"] = Value::Null);
-    let ungated = ungated.map_err(|error| Kept::Failure(error.to_string()))?;
-    let usage = usage(cluster, pod, chosen);
-    let cycle = Evaluator::with_usage(cluster, Some(context.guest), Some(&usage)).evaluate(&ungated)?;
-    // The guest holds here only for want of a node where the source is, which an autoscaler may add.
-    if let Some(hold) = cycle.held.filter(|hold| hold.plugin != GUEST) {
-        return Err(Kept::Object(format!("{needs_node}, but {}", hold.reason)));
-    }
-    let required = |claim: &Claim| {
-        let own = attempt.findings.iter().filter(|finding| finding.claim.as_ref() == Some(&claim.metadata.name));
-        Vec::from_iter(own.filter_map(Finding::required).map(Constraint::nodes))
+/// A pod's copies that have no node yet.
+struct Open<'a> {
+    all: Vec<&'a Claim>,
+    /// The copies that can be made only in some places, of which none is better than another.
+    tied: Vec<&'a Claim>,
+    /// What ties them.
+    constraints: Vec<&'a Constraint>,
+}
+
+/// `None` if the scheduler is to choose, since the choice matters or only a node that is yet to be added can suit.
+pub(crate) fn select(context: &Context, is_starving: bool) -> Result<Option<Selection>, Kept> {
+    let Context { cluster, guest, attempt, pod, .. } = *context;
+    let copies = BTreeMap::from_iter(
+        attempt.copies().filter_map(|name| Some((name, cluster.get::<Claim>(&pod.metadata.namespace, name)?))),
+    );
+    let under_way = copies.iter().find_map(|(name, claim)| Some((name, excerpt(claim.selected_node()?, 253))));
+    // A hand-back would leave a pod that is let go now with nothing to guide it.
+    let leave = || {
+        under_way
+            .as_ref()
+            .map_or(Ok(None), |(name, node)| Err(Kept::Copy(format!("claim {name} is being made on {node}"))))
     };
-    let is_tied = |claim: &&Claim| required(claim).iter().any(|set| !matches!(set, Some(NodeSet::Except { .. })));
-    let choice = match cycle.selected {
-        Some(node) => Some((node, cycle.bindings)),
-        // The copies can be made nowhere else, and their volumes then tell the scheduler and autoscalers where to make
-        // room.
-        None if copies.iter().all(is_tied) => {
-            let cycle = berth_scheduling::evaluate_with_room(cluster, Some(context.guest), &ungated)?;
-            let open = cycle
-                .feasible()
-                .filter(|name| cluster.get("", name).is_some_and(|node: &Node| !node.spec.unschedulable));
-            let provision = |claim: &&Claim| Binding { claim: claim.metadata.name.clone(), volume: None };
-            open.min_by_key(|node| shuffled(name, node))
-                .map(|node| (node.to_owned(), copies.iter().map(provision).collect()))
+    let open = Open::of(context, copies.values().copied().filter(|claim| claim.selected_node().is_none()).collect());
+    let is_exposed = || !context.is_served && !exposed(cluster, attempt, open.all.iter().copied()).is_empty();
+    let Some(Claim { metadata: first, .. }) = open.tied.first().or_else(|| open.all.first().filter(|_| is_exposed()))
+    else {
+        return leave();
+    };
+    let needs_node = format!("claim {} needs a node", first.name);
+    if let Some(other) = pod.other_gate() {
+        return Err(Kept::Gate(format!("{needs_node}, but the gate {other} may still change the pod")));
+    }
+
+    let sharers = open
+        .all
+        .iter()
+        .flat_map(|claim| cluster.pods_using(claim))
+        .filter(|other| !other.is_finished() && !other.metadata.is_being_deleted());
+    let chooser = Chooser::new(cluster, Some(guest), [pod].into_iter().chain(sharers), Premises::default())?;
+    if let Some(why) = &chooser.held {
+        return Err(Kept::Object(format!("{needs_node}, but {why}")));
+    }
+    let nodes = chooser.accepted(None)?;
+    let is_in_one_place = !open.tied.is_empty() && !has_several_places(&chooser, &nodes, &open.constraints);
+    if !is_in_one_place && !is_exposed() {
+        return leave();
+    }
+    let is_on_nodes = open.constraints.iter().any(|constraint| cluster.lists_nodes(constraint));
+    let is_in_domain = !open.tied.is_empty() && !is_on_nodes;
+    let select =
+        |node, copies: &[&Claim]| Ok(Some(writes(context, node, &chooser.bindings(node), copies, !is_in_one_place)));
+    match chooser.choose(&nodes, &pod.metadata.name, if is_in_domain { Fit::WithRoom } else { Fit::ByPreemption })? {
+        Some((node, Fit::Now | Fit::ByPreemption)) => select(node, &open.all),
+        // The volume then tells an autoscaler where to make room. No other claim may tie the pod to this full node.
+        Some((node, Fit::WithRoom)) if is_in_domain => {
+            Ok(Some(writes(context, node, &chooser.bindings(node), &open.tied, false)))
         }
-        None => None,
-    };
-    let selection = choice.map(|(node, bindings)| writes(context, node, &bindings, &copies));
-    if let Some(selection) = selection.filter(|selection| !selection.patches.is_empty()) {
-        return Ok(Some(selection));
-    } else if copies.iter().all(|claim| claim.selected_node().is_some()) {
-        return Err(Kept::Copy(name.clone()));
-    } else if seeks_pods {
-        let how = format!("annotate the claim with {SELECTED_NODE} and a node where the pod can run");
-        return Err(Kept::Node(format!(
-            "{needs_node}, but the gate cannot follow the pod's affinity to other pods: {how}"
-        )));
-    }
-    let is_worth_waiting_for = |set: Option<&NodeSet>| match set {
-        Some(NodeSet::Except { temporary, .. }) => !temporary.is_empty(),
-        set => set.is_none_or(NodeSet::names_nodes),
-    };
-    match copies.iter().flat_map(|claim| required(claim)).any(is_worth_waiting_for) {
-        true => Err(Kept::Node(format!("{needs_node}, but {}", cycle.message))),
-        false => Ok(None),
+        _ if under_way.is_some() => leave(),
+        Some((node, Fit::WithRoom)) if is_on_nodes && !is_starving => Err(Kept::Room(
+            format!("{needs_node}, but {}", chooser.why_not(node)),
+            is_in_one_place.then(|| node.metadata.name.clone()),
+        )),
+        Some((node, Fit::WithRoom)) if is_on_nodes && is_exposed() => select(node, &open.all),
+        Some((_, Fit::WithRoom)) => Ok(None),
+        _ if !is_on_nodes && !attempt.findings.iter().any(is_temporary) => Ok(None),
+        Some((node, _)) => Err(Kept::Unfit(format!("{needs_node}, but {}", chooser.why_not(node)))),
+        None => Err(context.no_node()),
     }
 }
 
-/// Counts the pods on nodes, and the waiting ones whose copies have a node.
-fn usage(cluster: &Cluster, pod: &Pod, chosen: Chosen) -> Usage {
-    let mut usage = Usage::of(cluster);
-    for other in cluster.all::<Pod>().filter(|other| other.is_pending() && !std::ptr::eq(*other, pod)) {
-        let selected = || cluster.claims_of(other).find_map(|claim| claim.data_source().and(claim.selected_node()));
-        if let Some(node) = chosen(other).as_deref().or_else(selected) {
-            usage.count(other, node);
+impl<'a> Open<'a> {
+    fn of(context: &Context<'a>, all: Vec<&'a Claim>) -> Self {
+        let (mut tied, mut constraints) = (Vec::new(), Vec::new());
+        for &claim in &all {
+            let own = || {
+                context
+                    .attempt
+                    .findings
+                    .iter()
+                    .filter(|found| found.is_copy && found.claim.as_ref() == Some(&claim.metadata.name))
+            };
+            if own().any(|found| found.required().is_some()) && own().all(|found| found.preferred().is_none()) {
+                tied.push(claim);
+                constraints.extend(own().filter_map(Finding::required));
+            }
         }
+        Self { all, tied, constraints }
     }
-    usage
 }
 
-/// The pod's other claims get the node too, since one may be a copy's source, or have its only volume there.
-fn writes(&Context { cluster, pod, .. }: &Context, node: String, bindings: &[Binding], copies: &[&Claim]) -> Selection {
-    let mut claims = Vec::from_iter(bindings.iter().filter_map(|Binding { claim, volume }| {
-        let claim = cluster.get::<Claim>(&pod.metadata.namespace, claim)?;
+/// Whether nodes in two different places suit the pods, apart from room.
+fn has_several_places<'a>(chooser: &Chooser<'a>, nodes: &[&'a Node], constraints: &[&Constraint]) -> bool {
+    let keys: Option<Vec<_>> =
+        constraints.iter().map(|constraint| constraint.nodes().filter(|set| !set.terms().is_empty())).collect();
+    let keys = keys.map(|sets| {
+        Vec::from_iter(sets.into_iter().flat_map(|set| set.terms().iter().flatten()).map(|wanted| &wanted.key))
+    });
+    let place_of = |Node { metadata, .. }: &'a Node| match &keys {
+        Some(keys) => {
+            keys.iter().map(|key| berth_model::with_alias(key).find_map(|key| metadata.labels.get(key))).collect()
+        }
+        None => vec![Some(metadata.name.as_str())],
+    };
+    let suits = |node: &&&'a Node| chooser.fit(node) <= Fit::WithRoom;
+    let elsewhere = |here: &'a Node| {
+        let place = place_of(here);
+        nodes.iter().filter(move |node| place_of(node) != place)
+    };
+    // Most constraints name one place, which takes no judging to see.
+    nodes.first().is_some_and(|first| elsewhere(first).next().is_some())
+        && nodes.iter().find(suits).is_some_and(|suitable| elsewhere(suitable).any(|node| suits(&node)))
+}
+
+/// Whether the finding rules out a node only for a while.
+fn is_temporary(finding: &Finding) -> bool {
+    matches!(finding.required(), Some(Constraint::Nodes(NodeSet::Except { temporary, .. })) if !temporary.is_empty())
+}
+
+/// The pod's other claims are left to its scheduler, unless they are the source of one of the copies. With
+/// `takes_all` the node is Berth's own choice, which they may be the reason for.
+fn writes(
+    &Context { cluster, pod, .. }: &Context,
+    node: &Node,
+    bindings: &[Binding],
+    copies: &[&Claim],
+    takes_all: bool,
+) -> Selection {
+    let node = node.metadata.name.clone();
+    let is_source = |name: &str| {
+        copies
+            .iter()
+            .filter_map(|copy| copy.source())
+            .any(|source| source.kind == SourceKind::Claim && source.name == name)
+    };
+    let mut claims = Vec::from_iter(bindings.iter().filter_map(|Binding { claim: name, volume }| {
+        let claim = cluster.get::<Claim>(&pod.metadata.namespace, name)?;
+        let is_copy = copies.iter().any(|copy| copy.metadata.name == *name);
         let is_open = claim.selected_node().is_none() && cluster.fitting_reserved_volumes(claim).next().is_none();
-        is_open
-            .then(|| (copies.contains(&claim), claim, volume.as_ref().and_then(|name| cluster.get::<Volume>("", name))))
+        let volume = volume.as_ref().and_then(|name| cluster.get::<Volume>("", name));
+        (is_open && (is_copy || takes_all || is_source(name))).then_some((is_copy, claim, volume))
     }));
     claims.sort_by_key(|(is_copy, ..)| *is_copy);
     let (mut patches, mut events) = (Vec::new(), Vec::new());
@@ -130,9 +194,9 @@ fn writes(&Context { cluster, pod, .. }: &Context, node: String, bindings: &[Bin
 }
 
 /// The Warnings for a pod whose gate is lifted although [`select`] found no node.
-pub(crate) fn risks(&Context { cluster, attempt, pod, .. }: &Context) -> Vec<NewEvent> {
+pub(crate) fn risks(&Context { cluster, attempt, pod, is_served, .. }: &Context) -> Vec<NewEvent> {
     let warning = |claim: &Claim| {
-        let (name, volume) = (&claim.metadata.name, &cluster.available_volume(claim)?.metadata.name);
+        let (name, volume) = (&claim.metadata.name, &cluster.any_available_volume(claim)?.metadata.name);
         let message = format!(
             "No node suits the pod yet, so the scheduler will choose one. It may then bind claim {name} to an \
              Available volume such as {volume}, which lacks the source's data. To be safe, recreate the pod once a \
@@ -140,5 +204,5 @@ pub(crate) fn risks(&Context { cluster, attempt, pod, .. }: &Context) -> Vec<New
         );
         Some(NewEvent::warning::<Pod>(&pod.metadata, "MayBindWithoutSource", &message))
     };
-    exposed(cluster, attempt, cluster.claims_of(pod)).into_iter().filter_map(warning).collect()
+    exposed(cluster, attempt, cluster.claims_of(pod).filter(|_| !is_served)).into_iter().filter_map(warning).collect()
 }

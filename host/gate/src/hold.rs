@@ -3,10 +3,10 @@
 use berth_cluster::{Cluster, Typed};
 use berth_core::Finding;
 use berth_model::{Claim, Node, Pod, StorageClass};
+use berth_scheduling::Fit;
 
 use crate::Kept;
-use crate::fit::Fit;
-use crate::listing::Context;
+use crate::context::Context;
 
 /// The guest ignores a claim or class that is missing.
 pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Kept> {
@@ -32,22 +32,19 @@ pub(crate) fn check_claims(cluster: &Cluster, pod: &Pod) -> Result<(), Kept> {
 pub(crate) fn check_bound_volumes(
     context @ &Context { cluster, guest, attempt, pod, .. }: &Context,
 ) -> Result<(), Kept> {
-    for finding @ Finding { claim, .. } in &attempt.findings {
+    for finding @ Finding { claim, .. } in context.findings() {
         let claim = claim.as_ref().and_then(|name| cluster.get::<Claim>(&pod.metadata.namespace, name));
         let Some((claim, constraint)) = claim.filter(|claim| claim.is_bound()).zip(finding.required()) else {
             continue;
         };
         let nodes = attempt.accepted(guest, Some(constraint), context.nodes())?;
-        let is_open = |node: &&Node| {
-            context.fits.holds(Fit::Now, node) || !node.spec.unschedulable && context.fits.holds(Fit::WithRoom, node)
-        };
-        if !nodes.iter().any(is_open) {
+        if nodes.iter().all(|node| context.fit(node) > Fit::WithRoom) {
             let name = &claim.metadata.name;
-            context.fits.check_known().map_err(|_| {
+            context.check_fit_is_known().map_err(|_| {
                 Kept::Object(format!("claim {name} ties the pod to a node, and its other claims are not ready"))
             })?;
             let place = constraint.nodes().map_or("a node".into(), ToString::to_string);
-            return Err(Kept::Node(format!("claim {name} can be mounted only on {place}, which cannot take the pod")));
+            return Err(Kept::Unfit(format!("claim {name} can be mounted only on {place}, which cannot take the pod")));
         }
     }
     Ok(())

@@ -113,6 +113,15 @@ impl<'a> Attempts<'a> {
         }
     }
 
+    /// Whether an attempt is under way on the present node, and none there has failed but by taking too long.
+    pub(crate) fn are_only_slow(&self, case: &Case) -> bool {
+        let latest =
+            self.results().rfind(|report| !report.predates_selection(case) && !report.means(Meaning::Conflict));
+        matches!(self.progress(case), Progress::Started { .. } | Progress::Unsettled { .. })
+            && latest
+                .is_none_or(|report| matches!(report.failure.code, Some("DeadlineExceeded" | "Aborted" | "Canceled")))
+    }
+
     /// Whether an Event says that the driver holds a volume for the claim. Nothing that follows takes that back.
     pub(crate) fn report_volume(&self, case: &Case) -> bool {
         self.0.iter().any(|report| report.means(Meaning::VolumeExists) && !report.predates_selection(case))

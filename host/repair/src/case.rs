@@ -12,8 +12,8 @@ use crate::history::{HISTORY, History};
 use crate::memory::Seen;
 use crate::time::{self, POLL};
 use crate::{
-    Decision, Memory, Recheck, Repair, Settings, Write, pin, provision, redirect, reject, release, retry, unfilled,
-    wake,
+    Decision, Memory, Recheck, Repair, Settings, Write, copying, helper, pin, provision, redirect, reject, release,
+    retry, unfilled, wake,
 };
 
 pub(crate) struct Case<'a> {
@@ -44,6 +44,14 @@ impl<'a> Case<'a> {
         Self::new(self.cluster, self.guest, settings, self.memory, self.now, self.claim)
     }
 
+    /// Another claim, before the same controller.
+    pub(crate) fn of<'b>(&self, claim: &'b Claim) -> Case<'b>
+    where
+        'a: 'b,
+    {
+        Case::new(self.cluster, self.guest, self.settings, self.memory, self.now, claim)
+    }
+
     pub(crate) fn decide(&self, decision: &mut Decision) {
         if let Err(reason) = self.require::<Claim>().and(self.require::<Node>()).and(self.require::<StorageClass>()) {
             return self.cannot_tell(&reason, decision);
@@ -58,6 +66,8 @@ impl<'a> Case<'a> {
             pin::decide(self, decision);
             wake::decide(self, decision);
             provision::decide(self, decision);
+            copying::warn_of_failure(self, decision);
+            helper::warn_of_pinned_pod(self, decision);
         }
     }
 
@@ -109,13 +119,18 @@ impl<'a> Case<'a> {
         self.cluster.pods_using(self.claim).filter(|pod| !pod.is_finished() && !pod.metadata.is_being_deleted())
     }
 
+    /// The pods that wait for the claim's data: its own, and for a helper those of the claim that it fills.
+    pub(crate) fn users(&self) -> impl Iterator<Item = &'a Pod> {
+        self.pods()
+            .chain(helper::helped_by(self.cluster, self.claim).into_iter().flat_map(|helped| self.of(helped).pods()))
+    }
+
     /// The pod's other claims that have no volume yet.
     pub(crate) fn siblings(&self, pod: &'a Pod) -> impl Iterator<Item = Self> {
-        let case = |claim| Self::new(self.cluster, self.guest, self.settings, self.memory, self.now, claim);
         self.cluster
             .claims_of(pod)
             .filter(|claim| claim.metadata.name != self.claim.metadata.name)
-            .map(case)
+            .map(|claim| self.of(claim))
             .filter(Self::is_pending)
     }
 

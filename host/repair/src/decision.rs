@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use berth_cluster::{NewEvent, Patch};
-use berth_core::{Attempt, Repair, Timestamp};
+use berth_core::{Attempt, Namespaced, Repair, Timestamp};
 use berth_model::{Metadata, printable};
 
 /// The longest name of a node. `selected-node` itself may hold any text.
@@ -24,6 +24,12 @@ impl Subject {
 
     pub(crate) fn of_claim(claim: &Metadata) -> Self {
         Self::claim(&claim.namespace, &claim.name)
+    }
+}
+
+impl Namespaced for Subject {
+    fn namespace(&self) -> &str {
+        if let Self::Claim { namespace, .. } = self { namespace } else { "" }
     }
 }
 

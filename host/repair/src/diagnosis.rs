@@ -14,7 +14,7 @@ use crate::case::Case;
 use crate::failure::Meaning;
 use crate::reach::{self, GuestRefusal};
 use crate::release_reason::show;
-use crate::{Memory, Settings, helper, outlook, pin, time};
+use crate::{Memory, Repair, Settings, copying, helper, outlook, pin, time};
 
 /// How long a provisioner may be silent on a claim that is ready for it.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -49,7 +49,7 @@ pub struct Diagnoser<'a> {
 
 impl Diagnoser<'_> {
     pub fn diagnose(&self, claim: &Claim) -> Result<Option<Diagnosis>, CallError> {
-        self.diagnose_given(claim, &|claim| self.cluster.available_volume(claim).is_some())
+        self.diagnose_given(claim, &|claim| self.cluster.any_available_volume(claim).is_some())
     }
 
     /// For a caller that asks about many claims, and knows faster whether an Available volume fits one.
@@ -65,7 +65,23 @@ impl Diagnoser<'_> {
         let name = qualified_name(&helper.metadata.namespace, &helper.metadata.name);
         let of_helper =
             |own: Diagnosis| Diagnosis { cause: format!("is filled through {name}, which {}", own.cause), ..own };
-        Ok(own_diagnosis(claim)?.or(own_diagnosis(helper)?.map(of_helper)))
+        // Once the helper has been moved, the claim's own node no longer matters.
+        let own = if helper.selected_node().is_none_or(|node| Some(node) == claim.selected_node()) {
+            own_diagnosis(claim)?
+        } else {
+            None
+        };
+        Ok(own.or(own_diagnosis(helper)?.map(of_helper)))
+    }
+
+    /// Whether the claim will not bind as things stand. A gated pod's copy that is merely slow does not count.
+    pub fn is_stuck(&self, claim: &Claim) -> bool {
+        let is_slow = |case: &Case| {
+            let made = case.of(helper::helper_of(self.cluster, claim).unwrap_or(claim));
+            copying::is_normal_until(&made, &Attempts::of(&made)).is_some()
+                && matches!(reach::objection(&made), Ok(None))
+        };
+        matches!(self.diagnose(claim), Ok(Some(_))) && !self.with_case(claim, is_slow)
     }
 
     /// The claim's latest error, as the provisioner worded it.
@@ -267,6 +283,12 @@ fn of_source(case: &Case, running: Option<&Settings>) -> Result<Option<Diagnosis
 
 fn advice_on_node(case @ &Case { cluster, claim, .. }: &Case, running: Option<&Settings>) -> String {
     let is_filled = claim.is_populated() || helper::helper_of(cluster, claim).is_some();
+    let helper = helper::helper_of(cluster, claim).or(helper::helped_by(cluster, claim).map(|_| claim));
+    if let Some(helper) =
+        helper.filter(|helper| helper.source().is_some() && running.is_some_and(|it| it.allows(Repair::Redirect)))
+    {
+        return outlook::on_release(&case.of(helper), running);
+    }
     match helper::helped_by(cluster, claim).or(is_filled.then_some(claim)) {
         Some(filled) if filled.spec.volume_name.is_empty() => Advice::RecreateClaim.text(cluster, filled),
         _ if case.pods().any(|pod| Some(&*pod.spec.node_name) == claim.selected_node()) => MOVE_THE_POD.into(),

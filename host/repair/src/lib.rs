@@ -6,15 +6,18 @@
 mod advice;
 mod attempts;
 mod case;
+mod copying;
 mod decision;
 mod diagnosis;
 mod elsewhere;
 mod failure;
 mod helper;
 mod history;
+mod marks;
 mod memory;
 mod outlook;
 mod pin;
+mod protect;
 mod provision;
 mod reach;
 mod redirect;
@@ -38,8 +41,10 @@ pub use advice::{EMPTY_WITHOUT_SOURCE, hand_over, without_fitting_volume};
 pub use decision::{Decision, MAX_NAME, Recheck, Subject, Write};
 pub use diagnosis::{Diagnoser, Diagnosis};
 pub use helper::helper_claim_names;
+pub use marks::{protected_since, unmarking};
 pub use memory::Memory;
 pub use outlook::advice_on_blind_copy;
+pub use protect::{Protection, needed_nodes};
 pub use unfilled::unfilled;
 pub use work_queue::{WorkQueue, Worker};
 
@@ -69,7 +74,7 @@ pub fn decide(
 pub fn node_for_new_claim(cluster: &Arc<Cluster>, guest: &dyn Guest, claim: &Claim, now: Timestamp) -> Option<String> {
     let (settings, memory) = (Settings { redirect: true, ..Settings::default() }, Memory::new(now));
     let case = case::Case::new(cluster, guest, &settings, &memory, now, claim);
-    let lacks_node = case.is_pending() && claim.selected_node().is_none() && !helper::has_helper_name(claim);
+    let lacks_node = case.is_pending() && claim.selected_node().is_none();
     if !lacks_node || case.waits_for_consumer() || !redirect::applies(&case) {
         return None;
     }

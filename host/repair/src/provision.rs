@@ -1,13 +1,13 @@
 //! A full zone. An autoscaler knows nothing of a copy's source, but adds a node where the copy's volume is.
 
-use berth_core::CallError;
-use berth_model::Pod;
 use berth_model::annotations::SELECTED_NODE;
+use berth_model::{Node, Pod};
+use berth_scheduling::Fit;
 use jiff::Timestamp;
 use serde_json::json;
 
 use crate::case::Case;
-use crate::{Decision, Repair, reach, time};
+use crate::{Decision, Repair, elsewhere, reach, time};
 
 pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let is_copy = case.claim.data_source().is_some() && case.class().is_some_and(|class| class.can_provision());
@@ -27,12 +27,16 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         return case.cannot_tell(&reason, decision);
     }
     if zone.nodes.is_empty() {
+        // The gate has written the zone into the pod's affinity, where an autoscaler sees it.
+        if case.cluster.all().all(|node| !berth_scheduling::affinity_allows(pod, node)) {
+            return;
+        }
         let why =
             format!("no node reaches the source ({}), and an autoscaler cannot tell. Add a node there", zone.summary);
         decision.events.push(case.warning("ProvisionRefused", &format!("Cannot have the volume made: {why}")));
         return decision.say(&format!("cannot have the volume made: {why}"));
     }
-    match full_node(case, pod) {
+    match full_node(case, zone.nodes) {
         Ok(None) => {}
         Ok(Some(node)) => {
             let what = format!(
@@ -45,7 +49,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             let write = case.write(Repair::Provision, json!({SELECTED_NODE: node}), &case.history, event);
             decision.propose(write, &format!("would select {what}"));
         }
-        Err(error) => case.cannot_tell(&error.to_string(), decision),
+        Err(why) => case.cannot_tell(&why, decision),
     }
 }
 
@@ -55,16 +59,17 @@ fn waiting_since(case: &Case, pod: &Pod) -> Timestamp {
     created.into_iter().chain(case.moved_at()).fold(Timestamp::MIN, Timestamp::max)
 }
 
-/// The node on which the claim would be provisioned for the pod, if room is all that the pod lacks.
-fn full_node(case: &Case, pod: &Pod) -> Result<Option<String>, CallError> {
-    let Some(pod) = case.object_of(pod) else { return Ok(None) };
-    // Preemption is already making room for it.
-    let is_nominated = pod.to_value()["status"]["nominatedNodeName"].as_str().is_some_and(|node| !node.is_empty());
-    if is_nominated || berth_scheduling::evaluate(case.cluster, Some(case.guest), pod)?.selected.is_some() {
+/// A node of the zone that suits the claim's pods apart from room and a cordon, if none suits them now.
+fn full_node<'a>(case: &Case<'a>, zone: Vec<&'a Node>) -> Result<Option<String>, String> {
+    // Preemption is already making room for such a pod.
+    let is_nominated = |pod: &Pod| {
+        case.object_of(pod).is_some_and(|pod| {
+            pod.to_value()["status"]["nominatedNodeName"].as_str().is_some_and(|node| !node.is_empty())
+        })
+    };
+    if case.pods().any(is_nominated) {
         return Ok(None);
     }
-    let cycle = berth_scheduling::evaluate_with_room(case.cluster, Some(case.guest), pod)?;
-    let is_made =
-        cycle.bindings.iter().any(|binding| binding.claim == case.claim.metadata.name && binding.volume.is_none());
-    Ok(cycle.selected.filter(|_| is_made))
+    let found = elsewhere::choose(case, &Vec::from_iter(case.pods()), "", Some(zone), Fit::Uncordoned)?;
+    Ok(found.ok().filter(|(_, fit)| *fit != Fit::Now).map(|(node, _)| node))
 }

@@ -3,8 +3,8 @@
 use std::collections::btree_map::Entry;
 
 use berth_cluster::{Mismatch, Typed};
-use berth_core::{Attempt, CallError, Effect, Evidence, Question, Verdict};
-use berth_model::{Claim, Node, Pod, Source, SourceKind, is_node_label};
+use berth_core::{Attempt, CallError, Effect, Evidence, Finding, Question, Verdict};
+use berth_model::{Claim, Node, Pod, Source, SourceKind};
 use serde_json::json;
 
 use crate::case::Case;
@@ -62,14 +62,21 @@ pub(crate) fn nodes_in_reach<'a>(case: &Case<'a>, decision: &mut Decision) -> Op
     in_reach(case, answer(case, decision).ok()?).ok()?
 }
 
+/// The nodes at the source of a copy that only prefers them.
+pub(crate) fn preferred_nodes<'a>(case: &Case<'a>, decision: &mut Decision) -> Option<InReach<'a>> {
+    let attempt = answer(case, decision).ok()?;
+    let source = attempt.findings.iter().filter(|finding| finding.is_copy).find_map(Finding::preferred)?;
+    let nodes = attempt
+        .accepted(case.guest, Some(source), case.cluster.all())
+        .and_then(|nodes| attempt.accepted(case.guest, None, nodes));
+    let summary = source.nodes().map_or("the guest does not say where".into(), ToString::to_string);
+    Some(InReach { nodes: nodes.ok()?, summary, is_domain: !case.cluster.lists_nodes(source) })
+}
+
 fn in_reach<'a>(case: &Case<'a>, attempt: &Attempt) -> Result<Option<InReach<'a>>, CallError> {
     let Some(plan) = attempt.plan().filter(|plan| plan.filters) else { return Ok(None) };
     let nodes = attempt.accepted(case.guest, None, case.cluster.nodes_among(plan.candidates.as_deref()))?;
-    let names_nodes = |key: &String| {
-        is_node_label(key)
-            || case.cluster.all::<Node>().any(|node| node.metadata.labels.get(key) == Some(&node.metadata.name))
-    };
-    let is_domain = !plan.reads.name && !plan.reads.labels.iter().any(names_nodes);
+    let is_domain = !attempt.findings.iter().filter_map(Finding::required).any(|it| case.cluster.lists_nodes(it));
     Ok(Some(InReach { nodes, summary: summary(attempt).unwrap_or("the guest does not say where").into(), is_domain }))
 }
 

@@ -128,9 +128,7 @@ fn reason_to_lift(case: &Case, entry: &RejectedNode) -> Option<&'static str> {
 /// Sums up what the driver publishes for the claim's class on a node. `None` if that cannot be told.
 fn capacity(case: &Case, node: &str) -> Option<String> {
     case.require::<StorageCapacity>().ok()?;
-    let labels = &case.node(node)?.metadata.labels;
-    let reachable =
-        case.cluster.capacities(case.claim.class_name()).filter(|capacity| capacity.is_reachable_from(labels));
+    let reachable = case.cluster.pools_at(case.claim.class_name(), case.node(node)?);
     let (free, largest) = reachable.fold((0_i64, 0_i64), |(free, largest), published| {
         let [more, size] =
             [published.capacity, published.maximum_volume_size].map(|size| size.unwrap_or_default().units());

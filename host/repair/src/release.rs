@@ -22,6 +22,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     if case.claim.awaits_velero() && case.node(node).is_some() {
         return keep(node, "Velero is filling a volume for the claim there", decision);
     }
+    let is_helper = helper::helped_by(case.cluster, case.claim).is_some();
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
     match unused.and_then(|()| release_reason::find(case, node, decision)) {
         Err(why) => {
@@ -34,9 +35,18 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             decision.say(&format!("would release the node {shown} in {wait}, if nothing changes: {why}"));
             decision.wake_at(not_before);
         }
+        Ok(ReleaseReason { target: Some(Err(why)), .. }) => redirect::refuse(case, &why, decision),
+        Ok(ref reason @ ReleaseReason { target: Some(Ok(ref target)), .. }) => {
+            release(case, node, Some(target), reason, decision)
+        }
         Ok(reason) if !redirect::applies(case) => release(case, node, None, &reason, decision),
         Ok(reason) => match redirect::target(case, node, decision) {
             Ok(Some(target)) => release(case, node, Some(&target), &reason, decision),
+            // Nothing would give a helper another node.
+            Ok(None) if is_helper => {
+                keep(node, "it is a populator's helper, and its source is in no one place", decision)
+            }
+            Err(why) if is_helper => redirect::refuse(case, &why, decision),
             Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &reason, decision),
             Ok(None) => keep(node, "releases are switched off", decision),
             // Nothing can be made on a node that is gone, and only a claim without one lets an autoscaler help.
@@ -62,6 +72,11 @@ pub(crate) fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
     if let Some(volume) = case.cluster.volumes_reserved_for(case.claim).next() {
         return Err(format!("the volume {} already names the claim", volume.metadata.name));
     }
+    let helped = helper::helped_by(case.cluster, case.claim);
+    // A populator pins its pod to wherever the helper is, so that pod is no reason for the helper to stay.
+    if helped.is_some() && redirect::applies(case) {
+        return Ok(());
+    }
     // A pod that is being deleted still counts: its kubelet may not have stopped it yet.
     if let Some(pod) = case.cluster.placed_pods_using(case.claim).find(|pod| pod.spec.node_name == node) {
         return Err(format!("the pod {} on that node uses the claim", pod.metadata.name));
@@ -70,7 +85,7 @@ pub(crate) fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
         let name = qualified_name(&helper.metadata.namespace, &helper.metadata.name);
         return Err(format!("the helper claim {name} exists"));
     }
-    if let Some(helped) = helper::helped_by(case.cluster, case.claim) {
+    if let Some(helped) = helped {
         let name = qualified_name(&helped.metadata.namespace, &helped.metadata.name);
         return Err(format!("it is a helper of the claim {name}, whose populator chose the node"));
     }
@@ -92,10 +107,14 @@ fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
     }
 }
 
-/// A claim that is being filled on a wrong node would wait for ever.
+/// A claim that is being filled on a wrong node would wait for ever, unless `redirect` moves its helper.
 fn advise_on_helper(case: &Case, node: &str, why: Refusal, decision: &mut Decision) -> Refusal {
-    let is_unmade = |helper: &Claim| helper.spec.volume_name.is_empty() && helper.selected_node() == Some(node);
-    if !helper::helper_of(case.cluster, case.claim).is_some_and(is_unmade) {
+    let stays = |helper: &Claim| {
+        helper.spec.volume_name.is_empty()
+            && helper.selected_node() == Some(node)
+            && !redirect::applies(&case.of(helper))
+    };
+    if !helper::helper_of(case.cluster, case.claim).is_some_and(stays) {
         return why;
     }
     release_reason::advise_recreating(case, node, why, decision)

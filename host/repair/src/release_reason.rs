@@ -1,10 +1,11 @@
 //! The table that says, from a claim's node and its Events, whether a release is safe and would help.
 
+use std::time::Duration;
+
 use berth_cluster::{MAX_MESSAGE, clip};
 use berth_model::{Node, excerpt, topology_allows};
 use jiff::Timestamp;
 
-use crate::Decision;
 use crate::advice::Advice;
 use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
@@ -14,12 +15,18 @@ use crate::failure::{self, Failure, INFEASIBLE, Meaning};
 use crate::history::RejectionCause;
 use crate::reach::{self, Reach};
 use crate::time::{self, PATIENCE};
+use crate::{Decision, copying, redirect};
+
+/// How long a copy must fail away from the source that it prefers, before it is taken there.
+const PREFERRED_PATIENCE: Duration = Duration::from_mins(2);
 
 /// A row of the table that allows a release.
 pub(crate) struct ReleaseReason {
     pub(crate) why: String,
     pub(crate) not_before: Timestamp,
     pub(crate) rejects_node: Option<RejectionCause>,
+    /// For a copy that is to go to the source that it only prefers: the node there, or why there is none.
+    pub(crate) target: Option<Result<String, Refusal>>,
 }
 
 /// Why the node stays.
@@ -47,7 +54,10 @@ pub(crate) fn find(case: &Case, name: &str, decision: &mut Decision) -> Result<R
             // One failure and then silence says less than failures throughout.
             let patience =
                 if time::after(since, PATIENCE) <= last { PATIENCE } else { failure::patience(case.provisioner()) };
-            for_failure(case, node, &failure, time::after(since, patience), decision)
+            match for_preferred(case, name, &failure, since, decision) {
+                Some(reason) => Ok(reason),
+                None => for_failure(case, node, &failure, time::after(since, patience), decision),
+            }
         }
         // The provisioner reports a start for such a claim too, and then leaves it.
         (Some(_), Progress::Unknown | Progress::Started { .. }) if case.claim.is_populated() => {
@@ -58,7 +68,7 @@ pub(crate) fn find(case: &Case, name: &str, decision: &mut Decision) -> Result<R
 }
 
 fn after_grace(case: &Case, why: String) -> ReleaseReason {
-    ReleaseReason { why, not_before: case.after_grace(), rejects_node: None }
+    ReleaseReason { why, not_before: case.after_grace(), rejects_node: None, target: None }
 }
 
 fn for_lost_node(case: &Case, name: &str, progress: Progress, decision: &mut Decision) -> ReleaseReason {
@@ -80,7 +90,7 @@ fn for_lost_node(case: &Case, name: &str, progress: Progress, decision: &mut Dec
             let why = format!(
                 "the node is gone, and its last attempt had {minutes} minutes to finish; it may have left a disk behind"
             );
-            ReleaseReason { why, not_before, rejects_node: None }
+            ReleaseReason { why, not_before, rejects_node: None, target: None }
         }
         _ if name.is_empty() => after_grace(case, "no node can match it".into()),
         _ => after_grace(case, "the node is gone, and no attempt is under way".into()),
@@ -131,13 +141,38 @@ fn for_failure(
     }
 }
 
+/// The driver was taken to copy anywhere, and may turn out not to.
+fn for_preferred(
+    case: &Case,
+    name: &str,
+    failure: &Failure,
+    since: Timestamp,
+    decision: &mut Decision,
+) -> Option<ReleaseReason> {
+    (failure.meaning == Meaning::Final && redirect::applies(case)).then_some(())?;
+    // A node that a required constraint rules out is left sooner.
+    matches!(reach::ask(case, case.node(name)?, decision), Reach::Yes).then_some(())?;
+    let target = Some(redirect::preferred_target(case, name, decision)?);
+    let why = format!(
+        "provisioning keeps failing with {} away from the source{}",
+        describe(failure),
+        redirect::avoidable(case)
+    );
+    Some(ReleaseReason {
+        why,
+        not_before: time::after(since, PREFERRED_PATIENCE).max(case.after_grace()),
+        rejects_node: None,
+        target,
+    })
+}
+
 fn give_up(case: &Case, name: &str, failure: &Failure, at: Timestamp) -> Result<ReleaseReason, Refusal> {
     check_schedulers(case)?;
     let error = describe(failure);
     // Whether another node is feasible may change before it matters.
     if case.now < at {
         let why = format!("by then it will have failed with {error} for long enough, if another node is feasible");
-        return Ok(ReleaseReason { why, not_before: at.max(case.after_grace()), rejects_node: None });
+        return Ok(ReleaseReason { why, not_before: at.max(case.after_grace()), rejects_node: None, target: None });
     }
     let other = other_node(case, name).map_err(|why| format!("provisioning fails with {error}, but {why}"))?;
     let why =
@@ -183,6 +218,9 @@ fn leave_to_a_person(
     // An attempt gets time to end by itself, and on a suitable node a large copy may take long.
     let (why, allowance) = match reach::ask(case, node, decision) {
         Reach::No(place) => (format!("it cannot reach the source ({place}), but {state}"), case.settings.grace),
+        _ if let Some(until) = copying::is_normal_until(case, attempts) => {
+            return refuse(case, &state, advice, until, decision);
+        }
         _ => (state, PATIENCE),
     };
     let warn_at = match progress {

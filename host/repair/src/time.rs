@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-pub(crate) use berth_core::after;
-use berth_model::Metadata;
+pub(crate) use berth_core::{after, created};
 use jiff::{SignedDuration, Timestamp};
 
 /// How long provisioning must have failed, or been silent, before it is given up.
@@ -13,10 +12,6 @@ pub(crate) const POLL: Duration = Duration::from_secs(30);
 
 pub(crate) fn parse(text: &str) -> Option<Timestamp> {
     text.parse().ok()
-}
-
-pub(crate) fn created(object: &Metadata) -> Option<Timestamp> {
-    object.creation_timestamp.as_deref().and_then(parse)
 }
 
 /// Drops the fraction, as Kubernetes does in most of its times.

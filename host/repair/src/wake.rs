@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use berth_cluster::Object;
 use berth_model::Pod;
-use berth_scheduling::NO_VOLUME;
+use berth_scheduling::{Fit, NO_VOLUME};
 use serde_json::json;
 
 use crate::case::Case;
-use crate::{Decision, Repair, time};
+use crate::{Decision, Repair, elsewhere, time};
 
 /// The seconds before each touch. They end, since a rule that is not modelled may be what holds the pod.
 const WAITS: [u64; 4] = [1, 4, 16, 64];
@@ -34,7 +34,8 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         return case.cannot_tell(&reason, decision);
     }
     let has_node = |pod: &&Object| {
-        berth_scheduling::evaluate(case.cluster, Some(case.guest), pod).is_ok_and(|cycle| cycle.selected.is_some())
+        pod.as_typed()
+            .is_some_and(|pod| matches!(elsewhere::choose(case, &[pod], "", None, Fit::ByPreemption), Ok(Ok(_))))
     };
     let Some(pod) = parked.into_iter().find(has_node) else { return case.poll(decision) };
 

@@ -1,22 +1,23 @@
 //! Which objects need a decision, and when. A change costs only the decisions that it can alter.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, NewEvent, Object, REPEAT_WARNINGS};
-use berth_core::{Dependents, Guest};
+use berth_core::{Dependents, FairQueue, Guest};
 use berth_model::annotations::REJECTED_NODES;
 use berth_model::{Claim, Event, Node, Pod, SnapshotContent, StorageCapacity, StorageClass, Volume};
 use jiff::Timestamp;
 
+use crate::history::History;
 use crate::memory::moves_node;
-use crate::{Decision, Memory, Settings, Subject, decide, remember, time};
+use crate::{Decision, Memory, Settings, Subject, decide, helper, remember, time};
 
-/// The controller has a request under way for each of these at once, so that no backlog delays a pin.
+/// The controller has a request under way for each of these at once, so that no backlog of releases delays a pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Worker {
-    /// Takes the claims whose pod has its node already.
+    /// Takes the claims whose pod waits for one quick write: a pin, or the touch after a release.
     Pins,
     Others,
 }
@@ -41,9 +42,7 @@ const CONTENTS: usize = 2;
 #[derive(Debug)]
 pub struct WorkQueue {
     memory: Memory,
-    queues: [BTreeSet<(Timestamp, Subject)>; 3],
-    /// When each subject is due, and in which queue.
-    due: HashMap<Subject, (Timestamp, usize)>,
+    queues: [FairQueue<Subject>; 3],
     dependents: Dependents<Subject>,
     warned: HashMap<Subject, HashMap<NewEvent, Timestamp>>,
 }
@@ -51,8 +50,8 @@ pub struct WorkQueue {
 impl WorkQueue {
     /// The work queue of a controller that has just read the whole cluster.
     pub fn new(cluster: &Cluster, now: Timestamp) -> Self {
-        let (queues, due, dependents, warned) = Default::default();
-        let mut work_queue = Self { memory: Memory::new(now), queues, due, dependents, warned };
+        let (queues, dependents, warned) = Default::default();
+        let mut work_queue = Self { memory: Memory::new(now), queues, dependents, warned };
         work_queue.restart_grace(cluster, now);
         work_queue.review_all(cluster, now);
         work_queue
@@ -102,14 +101,9 @@ impl WorkQueue {
     }
 
     /// Asks for a decision no later than `time`, as after a write that failed.
-    pub fn schedule(&mut self, cluster: &Cluster, subject: Subject, mut time: Timestamp) {
-        if let Some(&(planned, queue)) = self.due.get(&subject) {
-            self.queues[queue].remove(&(planned, subject.clone()));
-            time = time.min(planned);
-        }
-        let queue = queue_of(cluster, &subject);
-        self.due.insert(subject.clone(), (time, queue));
-        self.queues[queue].insert((time, subject));
+    pub fn schedule(&mut self, cluster: &Cluster, subject: Subject, time: Timestamp) {
+        let planned = self.queues.iter_mut().find_map(|queue| queue.remove(&subject));
+        self.queues[queue_of(cluster, &subject)].schedule(subject, planned.map_or(time, |planned| time.min(planned)));
     }
 
     /// When [`Self::next`] will next have something.
@@ -118,12 +112,12 @@ impl WorkQueue {
     }
 
     pub fn next_due_for(&self, worker: Worker) -> Option<Timestamp> {
-        self.queues[worker.queues()].iter().filter_map(BTreeSet::first).map(|(time, _)| *time).min()
+        self.queues[worker.queues()].iter().filter_map(|queue| queue.next_due(|_| true)).min()
     }
 
     /// How many objects wait for a decision, now or later.
     pub fn pending(&self) -> usize {
-        self.due.len()
+        self.queues.iter().map(FairQueue::len).sum()
     }
 
     /// [`Self::next_for`] the first worker that has something due.
@@ -137,7 +131,7 @@ impl WorkQueue {
         Worker::ALL.into_iter().find_map(|worker| self.next_for(worker, cluster, guest, settings, now))
     }
 
-    /// Decides on the object that has been due longest. Warnings that were given lately are left out.
+    /// Decides on an object of the namespace whose turn it is. Warnings that were given lately are left out.
     pub fn next_for(
         &mut self,
         worker: Worker,
@@ -146,10 +140,7 @@ impl WorkQueue {
         settings: &Settings,
         now: Timestamp,
     ) -> Option<(Subject, Decision)> {
-        let queue =
-            self.queues[worker.queues()].iter_mut().find(|queue| queue.first().is_some_and(|(due, _)| *due <= now))?;
-        let (_, subject) = queue.pop_first()?;
-        self.due.remove(&subject);
+        let subject = self.queues[worker.queues()].iter_mut().find_map(|queue| queue.pop(now, |_| true))?;
         let mut decision = decide(cluster, guest, settings, &self.memory, now, &subject);
         if let Some(time) = decision.look_again {
             self.schedule(cluster, subject.clone(), time);
@@ -176,12 +167,13 @@ impl WorkQueue {
 
 fn queue_of(cluster: &Cluster, subject: &Subject) -> usize {
     let Subject::Claim { namespace, name } = subject else { return CONTENTS };
-    let awaits_pin = |claim: &Claim| {
+    let is_urgent = |claim: &Claim| {
         claim.selected_node().is_none()
             && cluster.waits_for_consumer(claim)
-            && cluster.placed_pods_using(claim).any(|pod| !pod.metadata.is_being_deleted())
+            && (cluster.placed_pods_using(claim).any(|pod| !pod.metadata.is_being_deleted())
+                || History::of(claim).freed_at.is_some())
     };
-    if cluster.get(namespace, name).is_some_and(awaits_pin) { PINS } else { CLAIMS }
+    if cluster.get(namespace, name).is_some_and(is_urgent) { PINS } else { CLAIMS }
 }
 
 fn is_open(claim: &Claim) -> bool {
@@ -200,6 +192,7 @@ fn open_claims(cluster: &Cluster, pod: &Pod) -> impl Iterator<Item = Subject> {
 /// Adds the subjects whose decision reads this object directly.
 fn concerned_with(cluster: &Cluster, object: &Object, subjects: &mut Vec<Subject>) {
     let subject = |claim: &Claim| Subject::of_claim(&claim.metadata);
+    subjects.extend(object.as_typed().and_then(|claim| helper::helped_by(cluster, claim)).map(subject));
     if let Some(claim) = object.as_typed::<Claim>().filter(|claim| is_open(claim)) {
         subjects.push(subject(claim));
         subjects.extend(cluster.pods_using(claim).flat_map(|pod| open_claims(cluster, pod)));

@@ -28,7 +28,7 @@ fn refusal_beside(load: &Load, node: &Node, pod: &Pod) -> Option<String> {
     if !affinity::allows(pod, node) {
         return Some("the node does not match its nodeSelector or node affinity".into());
     }
-    if let Some(taint) = taints::forbidding(pod, node, false).find(|taint| taint.effect == "NoExecute") {
+    if let Some(taint) = taints::forbidding(pod, node).find(|taint| taint.effect == "NoExecute") {
         return Some(format!("it does not tolerate the taint {taint}"));
     }
     // A kubelet does not count a resource that its node does not list.

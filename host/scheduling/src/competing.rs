@@ -6,7 +6,7 @@ use berth_cluster::Cluster;
 use berth_model::{Node, Pod};
 
 use crate::stock::pod_affinity::selects;
-use crate::stock::ports::{host_ports, share_a_port};
+use crate::stock::ports::share_a_port;
 
 /// The pods that came first, by node.
 #[derive(Default)]
@@ -23,7 +23,7 @@ struct Earlier {
 impl CompetingPods {
     /// Gives the pod its only node, or else names the earlier pod that takes it, and what keeps the two apart.
     pub fn enter(&mut self, cluster: &Cluster, node: &Node, pod: &Pod) -> Option<(String, &'static str)> {
-        let is_plain = pod.required_anti_affinity().is_empty() && host_ports(pod).next().is_none();
+        let is_plain = pod.required_anti_affinity().is_empty() && pod.host_ports().next().is_none();
         let avoids = |owner: &Pod, other: &Pod| {
             let mut terms = owner.required_anti_affinity().iter();
             terms.any(|term| {

@@ -11,31 +11,10 @@ use berth_model::{Claim, Node, Pod};
 use crate::cycle::{histogram, unavailable};
 use crate::matching::Offers;
 use crate::stock::placed::Placed;
-use crate::stock::{Assumptions, NodeInfo, SCHEDULING_GATES, Stock, affinity};
+use crate::stock::{NodeInfo, SCHEDULING_GATES, Stock, affinity};
 use crate::{Binding, Cycle, GUEST, Hold, Needs, NodeResult, Obstacle, Usage, unmodelled};
 
-const GUEST_WEIGHT: i64 = 5;
-
-/// Judges one pod by itself on all nodes, as the controller can: without the filters that look at other pods.
-/// Without a guest, that is what the stock scheduler does.
-pub fn evaluate(cluster: &Arc<Cluster>, guest: Option<&dyn Guest>, pod: &Object) -> Result<Cycle, CallError> {
-    evaluate_assuming(cluster, guest, pod, Assumptions::default())
-}
-
-/// As [`evaluate`], but as though each node were empty and uncordoned, like one that an autoscaler adds beside it.
-pub fn evaluate_with_room(cluster: &Arc<Cluster>, guest: Option<&dyn Guest>, pod: &Object) -> Result<Cycle, CallError> {
-    evaluate_assuming(cluster, guest, pod, Assumptions { has_room: true, ..Assumptions::default() })
-}
-
-fn evaluate_assuming(
-    cluster: &Arc<Cluster>,
-    guest: Option<&dyn Guest>,
-    pod: &Object,
-    assumptions: Assumptions,
-) -> Result<Cycle, CallError> {
-    let assumptions = Assumptions { skips_pod_filters: true, ..assumptions };
-    Evaluator { assumptions, ..Evaluator::new(cluster, guest) }.evaluate(pod)
-}
+pub(crate) const GUEST_WEIGHT: i64 = 5;
 
 /// Keeps what is the same for each pod that it judges: what runs on the nodes, and which volumes are Available.
 pub struct Evaluator<'a> {
@@ -44,7 +23,6 @@ pub struct Evaluator<'a> {
     nodes: Vec<NodeInfo<'a>>,
     offers: Offers<'a>,
     placed: Placed<'a>,
-    assumptions: Assumptions<'a>,
 }
 
 /// The nodes that each plugin's pre-filter leaves in, for the plugins that narrow.
@@ -57,15 +35,9 @@ impl<'a> Evaluator<'a> {
 
     /// With `usage`, the nodes hold what it says, which may include pods that are still being bound.
     pub fn with_usage(cluster: &'a Arc<Cluster>, guest: Option<&'a dyn Guest>, usage: Option<&'a Usage>) -> Self {
-        let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(cluster, node, usage)).collect();
-        Self {
-            cluster,
-            guest,
-            nodes,
-            offers: Offers::new(cluster),
-            placed: Placed { cluster, usage },
-            assumptions: Assumptions::default(),
-        }
+        let placed = Placed::new(cluster, usage);
+        let nodes = cluster.all::<Node>().map(|node| NodeInfo::new(placed, node)).collect();
+        Self { cluster, guest, nodes, offers: Offers::new(cluster), placed }
     }
 
     /// Whether an Available volume fits the claim, wherever it is.
@@ -80,25 +52,22 @@ impl<'a> Evaluator<'a> {
 
     /// Each node with all that the stock filters find against it, where a cycle stops at the first plugin.
     pub fn obstacles<'p>(&'p self, pod: &'p Pod, copies: &[&str]) -> Result<Vec<(&'p Node, Vec<Obstacle<'p>>)>, Hold> {
-        let mut stock = Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions)?;
-        stock.always_provision(copies.iter().copied());
+        let mut stock = Stock::pre_filter(self.placed, pod, &[])?;
+        stock.offer_volumes(&self.offers, copies);
         Ok(self.nodes.iter().map(|info| (info.node, stock.obstacles(info).flatten().collect())).collect())
     }
 
     /// What the pod needs of a node that passes the filters.
     pub fn needs<'p>(&'p self, pod: &'p Pod, copies: &[&str]) -> Needs<'p> {
-        Needs::of(self.cluster, pod, |claim| {
-            copies.contains(&&*claim.metadata.name)
-                || !self.has_available_volume(claim) && self.cluster.fitting_reserved_volumes(claim).next().is_none()
-        })
+        Needs::of(self.cluster, pod, |claim| self.offers.is_provisioned(claim, copies))
     }
 
     /// What the pod's unbound claims would get on a node that passes the filters.
     pub fn bindings(&self, pod: &Pod, copies: &[&str], node: &Node) -> Vec<Binding> {
-        let Ok(mut stock) = Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions) else {
+        let Ok(mut stock) = Stock::pre_filter(self.placed, pod, &[]) else {
             return Vec::new();
         };
-        stock.always_provision(copies.iter().copied());
+        stock.offer_volumes(&self.offers, copies);
         stock.bindings(node)
     }
 
@@ -121,14 +90,14 @@ impl<'a> Evaluator<'a> {
         if self.nodes.is_empty() {
             return Ok(Cycle { message: "no nodes available to schedule pods".into(), ..Cycle::default() });
         }
-        let mut stock = match Stock::pre_filter(self.placed, &self.offers, pod, self.assumptions) {
+        let mut stock = match Stock::pre_filter(self.placed, pod, &[]) {
             Ok(stock) => stock,
             Err(hold) => return Ok(self.hold(hold)),
         };
         let pre_filter =
             |guest: &dyn Guest| guest.pre_filter(object.json().as_bytes(), Detail::Findings, self.cluster.clone());
         let attempt = self.guest.filter(|guest| guest.declarations().concern(pod)).map(pre_filter).transpose()?;
-        stock.always_provision(attempt.iter().flat_map(Attempt::copies));
+        stock.offer_volumes(&self.offers, &Vec::from_iter(attempt.iter().flat_map(Attempt::copies)));
         let cycle = match attempt.as_ref().and_then(guest_hold) {
             Some(reason) => self.hold(Hold { plugin: GUEST, reason }),
             None => self.judge_nodes(&stock, self.guest.zip(attempt.as_ref()))?,

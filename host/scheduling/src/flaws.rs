@@ -1,12 +1,9 @@
 //! Why a pod cannot start on a node that the scheduler accepts.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_cluster::Cluster;
-use berth_model::{Claim, CsiDriver, CsiNode, Node, Pod, Quantity, StorageCapacity, Volume};
-
-use crate::topology::ByTopology;
+use berth_model::{Claim, CsiDriver, CsiNode, Node, Pod, Quantity, Volume, describe_terms};
 
 #[derive(Clone, Copy)]
 pub enum Flaw<'a> {
@@ -23,82 +20,122 @@ pub enum Flaw<'a> {
 /// What one pod needs of a node, beyond what the scheduler checks.
 pub struct Needs<'a> {
     cluster: &'a Cluster,
-    /// The flaws that a node could have. One about room comes with the class's pools, largest first.
-    needs: Vec<(Flaw<'a>, Option<ByTopology<'a, StorageCapacity>>)>,
+    /// The flaws that a node could have.
+    needs: Vec<Flaw<'a>>,
 }
 
 impl<'a> Needs<'a> {
     /// `is_provisioned` says whether a claim without a volume or a node will get a new volume.
     pub fn of(cluster: &'a Cluster, pod: &'a Pod, is_provisioned: impl Fn(&Claim) -> bool) -> Self {
-        let (mut needs, mut drivers, mut by_class) = (Vec::new(), BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
-        let claims: BTreeMap<_, _> = cluster.claims_of(pod).map(|claim| (&claim.metadata.name, claim)).collect();
+        let claims = Vec::from_iter(cluster.claims_of(pod));
+        let mut needs = Self::of_claims(cluster, &claims, &[], is_provisioned);
+        needs.needs.retain(|flaw| match flaw {
+            Flaw::HeldElsewhere { holder, .. } => holder.metadata.name != pod.metadata.name,
+            // The scheduler checks a single claim itself.
+            Flaw::NoRoomForAll { class, .. } => {
+                let open =
+                    claims.iter().filter(|claim| claim.spec.volume_name.is_empty() && claim.selected_node().is_none());
+                open.filter(|claim| claim.class_name() == *class).count() > 1
+            }
+            _ => true,
+        });
+        needs
+    }
+
+    /// The claims that `released` names count as having no node.
+    pub(crate) fn of_claims(
+        cluster: &'a Cluster,
+        claims: &[&'a Claim],
+        released: &[&str],
+        is_provisioned: impl Fn(&Claim) -> bool,
+    ) -> Self {
+        let (mut needs, mut drivers, mut by_class) = (Vec::new(), BTreeSet::new(), BTreeMap::<_, Quantity>::new());
+        let claims = BTreeMap::from_iter(claims.iter().map(|claim| (&claim.metadata.name, *claim)));
         for claim in claims.into_values() {
             if let Some(volume) = cluster.get::<Volume>("", &claim.spec.volume_name) {
                 let mut terms = volume.spec.node_affinity.required.iter().flat_map(|it| &it.node_selector_terms);
                 needs.extend(
                     terms.any(|term| !term.match_fields.is_empty()).then_some(Flaw::OutsideMatchFields(volume)),
                 );
-                let holder = cluster.holder_of(claim).filter(|holder| holder.metadata.name != pod.metadata.name);
-                needs.extend(holder.map(|holder| Flaw::HeldElsewhere { claim, holder }));
+                needs.extend(cluster.holder_of(claim).map(|holder| Flaw::HeldElsewhere { claim, holder }));
                 drivers.extend(
                     cluster.driver_of(claim).filter(|name| volume.spec.csi.is_some() || is_csi_driver(cluster, name)),
                 );
             } else if claim.selected_node().is_some() || is_provisioned(claim) {
                 drivers.extend(cluster.driver_of(claim).filter(|name| is_csi_driver(cluster, name)));
                 // The capacity that a driver reports may already count a claim that has its node.
-                by_class
-                    .entry(claim.class_name())
-                    .or_default()
-                    .extend(claim.selected_node().is_none().then_some(claim));
+                let lacks_node = claim.selected_node().is_none() || released.contains(&&*claim.metadata.name);
+                if lacks_node && cluster.tracks_capacity(claim) {
+                    let total = by_class.entry(claim.class_name()).or_default();
+                    *total = total.saturating_add(claim.requested_size());
+                }
             }
         }
         needs.extend(drivers.into_iter().map(Flaw::DriverMissing));
-        let together = by_class.into_iter().filter(|(_, claims)| claims.len() > 1).filter_map(|(class, claims)| {
-            let total = claims.iter().map(|claim| claim.requested_size()).reduce(Quantity::saturating_add)?;
-            let mut pools = Vec::from_iter(cluster.tracks_capacity(claims[0]).then(|| cluster.capacities(class))?);
-            pools.sort_by_key(|pool| Reverse(pool.capacity));
-            Some((Flaw::NoRoomForAll { class, total }, Some(ByTopology::new(pools))))
-        });
-        Self { cluster, needs: needs.into_iter().map(|flaw| (flaw, None)).chain(together).collect() }
+        needs.extend(by_class.into_iter().map(|(class, total)| Flaw::NoRoomForAll { class, total }));
+        Self { cluster, needs }
     }
 
     /// Each flaw that some of the nodes have, with those nodes.
     pub fn unmet_on<'n>(&self, nodes: &[&'n Node]) -> Vec<(Flaw<'a>, Vec<&'n Node>)> {
-        let having = |(flaw, pools): &(Flaw<'a>, Option<ByTopology<StorageCapacity>>)| {
-            // Files often have CSINodes for some nodes only, or for none.
-            let is_registered = matches!(flaw, Flaw::DriverMissing(driver) if runs_somewhere(self.cluster, driver));
-            let has_it = |node: &&Node| {
-                let (name, labels) = (&node.metadata.name, &node.metadata.labels);
-                match *flaw {
-                    Flaw::DriverMissing(driver) => {
-                        self.cluster.get("", name).map_or(is_registered, |registered| !has_driver(registered, driver))
-                    }
-                    Flaw::NoRoomForAll { total, .. } => {
-                        let largest =
-                            pools.as_ref().and_then(|it| it.first(labels, |pool| pool.is_reachable_from(labels)));
-                        largest.and_then(|pool| pool.capacity).is_some_and(|room| room < total)
-                    }
-                    Flaw::OutsideMatchFields(volume) => {
-                        volume.spec.node_affinity.required.as_ref().is_some_and(|it| !it.matches(Some(name), labels))
-                    }
-                    Flaw::HeldElsewhere { holder, .. } => holder.spec.node_name != *name,
-                }
-            };
-            (*flaw, Vec::from_iter(nodes.iter().copied().filter(has_it)))
+        let having = |flaw: &Flaw<'a>| {
+            (*flaw, Vec::from_iter(nodes.iter().copied().filter(|node| self.has(node, flaw, &|_| Quantity::default()))))
         };
         self.needs.iter().map(having).filter(|(_, nodes)| !nodes.is_empty()).collect()
     }
-}
 
-fn has_driver(node: &CsiNode, name: &str) -> bool {
-    node.spec.drivers.iter().any(|driver| driver.name == name)
-}
+    /// The node's flaws, if others take what `taken` says of each class there.
+    pub(crate) fn flaws_of(&self, node: &Node, taken: impl Fn(&str) -> Quantity) -> impl Iterator<Item = Flaw<'a>> {
+        self.needs.iter().copied().filter(move |flaw| self.has(node, flaw, &taken))
+    }
 
-fn runs_somewhere(cluster: &Cluster, driver: &str) -> bool {
-    cluster.all().any(|node| has_driver(node, driver))
+    fn has(&self, node: &Node, flaw: &Flaw, taken: &dyn Fn(&str) -> Quantity) -> bool {
+        let (name, labels) = (&node.metadata.name, &node.metadata.labels);
+        match *flaw {
+            Flaw::DriverMissing(driver) => match self.cluster.get::<CsiNode>("", name) {
+                Some(registered) => registered.spec.drivers.iter().all(|other| other.name != driver),
+                // Files often have CSINodes for some nodes only, or for none.
+                None => self.cluster.runs_driver(driver),
+            },
+            Flaw::NoRoomForAll { class, total } => {
+                let largest = self.cluster.pools_at(class, node).filter_map(|pool| pool.capacity).max();
+                largest.is_some_and(|room| room < total.saturating_add(taken(class)))
+            }
+            Flaw::OutsideMatchFields(volume) => {
+                volume.spec.node_affinity.required.as_ref().is_some_and(|it| !it.matches(Some(name), labels))
+            }
+            Flaw::HeldElsewhere { holder, .. } => holder.spec.node_name != *name,
+        }
+    }
 }
 
 /// Other provisioners need nothing on the node.
 fn is_csi_driver(cluster: &Cluster, provisioner: &str) -> bool {
-    cluster.get::<CsiDriver>("", provisioner).is_some() || runs_somewhere(cluster, provisioner)
+    cluster.get::<CsiDriver>("", provisioner).is_some() || cluster.runs_driver(provisioner)
+}
+
+impl std::fmt::Display for Flaw<'_> {
+    /// Worded to follow the name of a node.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&match *self {
+            Self::DriverMissing(driver) => format!("the CSINode there does not have the driver {driver}"),
+            Self::NoRoomForAll { class, total } => {
+                format!("class {class} has no room there for the pod's claims together, which ask for {total}")
+            }
+            Self::OutsideMatchFields(volume) => {
+                let terms = volume.spec.node_affinity.required.iter().flat_map(|it| &it.node_selector_terms);
+                let fields =
+                    describe_terms(&Vec::from_iter(terms.map(|term| &term.match_fields).filter(|it| !it.is_empty())));
+                format!(
+                    "the volume {} has the matchFields {fields}, which Kubernetes ignores, so the pod may start there \
+                 without its data",
+                    volume.metadata.name
+                )
+            }
+            Self::HeldElsewhere { claim, holder } => format!(
+                "claim {} is ReadWriteOnce, and pod {} uses it on node {}",
+                claim.metadata.name, holder.metadata.name, holder.spec.node_name
+            ),
+        })
+    }
 }

@@ -1,14 +1,16 @@
 //! One scheduling cycle of kube-scheduler: native models of its stock plugins, then the guest.
 //!
-//! An [`Evaluator`] judges pods against a cluster. [`evaluate`] is the part of that which the controller runs.
+//! An [`Evaluator`] judges pods against a cluster. A [`Chooser`] applies the same models for the controller.
 
 mod admission;
+mod chooser;
 mod competing;
 mod cycle;
 mod evaluator;
-mod feasible;
+mod fit;
 mod flaws;
 mod hints;
+mod in_flight;
 mod matching;
 mod obstacle;
 mod stock;
@@ -16,10 +18,11 @@ mod topology;
 mod unmodelled;
 
 pub use admission::kubelet_refusal;
+pub use chooser::Chooser;
 pub use competing::CompetingPods;
 pub use cycle::{Binding, Cycle, Hold, NodeResult};
-pub use evaluator::{Evaluator, evaluate, evaluate_with_room};
-pub use feasible::feasible_if_released;
+pub use evaluator::Evaluator;
+pub use fit::{Fit, Fits, Premises};
 pub use flaws::{Flaw, Needs};
 pub use hints::stock_hint;
 pub use matching::matching_volume;

@@ -21,7 +21,7 @@ pub fn matching_volume<'a>(cluster: &'a Cluster, claim: &'a Claim, node: &Node, 
 /// What the Available volumes of its class have for a claim.
 pub(crate) struct Offer<'a> {
     /// The volumes that fit, from the smallest up.
-    fitting: ByTopology<'a, Volume>,
+    fitting: ByTopology<'a>,
     pub(crate) has_fitting: bool,
     /// The names of the volumes that would fit but for their `volumeMode`.
     pub(crate) of_other_mode: Rc<[&'a str]>,
@@ -55,6 +55,12 @@ pub(crate) struct Offers<'a> {
 impl<'a> Offers<'a> {
     pub(crate) fn new(cluster: &'a Cluster) -> Self {
         Self { cluster, latest: RefCell::default() }
+    }
+
+    /// Whether a claim that has neither a volume nor a node will get a new volume.
+    pub(crate) fn is_provisioned(&self, claim: &Claim, copies: &[&str]) -> bool {
+        copies.contains(&&*claim.metadata.name)
+            || !self.to(claim).has_fitting && self.cluster.fitting_reserved_volumes(claim).next().is_none()
     }
 
     pub(crate) fn to(&self, claim: &Claim) -> Rc<Offer<'a>> {

@@ -1,31 +1,18 @@
-//! Finds the storage near a node without trying all of it, which with local disks would be quadratic.
+//! Finds the volumes near a node without trying them all, which with local disks would be quadratic.
 
 use std::collections::HashMap;
 
-use berth_model::{Labels, Operator, Requirement, StorageCapacity, Volume};
+use berth_model::{Labels, Operator, Requirement, Volume};
 
 type Label<'a> = (&'a str, &'a str);
 
 /// A node needs one of these labels.
 type Need<'a> = Vec<Label<'a>>;
 
-pub(crate) trait Located {
-    /// The ways to reach it, each with some of what a node needs for that way.
-    fn routes(&self) -> Vec<Vec<Need<'_>>>;
-}
-
-impl Located for Volume {
-    fn routes(&self) -> Vec<Vec<Need<'_>>> {
-        let Some(selector) = &self.spec.node_affinity.required else { return vec![Vec::new()] };
-        selector.node_selector_terms.iter().map(|term| needs(&term.match_expressions).collect()).collect()
-    }
-}
-
-impl Located for StorageCapacity {
-    fn routes(&self) -> Vec<Vec<Need<'_>>> {
-        let Some(selector) = &self.node_topology else { return Vec::new() };
-        vec![selector.match_labels.iter().map(|label| vec![label]).chain(needs(&selector.match_expressions)).collect()]
-    }
+/// The ways to reach a volume, each with some of what a node needs for that way.
+fn routes(volume: &Volume) -> Vec<Vec<Need<'_>>> {
+    let Some(selector) = &volume.spec.node_affinity.required else { return vec![Vec::new()] };
+    selector.node_selector_terms.iter().map(|term| needs(&term.match_expressions).collect()).collect()
 }
 
 fn needs(requirements: &[Requirement]) -> impl Iterator<Item = Need<'_>> {
@@ -33,16 +20,16 @@ fn needs(requirements: &[Requirement]) -> impl Iterator<Item = Need<'_>> {
     listing.map(|Requirement { key, values, .. }| values.iter().map(|value| (key.as_str(), value.as_str())).collect())
 }
 
-/// Items in order of preference, each filed under the rarest label that reaching it takes.
-pub(crate) struct ByTopology<'a, T> {
-    items: Vec<&'a T>,
+/// Volumes in order of preference, each filed under the rarest label that reaching it takes.
+pub(crate) struct ByTopology<'a> {
+    items: Vec<&'a Volume>,
     by_label: HashMap<Label<'a>, Vec<usize>>,
     unfiled: Vec<usize>,
 }
 
-impl<'a, T: Located> ByTopology<'a, T> {
-    pub(crate) fn new(items: Vec<&'a T>) -> Self {
-        let routes: Vec<_> = items.iter().map(|&item| item.routes()).collect();
+impl<'a> ByTopology<'a> {
+    pub(crate) fn new(items: Vec<&'a Volume>) -> Self {
+        let routes: Vec<_> = items.iter().map(|&item| routes(item)).collect();
         let mut mentions = HashMap::<Label, usize>::new();
         for &label in routes.iter().flatten().flatten().flatten() {
             *mentions.entry(label).or_default() += 1;
@@ -60,7 +47,7 @@ impl<'a, T: Located> ByTopology<'a, T> {
     }
 
     /// The first item that `accept` takes. It must refuse those that these labels do not reach.
-    pub(crate) fn first(&self, labels: &Labels, accept: impl Fn(&T) -> bool) -> Option<&'a T> {
+    pub(crate) fn first(&self, labels: &Labels, accept: impl Fn(&Volume) -> bool) -> Option<&'a Volume> {
         let filed = labels.iter().filter_map(|label| self.by_label.get(&label));
         let firsts = filed.chain([&self.unfiled]).filter_map(|list| list.iter().find(|&&at| accept(self.items[at])));
         firsts.min().map(|&position| self.items[position])

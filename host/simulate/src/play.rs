@@ -57,7 +57,8 @@ impl Actors<'_> {
 
 impl<'a> Run<'a> {
     fn start(scenario: &'a Scenario, guest: Option<&'a dyn Guest>, resources: &[ResourceType]) -> Result<Self, Stop> {
-        let mut world = World::new(resources, scenario.document.controller.is_some());
+        let mut world =
+            World::new(resources, scenario.document.controller.as_ref().and(guest).map(Guest::declarations));
         let watch = |(line, given)| {
             Watch::new(&world.cluster, line, given, scenario.end)
                 .map_err(|cause| Error::at(&scenario.file, line, cause))

@@ -5,10 +5,9 @@ use berth_model::{Claim, CsiNode, Node, Pod};
 
 /// Every plugin's pre-filter, and then every claim on every node.
 pub(crate) fn of_attempt(cluster: &Cluster, pod: &Object) -> usize {
-    let pools: usize = claims(cluster, pod).map(|claim| cluster.capacities(claim.class_name()).count()).sum();
     let nodes = cluster.all::<Node>().count() * (5 + claims(cluster, pod).count());
     let volumes: usize = claims(cluster, pod).map(|claim| of_search(cluster, claim)).sum();
-    300 + of_plan(cluster, pod) + 10 * volumes + nodes + 10 * pools + of_other_pods(cluster, pod)
+    300 + of_plan(cluster, pod) + 10 * volumes + nodes + of_other_pods(cluster, pod)
 }
 
 /// The filters that go through other pods.

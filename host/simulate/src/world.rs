@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
-use berth_cluster::cache::{Cache, Trimmed, trim};
+use berth_cluster::cache::{Cache, trim};
 use berth_cluster::{Cluster, Kind, Object, ObjectError, Typed};
-use berth_core::ResourceType;
+use berth_core::{Declarations, ResourceType};
 use berth_model::{Event, Metadata};
 use serde_json::{Value, json};
 
@@ -108,8 +108,7 @@ pub(crate) struct World {
     pub cluster: Arc<Cluster>,
     /// What the controller keeps of the cluster. It is left empty if there is no controller.
     pub cache: Cache,
-    has_controller: bool,
-    declared: Vec<String>,
+    controller: Option<Declarations>,
     pub now: Time,
     /// What the actors have yet to hear of.
     pub changes: VecDeque<Change>,
@@ -125,13 +124,13 @@ pub(crate) struct World {
 }
 
 impl World {
-    pub(crate) fn new(resources: &[ResourceType], has_controller: bool) -> Self {
+    /// `controller` has the declarations of the controller's guest, if there is a controller.
+    pub(crate) fn new(resources: &[ResourceType], controller: Option<&Declarations>) -> Self {
         let (changes, timeline, warnings, known, events) = Default::default();
         Self {
             cluster: Arc::new(Cluster::new(resources)),
             cache: Cache::new(resources),
-            has_controller,
-            declared: resources.iter().map(|resource| resource.name.clone()).collect(),
+            controller: controller.cloned(),
             now: Time::ZERO,
             changes,
             timeline,
@@ -173,9 +172,8 @@ impl World {
         }
         self.work += 50 + object.json().len() / 8;
         let mut cached = berth_cluster::cache::Change::default();
-        if self.has_controller && self.cache.cluster.kinds().contains(&key.kind) {
-            let is_declared = self.declared.iter().any(|resource| *resource == key.kind.resource);
-            let kept = trim(&key.kind, is_declared, object.json())?;
+        if self.controller.is_some() && self.cache.cluster.kinds().contains(&key.kind) {
+            let kept = trim(&key.kind, self.controller.as_ref(), object.json())?;
             cached = self.cache.set(&key.kind, &key.namespace, &key.name, kept);
         }
         self.known.insert(key.clone());
@@ -198,7 +196,7 @@ impl World {
 
     pub(crate) fn delete(&mut self, key: &Key) {
         if let Some(gone) = Arc::make_mut(&mut self.cluster).remove(&key.kind.resource, &key.namespace, &key.name) {
-            let cached = self.cache.set(&key.kind, &key.namespace, &key.name, Trimmed::default());
+            let cached = self.cache.set(&key.kind, &key.namespace, &key.name, None);
             self.changes.push_back(Change { key: key.clone(), before: Some(gone), after: None, cached });
         }
     }

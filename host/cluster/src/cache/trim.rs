@@ -1,38 +1,37 @@
 //! Cuts objects down to what the repairs and the guest read.
 
+use berth_core::Declarations;
 use berth_model::annotations::{BIND_COMPLETED, BOUND_BY_CONTROLLER, REJECTED_NODES};
 use berth_model::{
-    Claim, ClaimSpec, Event, Metadata, Node, NodeStatus, ObjectReference, Pod, PodSpec, PodStatus, Volume, VolumeSpec,
+    Affinity, Claim, ClaimSpec, Container, CsiNode, Event, Metadata, Namespace, Node, NodeStatus, ObjectReference, Pod,
+    PodAffinity, PodSpec, PodStatus, Quantity, Resources, Volume, VolumeSpec,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::requests::PodRequests;
 use crate::object::decode;
-use crate::{Kind, Object, ObjectError, Typed, scrubbed};
+use crate::{Kind, Object, ObjectError, Typed, rule_labels, scrubbed};
 
-/// What is kept of an object, which may be nothing.
-#[derive(Default)]
-pub struct Trimmed {
-    pub object: Option<Object>,
-    pub(crate) requests: Option<PodRequests>,
-}
-
-/// The JSON of what the guest has declared is kept whole.
-pub fn trim(kind: &Kind, is_declared: bool, json: &str) -> Result<Trimmed, ObjectError> {
-    let object = match kind {
-        _ if is_declared => Some(whole(kind, json)?),
-        _ if kind == Pod::KIND => return trim_pod(json),
+/// What is kept of an object, which may be nothing. The JSON of what the guest has declared is kept whole.
+pub fn trim(kind: &Kind, guest: Option<&Declarations>, json: &str) -> Result<Option<Object>, ObjectError> {
+    Ok(Some(match kind {
+        _ if guest.is_some_and(|guest| guest.resource(&kind.resource).is_some()) => whole(kind, json)?,
+        _ if kind == Pod::KIND => return trim_pod(guest, json),
         _ if kind == Node::KIND => {
             let mut node: Node = decode(json)?;
             let (allocatable, capacity, conditions) = (node.allocatable().clone(), Default::default(), Box::default());
             node.status = NodeStatus { allocatable, capacity, conditions, ..node.status };
-            Some(encode(kind, &node)?.with_json(""))
+            encode(kind, &node)?.with_json("")
         }
-        _ if kind == Event::KIND && !decode::<Event>(json)?.is_about_provisioning() => None,
-        _ => Some(whole(kind, json)?),
-    };
-    Ok(Trimmed { object, requests: None })
+        _ if kind == CsiNode::KIND => {
+            let CsiNode { metadata: Metadata { name, resource_version, .. }, spec } = decode(json)?;
+            encode(kind, &CsiNode { metadata: Metadata { name, resource_version, ..Metadata::default() }, spec })?
+                .with_json("")
+        }
+        _ if kind == Namespace::KIND => whole(kind, json)?.with_json(""),
+        _ if kind == Event::KIND && !decode::<Event>(json)?.is_about_provisioning() => return Ok(None),
+        _ => whole(kind, json)?,
+    }))
 }
 
 fn whole(kind: &Kind, json: &str) -> Result<Object, ObjectError> {
@@ -77,36 +76,56 @@ fn bound_volume(whole: &Value) -> Option<Volume> {
     })
 }
 
-fn trim_pod(json: &str) -> Result<Trimmed, ObjectError> {
-    let pod: Pod = decode(json)?;
-    if pod.is_finished() || pod.claims().next().is_none() && !pod.has_gate() {
-        return Ok(Trimmed { object: None, requests: PodRequests::of(&pod) });
-    } else if pod.spec.node_name.is_empty() {
-        // The guest is handed this pod when it is gated, or the question is whether another node would do.
-        return Ok(Trimmed { object: Some(whole(Pod::KIND, json)?), requests: None });
+fn trim_pod(guest: Option<&Declarations>, json: &str) -> Result<Option<Object>, ObjectError> {
+    let mut pod: Pod = decode(json)?;
+    let has_rule = rule_labels::named_by(&pod).next().is_some()
+        || guest.is_some_and(|guest| guest.concern_apart_from_claims(&pod));
+    let waits = pod.spec.node_name.is_empty();
+    if pod.is_finished() || waits && !has_rule && pod.claims().next().is_none() && !pod.has_gate() {
+        return Ok(None);
+    } else if waits || has_rule {
+        // The guest is handed these pods: to choose a node, and to learn which nodes a rule needs.
+        return whole(Pod::KIND, json).map(Some);
     }
-    // A pin asks whether the kubelet will admit the pod, and the gate which other pods it keeps away.
-    let is_read = pod.awaits_admission()
-        || !pod.required_anti_affinity().is_empty()
-        || !pod.spec.topology_spread_constraints.is_empty();
-    let (requests, mut pod) = if is_read { (None, pod) } else { (PodRequests::of(&pod), running_pod(pod)) };
     pod.metadata.annotations = Default::default();
-    Ok(Trimmed { object: Some(encode(Pod::KIND, &pod)?.with_json("")), requests })
+    // A pin asks whether the kubelet will admit the pod.
+    let pod = if pod.awaits_admission() { pod } else { running_pod(pod) };
+    Ok(Some(encode(Pod::KIND, &pod)?.with_json("")))
 }
 
-/// What a host reads of a pod that its kubelet has admitted: where it is, and its claims.
+/// What the stock filters read of a pod that its kubelet has admitted. One container stands for all.
 fn running_pod(pod: Pod) -> Pod {
-    let Metadata { name, namespace, uid, deletion_timestamp, .. } = pod.metadata;
-    let PodSpec { node_name, scheduler_name, volumes, .. } = pod.spec;
-    let volumes = volumes.into_iter().filter(|volume| volume.claim(&name).is_some()).collect();
+    let as_quantity = |(name, amount): (&str, i64)| {
+        (name.to_owned(), Quantity::from_millis(i128::from(amount) * if name == "cpu" { 1 } else { 1000 }))
+    };
+    let resources =
+        Resources { requests: pod.requests().into_iter().map(as_quantity).collect(), ..Resources::default() };
+    let container = Container { resources, ports: pod.host_ports().cloned().collect(), ..Container::default() };
+    let pod_anti_affinity = PodAffinity { required: pod.required_anti_affinity().into(), ..PodAffinity::default() };
+    let affinity =
+        (!pod_anti_affinity.required.is_empty()).then(|| Affinity { pod_anti_affinity, ..Affinity::default() }.into());
+
+    let Metadata { name, namespace, uid, deletion_timestamp, labels, .. } = pod.metadata;
+    let PodSpec { node_name, scheduler_name, priority, volumes, .. } = pod.spec;
+    let volumes: Box<[_]> = volumes.into_iter().filter(|volume| volume.claim(&name).is_some()).collect();
+    // Most pods have no claim, and then nothing asks who they are or who placed them.
+    let (uid, scheduler_name) = if volumes.is_empty() { Default::default() } else { (uid, scheduler_name) };
     Pod {
-        metadata: Metadata { name, namespace, uid, deletion_timestamp, ..Metadata::default() },
-        spec: PodSpec { node_name, scheduler_name, volumes, ..PodSpec::default() },
+        metadata: Metadata { name, namespace, uid, deletion_timestamp, labels, ..Metadata::default() },
+        spec: PodSpec {
+            node_name,
+            scheduler_name,
+            priority,
+            affinity,
+            containers: [container].into(),
+            volumes,
+            ..PodSpec::default()
+        },
         status: PodStatus { start_time: Some(Box::default()), ..PodStatus::default() },
     }
 }
 
-pub(crate) fn encode(kind: &Kind, object: &impl Serialize) -> Result<Object, ObjectError> {
+fn encode(kind: &Kind, object: &impl Serialize) -> Result<Object, ObjectError> {
     let json =
         serde_json::to_string(object).map_err(|error| ObjectError { field: ".".into(), cause: error.to_string() })?;
     // A copy of the exact size: shrinking the buffer in place would leave a hole after every object.
@@ -134,27 +153,28 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_is_kept_for_its_claims_and_counted_for_its_requests() {
-        for (node, phase, claim, expected) in [
-            ("n1", "Running", true, (true, true)),
-            ("n1", "Pending", true, (true, false)),
-            ("n1", "Running", false, (false, true)),
-            ("n1", "Succeeded", true, (false, false)),
-            ("", "Pending", true, (true, false)),
-            ("", "Pending", false, (false, false)),
+    fn a_pod_is_kept_with_its_requests_if_it_has_a_node_or_a_claim() {
+        for (node, phase, claim, is_kept) in [
+            ("n1", "Running", true, true),
+            ("n1", "Pending", true, true),
+            ("n1", "Running", false, true),
+            ("n1", "Succeeded", true, false),
+            ("", "Pending", true, true),
+            ("", "Pending", false, false),
         ] {
-            let Trimmed { object, requests } = trim(Pod::KIND, false, &pod(node, phase, claim)).unwrap();
-            assert_eq!((object.is_some(), requests.is_some()), expected, "{node:?}, {phase}, claim: {claim}");
-            assert!(object.is_none_or(|object| object.as_typed::<Pod>().unwrap().claims().count() == 1));
+            let object = trim(Pod::KIND, None, &pod(node, phase, claim)).unwrap();
+            let kept = object
+                .as_ref()
+                .and_then(Object::as_typed::<Pod>)
+                .map(|pod| (pod.claims().count(), pod.requests()["cpu"]));
+            assert_eq!(kept, is_kept.then_some((claim.into(), 500)), "{node:?}, {phase}, claim: {claim}");
         }
     }
 
     #[test]
     fn a_pod_that_the_guest_may_see_keeps_all_but_its_environment() {
-        for (json, is_declared) in [(pod("", "Pending", true), false), (pod("n1", "Succeeded", false), true)] {
-            let object = trim(Pod::KIND, is_declared, &json).unwrap().object.unwrap();
-            assert!(object.json().contains("configMap") && !object.json().contains("SECRET"));
-        }
+        let object = trim(Pod::KIND, None, &pod("", "Pending", true)).unwrap().unwrap();
+        assert!(object.json().contains("configMap") && !object.json().contains("SECRET"));
     }
 
     #[test]
@@ -164,7 +184,7 @@ mod tests {
             "spec": {"volumeName": "pv", "storageClassName": "local"},
             "status": {"phase": "Bound"},
         });
-        let object = trim(Claim::KIND, true, &claim.to_string()).unwrap().object.unwrap();
+        let object = trim(Claim::KIND, None, &claim.to_string()).unwrap().unwrap();
         assert_eq!(object.to_value(), claim);
         assert!(object.as_typed::<Claim>().unwrap().is_bound());
     }

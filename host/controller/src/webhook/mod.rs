@@ -20,13 +20,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use self::certificate::Certificates;
 pub(crate) use self::review::{Reviewer, WebhookQuery};
-use crate::{Error, endpoints};
+use crate::{Error, endpoints, threads};
 
 pub(crate) const CONFIGURATION: &Kind = &Kind {
     resource: Cow::Borrowed("mutatingwebhookconfigurations.admissionregistration.k8s.io"),
@@ -55,17 +55,13 @@ pub struct Webhook {
     pub namespace: Option<String>,
 }
 
-/// Returns only if it cannot serve. The thread ends with the process.
+/// Returns only if it cannot serve.
 pub(crate) async fn run(webhook: Webhook, connection: Connection, reviewer: Reviewer) -> Error {
-    let (report, failure) = oneshot::channel();
-    let work = move || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Start);
-        let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve(webhook, connection, reviewer)));
-        report.send(error).ok();
-    };
-    match std::thread::Builder::new().name("berth-webhook".into()).spawn(work) {
-        Ok(_) => failure.await.unwrap_or(Error::TaskEnded),
-        Err(error) => Error::Start(error),
+    match threads::start("berth-webhook") {
+        Ok(thread) => {
+            thread.spawn(serve(webhook, connection, reviewer)).await.map_or(Error::TaskEnded, |Err(error)| error)
+        }
+        Err(error) => error,
     }
 }
 

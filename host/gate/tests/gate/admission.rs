@@ -37,7 +37,11 @@ fn only_a_pod_that_needs_the_gate_gets_it() {
         (ephemeral(clone.clone()), true),
         (ephemeral(json!({"dataSource": clone["dataSource"]})), true),
         (ephemeral(json!({"storageClassName": "fast"})), false),
-        (json!({"spec": {"schedulerName": "berth"}}), false),
+        (json!({"spec": {"schedulerName": "berth"}}), true),
+        (
+            json!({"metadata": {"annotations": {"berth.sched/node-annotation-selector": "a"}}, "spec": {"schedulerName": "berth", "volumes": null}}),
+            false,
+        ),
         (json!({"spec": {"schedulingGates": [{"name": GATE}]}}), true),
         (json!({"spec": {"schedulingGates": [{"name": GATE}], "nodeName": "n1"}}), false),
     ] {
@@ -54,7 +58,7 @@ fn a_restored_pod_loses_what_the_gate_added_and_nothing_else() {
         json!({"spec": {"affinity": {"nodeAffinity": {PREFERRED: [{"weight": 100, "preference": zone}]}}}});
     for mode in ["required", "preferred"] {
         for own in [json!({}), requiring(std::slice::from_ref(&zone)), preferring.clone()] {
-            let world = World::new().set::<Claim>("data", annotated(SOURCE_TOPOLOGY, mode)).pod(own.clone());
+            let world = World::new().unsuited().set::<Claim>("data", annotated(SOURCE_TOPOLOGY, mode)).pod(own.clone());
             let restored = admit(&world, world.lifted().unwrap().0);
             assert_eq!(restored["spec"]["affinity"]["nodeAffinity"], own["spec"]["affinity"]["nodeAffinity"]);
             assert!(restored["metadata"]["annotations"][ADDED].is_null());
@@ -62,7 +66,7 @@ fn a_restored_pod_loses_what_the_gate_added_and_nothing_else() {
         }
     }
 
-    let (world, theirs) = (World::new(), is_in("pool", &["batch"]));
+    let (world, theirs) = (World::new().unsuited(), is_in("pool", &["batch"]));
     let mut pod = world.lifted().unwrap().0;
     json_patch::merge(&mut pod, &requiring(&[term(&[is_in(ZONE, &["a"]), theirs.clone()])]));
     assert_eq!(admit(&world, pod)["spec"]["affinity"], requiring(&[term(&[theirs])])["spec"]["affinity"]);
@@ -71,8 +75,8 @@ fn a_restored_pod_loses_what_the_gate_added_and_nothing_else() {
 #[test]
 fn a_restored_pod_that_the_webhook_missed_is_told_so_and_keeps_its_record() {
     let gated_again = |source: &[&str]| {
-        let restored = World::new().lifted().unwrap().0;
-        let world = World::new().pod(restored).pod(json!({"spec": {"schedulingGates": [{"name": GATE}]}}));
+        let restored = World::new().unsuited().lifted().unwrap().0;
+        let world = World::new().unsuited().pod(restored).pod(json!({"spec": {"schedulingGates": [{"name": GATE}]}}));
         world.source_at(&[term(&[is_in(ZONE, source)])]).says("an earlier gate")
     };
     gated_again(&["b"]).says("Err(Node(");
@@ -89,7 +93,7 @@ fn a_new_copy_gets_a_node_only_if_it_is_immediate_and_its_place_matters() {
         ("Immediate", annotated(SELECTED_NODE, "n1"), json!("n1")),
         ("Immediate", json!({"spec": {"volumeName": "other"}}), Value::Null),
         ("Immediate", json!({"spec": {"dataSource": {"name": "missing"}}}), Value::Null),
-        ("Immediate", json!({"metadata": {"name": "prime-1"}}), Value::Null),
+        ("Immediate", json!({"metadata": {"name": "vs-prime-1"}}), json!("n3")),
     ] {
         let world = World::new().source_at(&[term(&[is_in(ZONE, &["b"])])]);
         let world = world.set::<StorageClass>("fast", json!({"volumeBindingMode": mode}));

@@ -1,4 +1,4 @@
-use berth_model::annotations::{NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
+use berth_model::annotations::{NODE_ANNOTATION_AFFINITY, NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
 use berth_model::{Claim, Node, StorageClass};
 use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
@@ -18,12 +18,16 @@ fn selecting_gold() -> World {
 
 #[test]
 fn a_places_terms_are_merged_and_need_no_node() {
-    World::new().requires(&[zones(&["a"])]).source_at(&[zones(&["a"]), zones(&["z"])]).requires(&[zones(&["a", "z"])]);
+    World::new()
+        .unsuited()
+        .requires(&[zones(&["a"])])
+        .source_at(&[zones(&["a"]), zones(&["z"])])
+        .requires(&[zones(&["a", "z"])]);
 }
 
 #[test]
 fn the_zone_key_is_the_one_that_nodes_carry() {
-    let world = World::new().source_at(&[term(&[is_in(LEGACY, &["a"])])]).requires(&[zones(&["a"])]);
+    let world = World::new().unsuited().source_at(&[term(&[is_in(LEGACY, &["a"])])]).requires(&[zones(&["a"])]);
     let world = world.set::<Node>("n2", json!({"metadata": {"labels": {ZONE: null, LEGACY: "a"}}}));
     world.requires(&[zones(&["a"]), term(&[is_in(LEGACY, &["a"])])]);
 }
@@ -36,7 +40,7 @@ fn a_source_on_a_node_that_is_gone_holds_the_pod() {
 #[test]
 fn each_of_the_pods_terms_gains_the_alternative_that_it_leaves_open() {
     let (rack, on_n3) = (is_in("rack", &["1"]), is_in(HOST, &["n3"]));
-    let world = || World::new().source_at(&[zones(&["a"]), term(std::slice::from_ref(&on_n3))]);
+    let world = || World::new().unsuited().source_at(&[zones(&["a"]), term(std::slice::from_ref(&on_n3))]);
     let own = [zones(&["b"]), json!({}), zones(&["c"])];
     let dead = term(&[is_in(ZONE, &["c"]), is_in(ZONE, &["a"])]);
     world().pod(requiring(&own)).requires(&[term(&[is_in(ZONE, &["b"]), on_n3.clone()]), json!({}), dead]);
@@ -86,15 +90,15 @@ fn a_hostname_that_another_node_shares_is_not_used() {
 fn a_vast_place_is_listed_instead() {
     let names: Vec<String> = (0..2000).map(|i| format!("z{i}")).chain(["b".into()]).collect();
     let terms: Vec<Value> = names.iter().map(|name| zones(&[name])).collect();
-    World::new().source_at(&terms).requires(&[term(&[is_in(HOST, &["n3"])])]);
+    World::new().unsuited().source_at(&terms).requires(&[term(&[is_in(HOST, &["n3"])])]);
 }
 
 #[test]
 fn a_vast_constraint_leaves_the_other_findings_as_they_are() {
-    let terms: Vec<Value> = (0..2000).map(|i| zones(&[&format!("z{i}")])).chain([zones(&["a"])]).collect();
+    let terms: Vec<Value> = (0..2000).map(|i| zones(&[&format!("z{i}")])).chain([zones(&["a", "b"])]).collect();
     let rejected = annotated(REJECTED_NODES, r#"[{"node": "n1", "until": "2030-01-01T00:00:00Z"}]"#);
     let world = World::new().source_at(&terms).set::<Claim>("data", rejected);
-    world.requires(&[term(&[is_in(HOST, &["n1", "n2"])])]).says("avoids n1");
+    world.requires(&[term(&[is_in(HOST, &["n1", "n2", "n3"])])]).says("avoids n1");
 }
 
 #[test]
@@ -124,15 +128,46 @@ fn with_many_gold_nodes(claim: &str) -> World {
 
 #[test]
 fn a_list_that_is_cut_keeps_the_only_node_that_the_pods_volume_allows() {
-    let tainted = json!({"spec": {"taints": [{"key": "not-ready", "effect": "NoSchedule"}]}});
-    let (full, cordoned) =
-        (json!({"status": {"allocatable": {"pods": "0"}}}), json!({"spec": {"unschedulable": true}}));
-    for (i, state) in [tainted, full, cordoned].iter().cycle().take(12).enumerate() {
-        let name = format!("gold{i}");
+    for name in (0..12).map(|i| format!("gold{i}")) {
         let world = with_many_gold_nodes("source").set::<Claim>("source", annotated(BIND_COMPLETED, "yes"));
-        let world = world.source_at(&[term(&[is_in(HOST, &[&name])])]).set::<Node>(&name, state.clone());
-        assert!(world.affinity().to_string().contains(&format!("{name:?}")), "{state}");
+        let world = world.source_at(&[term(&[is_in(HOST, &[&name])])]);
+        assert!(world.affinity().to_string().contains(&format!("{name:?}")));
+        world.set::<Node>(&name, json!({"status": {"allocatable": {"pods": "0"}}})).says("Err(Room(");
     }
+}
+
+#[test]
+fn a_drivers_zone_key_becomes_the_standard_one_only_if_every_node_agrees() {
+    const KEY: &str = "topology.gke.io/zone";
+    let labelled = |zone: &str| json!({"metadata": {"labels": {KEY: zone}}});
+    let own = [term(&[is_in(KEY, &["empty"])])];
+    let world = World::new().source_at(&own).requires(&own);
+    world
+        .set::<Node>("n1", labelled("a"))
+        .requires(&[zones(&["empty"])])
+        .set::<Node>("n3", labelled("nova"))
+        .requires(&own);
+}
+
+#[test]
+fn the_most_preferences_that_are_allowed_list_a_bounded_number_of_nodes() {
+    let preference = |i| json!({"weight": 1 + i, "preference": {"matchExpressions": [{"key": "rank", "operator": "Gt", "values": [format!("{i}")]}]}});
+    let rule = json!({PREFERRED: Vec::from_iter((0..64).map(preference))});
+    let mut world = World::new()
+        .pod(json!({"spec": {"volumes": null}}))
+        .pod(annotated(NODE_ANNOTATION_AFFINITY, &rule.to_string()));
+    for i in 0..300 {
+        let name = format!("node-{i}.{}", "x".repeat(50));
+        world = world.node(&name, "a").set::<Node>(&name, annotated("rank", &(i / 4).to_string()));
+    }
+    let preferred = world.affinity()[PREFERRED].take();
+    let names = preferred
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|term| term["preference"]["matchExpressions"][0]["values"].as_array().unwrap());
+    assert_eq!((names.count(), &preferred[0]["weight"]), (100, &json!(100)));
+    assert!(preferred[0].to_string().contains("node-299.") && !preferred.to_string().contains("node-9."));
 }
 
 #[test]

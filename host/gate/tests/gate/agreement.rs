@@ -2,7 +2,7 @@
 
 use berth_cluster::Typed;
 use berth_core::{Constraint, Detail, Finding};
-use berth_gate::Kept;
+use berth_gate::{GateAction, Kept};
 use berth_model::annotations::{NODE_ANNOTATION_SELECTOR, REJECTED_NODES, SOURCE_TOPOLOGY};
 use berth_model::{Claim, Node, NodeSet, Pod, Snapshot, SnapshotContent, Volume};
 use fastrand::Rng;
@@ -45,7 +45,7 @@ fn cluster(random: &mut Rng) -> World {
         let labels = json!({HOST: name, ZONE: (keys & 1 > 0).then_some(zone), LEGACY: (keys & 2 > 0).then_some(zone), "rack": rack});
         world = world.set::<Node>(
             name,
-            json!({"metadata": {"labels": labels, "annotations": {"tier": pick(random, &["gold", "tin"])}}}),
+            json!({"metadata": {"labels": labels, "annotations": {"tier": pick(random, &["gold", "tin"])}}, "status": {"allocatable": {"pods": "1"}}}),
         );
     }
     let mut restore = json!({"spec": world.value::<Claim>("data")["spec"]});
@@ -93,7 +93,7 @@ fn admits(set: &NodeSet, node: &Node) -> bool {
 
 #[test]
 fn findings_and_the_gates_affinity_admit_exactly_the_nodes_that_the_filter_accepts() {
-    let mut narrowed = 0;
+    let (mut narrowed, mut selected) = (0, 0);
     for seed in 0..5000 {
         let world = cluster(&mut Rng::with_seed(seed));
         let (cluster, guest) = (&world.cluster, world.guest);
@@ -111,6 +111,11 @@ fn findings_and_the_gates_affinity_admit_exactly_the_nodes_that_the_filter_accep
             those(&|node| attempt.findings.iter().filter_map(Finding::required).all(|each| meets(each, node)));
         assert_eq!(by_findings, accepted, "seed {seed}: the findings");
 
+        if let Ok(GateAction::Select(selection)) = world.decide() {
+            assert!(accepted.contains(&selection.node), "seed {seed}: the gate selects {}", selection.node);
+            selected += 1;
+            continue;
+        }
         let by_gate = match world.lifted() {
             Ok((pod, _)) => {
                 let pod: Pod = serde_json::from_value(pod).unwrap();
@@ -122,5 +127,5 @@ fn findings_and_the_gates_affinity_admit_exactly_the_nodes_that_the_filter_accep
         assert_eq!(by_gate, accepted, "seed {seed}: the gate");
         narrowed += usize::from((1..NODES.len()).contains(&accepted.len()));
     }
-    assert!(narrowed > 2000, "only {narrowed} clusters had both kinds of node");
+    assert!(narrowed > 500 && selected > 500, "only {narrowed} got an affinity that mattered, and {selected} a node");
 }

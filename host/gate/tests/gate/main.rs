@@ -5,5 +5,6 @@ mod admission;
 mod affinity;
 mod agreement;
 mod copies;
+mod labels;
 mod work_queue;
 mod world;

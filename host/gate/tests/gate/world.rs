@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use berth_builtin::EMBEDDED;
-use berth_cluster::{Cluster, Object, Typed};
-use berth_core::Guest;
-use berth_gate::{GateAction, Kept, decide};
+use berth_cluster::{Cluster, NewEvent, Object, Patch, Typed};
+use berth_core::{Guest, Settings, Timestamp};
+use berth_gate::{Circumstances, FailurePolicy, GateAction, Kept, Label, Step, WorkQueue, decide};
 use berth_model::{Claim, GATE, Node, Pod, StorageClass, Volume};
 use berth_runtime::{Options, WasmGuest};
 use serde_json::{Value, json};
@@ -20,6 +20,10 @@ pub static BUILT_IN: LazyLock<WasmGuest> = LazyLock::new(|| WasmGuest::load(EMBE
 pub struct World {
     pub cluster: Arc<Cluster>,
     pub guest: &'static dyn Guest,
+}
+
+pub fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
 }
 
 pub fn is_in(key: &str, values: &[&str]) -> Value {
@@ -93,7 +97,22 @@ impl World {
 
     pub fn decide(&self) -> Result<GateAction, Kept> {
         let object = self.cluster.object(&Pod::KIND.resource, "default", "app").unwrap();
-        decide(&self.cluster, self.guest, object, object.as_typed().unwrap(), &|_| None).outcome
+        let label = &mut |_: &_, _| Label::Unavailable("none is left".into());
+        let circumstances = Circumstances { is_served: false, is_starving: false, label };
+        decide(&self.cluster, self.guest, object, object.as_typed().unwrap(), circumstances).outcome
+    }
+
+    /// Taints the four nodes, so that only one that is added could take the pod.
+    pub fn unsuited(self) -> Self {
+        let taint = json!({"spec": {"taints": [{"key": "busy", "effect": "NoSchedule"}]}});
+        ["n1", "n2", "n3", "n4"].iter().fold(self, |world, name| world.set::<Node>(name, taint.clone()))
+    }
+
+    pub fn work_queue(&self, policy: FailurePolicy) -> WorkQueue {
+        let settings = Settings { redirect: true, ..Settings::default() };
+        let mut work_queue = WorkQueue::new(&self.cluster, Some(policy), &settings, at(0));
+        work_queue.set_may_patch_nodes(true, at(0));
+        work_queue
     }
 
     /// The pod with its gate lifted, and what its Event would say.
@@ -119,5 +138,81 @@ impl World {
         let said = format!("{:?}", self.lifted().map(|(_, summary)| summary));
         assert!(said.contains(text), "{said}");
         self
+    }
+}
+
+/// A work queue whose writes go into its world, and come back as a watch would bring them.
+pub struct Running {
+    pub world: World,
+    pub work_queue: WorkQueue,
+    pub second: i64,
+    pub events: Vec<NewEvent>,
+    pub node_writes: usize,
+    version: usize,
+}
+
+impl Running {
+    pub fn start(world: World) -> Self {
+        let work_queue = world.work_queue(FailurePolicy::Fail);
+        let mut running = Self { world, work_queue, second: 0, events: Vec::new(), node_writes: 0, version: 0 };
+        running.run(0);
+        running
+    }
+
+    /// Creates an object, merges `patch` into it, or with null deletes it. Then it does what is due.
+    pub fn set<T: Typed>(&mut self, name: &str, patch: Value) -> &mut Self {
+        let mut value = self.world.value::<T>(name);
+        let namespace = value["metadata"]["namespace"].as_str().unwrap().to_owned();
+        json_patch::merge(&mut value, &patch);
+        self.store(T::KIND, &namespace, name, value);
+        self.run(0)
+    }
+
+    pub fn run(&mut self, seconds: i64) -> &mut Self {
+        for second in self.second..=self.second + seconds {
+            self.second = second;
+            loop {
+                if self.work_queue.labels_due().is_some_and(|due| due <= at(second)) {
+                    let patch = self.work_queue.next_label(&self.world.cluster, self.world.guest, at(second));
+                    self.node_writes += usize::from(patch.is_some());
+                    patch.iter().for_each(|patch| self.write(patch));
+                    continue;
+                }
+                match self.work_queue.next(&mut self.world.cluster, self.world.guest, at(second), |_| true) {
+                    None => break,
+                    Some(Step::Wait) => {}
+                    Some(Step::Report(event)) => self.events.push(event),
+                    Some(Step::Update(update)) => {
+                        update.patches.iter().for_each(|patch| self.write(patch));
+                        self.events.extend(update.events);
+                    }
+                }
+            }
+        }
+        self
+    }
+
+    /// The types and reasons of the Events since the last call.
+    pub fn said(&mut self) -> Vec<String> {
+        self.events.drain(..).map(|event| format!("{:?} {}", event.r#type, event.reason)).collect()
+    }
+
+    fn write(&mut self, Patch { kind, namespace, name, body, .. }: &Patch) {
+        let mut value = self.world.cluster.object(&kind.resource, namespace, name).unwrap().to_value();
+        json_patch::merge(&mut value, body);
+        self.store(kind, namespace, name, value);
+    }
+
+    fn store(&mut self, kind: &berth_cluster::Kind, namespace: &str, name: &str, mut value: Value) {
+        let cluster = Arc::make_mut(&mut self.world.cluster);
+        self.version += 1;
+        let before = if value.is_null() {
+            cluster.remove(&kind.resource, namespace, name)
+        } else {
+            value["metadata"]["resourceVersion"] = self.version.to_string().into();
+            cluster.insert(Object::parse(kind, value.to_string()).unwrap())
+        };
+        let after = cluster.object(&kind.resource, namespace, name).cloned();
+        self.work_queue.observe(cluster, before.as_deref(), after.as_deref(), at(self.second));
     }
 }

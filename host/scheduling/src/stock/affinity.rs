@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use berth_cluster::Cluster;
 use berth_model::{Node, NodeSelector, NodeSelectorTerm, Operator, Pod};
 
 use crate::Obstacle;
@@ -53,18 +52,6 @@ pub(crate) fn named_nodes(pod: &Pod) -> Result<Option<BTreeSet<&str>>, String> {
     match by_term.map(|sets| sets.into_iter().flatten().collect::<BTreeSet<_>>()) {
         Some(names) if names.is_empty() => Err("pod affinity terms conflict".into()),
         names => Ok(names),
-    }
-}
-
-/// At least the nodes that the pod's selectors allow, if it has any.
-pub(crate) fn candidates<'a>(cluster: &'a Cluster, pod: &Pod) -> Option<BTreeSet<&'a str>> {
-    let name = |node: &'a Node| node.metadata.name.as_str();
-    let selected = pod.spec.node_selector.iter().map(|(key, value)| cluster.labelled(key, value));
-    match selected.min_by_key(|names| names.len()) {
-        Some(names) => Some(names.iter().filter_map(|each| cluster.get("", each)).map(name).collect()),
-        None => Some(
-            required(pod)?.node_selector_terms.iter().flat_map(|term| cluster.candidates(term)).map(name).collect(),
-        ),
     }
 }
 

@@ -4,13 +4,12 @@ use berth_cluster::{Cluster, Typed};
 use berth_model::{Claim, MountedClaim, Node, Pod, Quantity, StorageCapacity, StorageClass, Volume, topology_allows};
 
 use crate::matching::{Matcher, Offers};
-use crate::topology::ByTopology;
 use crate::{Binding, Obstacle};
 
 pub(crate) const NAME: &str = "VolumeBinding";
 
-#[derive(Default)]
 pub(crate) struct Claims<'a> {
+    cluster: &'a Cluster,
     /// The bound claims, each with its volume if that exists.
     bound: Vec<(&'a Claim, Option<&'a Volume>)>,
     /// The claims that wait for a consumer: first those with a selected node, then the others from the smallest up.
@@ -23,19 +22,18 @@ struct Unbound<'a> {
     selected_node: Option<&'a str>,
     /// `None` for a claim that takes no existing volume: a copy, or one that has a selected node.
     volumes: Option<Matcher<'a>>,
-    /// The pools with room for the claim. None if its driver publishes none.
-    pools: Option<ByTopology<'a, StorageCapacity>>,
+    /// The size that a pool must have room for. `None` if the driver publishes no pools.
+    size: Option<i64>,
 }
 
 impl<'a> Claims<'a> {
     /// Fails with the reason why no node will do.
-    pub(crate) fn of<'o: 'a>(
-        cluster: &'a Cluster,
-        offers: &Offers<'o>,
-        pod: &Pod,
-        released: &[&str],
-    ) -> Result<Self, String> {
-        let mounted: Vec<MountedClaim> = pod.claims().collect();
+    pub(crate) fn of(cluster: &'a Cluster, pod: &Pod, released: &[&str]) -> Result<Self, String> {
+        // A claim that is being admitted is not stored yet.
+        let is_new = |MountedClaim { name, .. }: &MountedClaim| {
+            released.contains(&&**name) && cluster.get::<Claim>(&pod.metadata.namespace, name).is_none()
+        };
+        let mounted = Vec::from_iter(pod.claims().filter(|mounted| !is_new(mounted)));
         if !mounted.is_empty() {
             for kind in [Claim::KIND, Volume::KIND, StorageClass::KIND] {
                 cluster.check_readable_in(&kind.resource, &pod.metadata.namespace)?;
@@ -47,7 +45,7 @@ impl<'a> Claims<'a> {
         }
         let usable: Result<Vec<&Claim>, _> = mounted.iter().map(|each| usable_claim(cluster, pod, each)).collect();
 
-        let mut claims = Self::default();
+        let mut claims = Self { cluster, bound: Vec::new(), unbound: Vec::new() };
         for claim in usable? {
             if claim.is_bound() {
                 claims.bound.push((claim, cluster.get("", &claim.spec.volume_name)));
@@ -56,17 +54,21 @@ impl<'a> Claims<'a> {
             let is_released = released.contains(&claim.metadata.name.as_str());
             let class = cluster.class_of(claim).filter(|class| is_released || claim.waits_for_consumer(class));
             let class = class.ok_or("pod has unbound immediate PersistentVolumeClaims")?;
-            let pools = pools_with_room(cluster, claim, class);
+            let size = size_to_check(cluster, claim, class);
             let selected_node = claim.selected_node().filter(|_| !is_released);
-            let volumes = selected_node.is_none().then(|| Matcher::new(cluster, claim, offers.to(claim)));
-            claims.unbound.push(Unbound { claim, class, selected_node, volumes, pools });
+
+            claims.unbound.push(Unbound { claim, class, selected_node, volumes: None, size });
         }
         claims.unbound.sort_by_key(|each| each.selected_node.is_none().then(|| each.claim.requested_size()));
         Ok(claims)
     }
 
-    pub(crate) fn always_provision(&mut self, name: &str) {
-        self.unbound.iter_mut().filter(|each| each.claim.metadata.name == name).for_each(|each| each.volumes = None);
+    pub(crate) fn offer_volumes<'o: 'a>(&mut self, offers: &Offers<'o>, copies: &[&str]) {
+        for Unbound { claim, selected_node, volumes, .. } in &mut self.unbound {
+            if selected_node.is_none() && !copies.contains(&&*claim.metadata.name) {
+                *volumes = Some(Matcher::new(self.cluster, claim, offers.to(claim)));
+            }
+        }
     }
 
     /// What the unbound claims would get on the node, or the reasons against it.
@@ -90,7 +92,7 @@ impl<'a> Claims<'a> {
             return Err(Obstacle::SelectedElsewhere(each.claim));
         }
         let (mut taken, mut bindings) = (Vec::new(), Vec::<Binding>::new());
-        for Unbound { claim, class, volumes, pools, .. } in &self.unbound {
+        for Unbound { claim, class, volumes, size, .. } in &self.unbound {
             let volume = volumes.as_ref().and_then(|volumes| volumes.on(node, &taken));
             let volume = volume.map(|volume| volume.metadata.name.as_str());
             if volume.is_none() {
@@ -100,7 +102,8 @@ impl<'a> Claims<'a> {
                 if !topology_allows(&class.allowed_topologies, labels) {
                     return Err(Obstacle::OutsideTopologies(class));
                 }
-                if pools.as_ref().is_some_and(|pools| pools.first(labels, |p| p.is_reachable_from(labels)).is_none()) {
+                let mut largest = self.cluster.pools_at(&class.metadata.name, node).filter_map(largest_volume);
+                if size.is_some_and(|size| largest.all(|largest| largest.units() < size)) {
                     return Err(Obstacle::NoSpace(claim));
                 }
             }
@@ -140,16 +143,11 @@ fn usable_claim<'a>(cluster: &'a Cluster, pod: &Pod, mounted: &MountedClaim) -> 
     }
 }
 
-fn pools_with_room<'a>(
-    cluster: &'a Cluster,
-    claim: &Claim,
-    class: &StorageClass,
-) -> Option<ByTopology<'a, StorageCapacity>> {
+/// Provisioners publish no pools for an `Immediate` class by default.
+fn size_to_check(cluster: &Cluster, claim: &Claim, class: &StorageClass) -> Option<i64> {
     cluster.check_readable(&StorageCapacity::KIND.resource).ok()?;
-    cluster.tracks_capacity(claim).then_some(())?;
-    let size = claim.spec.resources.requests.value("storage")?.units();
-    let has_room = |pool: &&StorageCapacity| largest_volume(pool).is_some_and(|largest| largest.units() >= size);
-    Some(ByTopology::new(cluster.capacities(&class.metadata.name).filter(has_room).collect()))
+    (class.waits_for_first_consumer() && cluster.tracks_capacity(claim)).then_some(())?;
+    Some(claim.spec.resources.requests.value("storage")?.units())
 }
 
 /// The largest volume that a pool says it can make.

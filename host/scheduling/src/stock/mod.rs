@@ -26,31 +26,19 @@ use crate::{Binding, Hold, Obstacle};
 pub(crate) const SCHEDULING_GATES: &str = "SchedulingGates";
 const MAX_SCORE: i64 = 100;
 
-/// What a cycle takes to be otherwise than the cluster shows.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Assumptions<'a> {
-    /// The pod has no gates, and its claims of these names wait for a node.
-    pub(crate) released: &'a [&'a str],
-    /// Each node is empty and uncordoned.
-    pub(crate) has_room: bool,
-    /// Other pods matter for their requests alone, and DeviceClasses not at all, as in the controller's cache.
-    pub(crate) skips_pod_filters: bool,
-}
+/// The position of each filter in the order in which they run.
+const FILTERS: std::ops::Range<usize> = 0..12;
+/// The filters that add up a node's pods, which takes far longer than the others.
+const SUMMING: [usize; 2] = [4, 6];
 
 /// What the stock plugins work out for a pod before they look at nodes.
 pub(crate) struct Stock<'a> {
     pod: &'a Pod,
-    has_room: bool,
     /// The only nodes that the pod's affinity allows, if it names them.
     pub(crate) node_names: Option<BTreeSet<&'a str>>,
     requests: resources::Requests<'a>,
     claims: binding::Claims<'a>,
     zones: zone::Zones<'a>,
-    others: Option<PodFilters<'a>>,
-}
-
-/// The filters that look at other pods.
-struct PodFilters<'a> {
     ports: ports::Ports<'a>,
     exclusive: Option<Obstacle<'a>>,
     volumes: volume_limits::Volumes<'a>,
@@ -59,62 +47,58 @@ struct PodFilters<'a> {
 }
 
 impl<'a> Stock<'a> {
-    pub(crate) fn pre_filter<'o: 'a>(
-        placed: Placed<'a>,
-        offers: &Offers<'o>,
-        pod: &'a Pod,
-        assumptions: Assumptions,
-    ) -> Result<Self, Hold> {
+    /// The pod's claims that `released` names are taken to wait for a node, whatever they say.
+    pub(crate) fn pre_filter(placed: Placed<'a>, pod: &'a Pod, released: &[&str]) -> Result<Self, Hold> {
         let (cluster, held_by) = (placed.cluster, |plugin| move |reason| Hold { plugin, reason });
         Ok(Self {
             pod,
-            has_room: assumptions.has_room,
             node_names: affinity::named_nodes(pod).map_err(held_by(affinity::NAME))?,
-            requests: match assumptions.skips_pod_filters {
-                true => resources::Requests::of(pod),
-                false => resources::Requests::in_cluster(cluster, pod),
-            },
-            claims: binding::Claims::of(cluster, offers, pod, assumptions.released).map_err(held_by(binding::NAME))?,
+            requests: resources::Requests::in_cluster(cluster, pod),
+            claims: binding::Claims::of(cluster, pod, released).map_err(held_by(binding::NAME))?,
             zones: zone::Zones::of(cluster, pod).map_err(held_by(zone::NAME))?,
-            others: (!assumptions.skips_pod_filters).then(|| PodFilters {
-                ports: ports::Ports::of(placed, pod),
-                exclusive: exclusive::conflict(placed, pod),
-                volumes: volume_limits::Volumes::of(placed, pod),
-                spread: spread::Spread::of(placed, pod),
-                affinity: pod_affinity::Domains::of(placed, pod),
-            }),
+            ports: ports::Ports::of(placed, pod),
+            exclusive: exclusive::conflict(placed, pod),
+            volumes: volume_limits::Volumes::of(placed, pod),
+            spread: spread::Spread::of(placed, pod),
+            affinity: pod_affinity::Domains::of(placed, pod),
         })
     }
 
-    /// Keeps the claims of these names from the Available volumes, as Berth does for copies.
-    pub(crate) fn always_provision<'n>(&mut self, copies: impl Iterator<Item = &'n str>) {
-        copies.for_each(|name| self.claims.always_provision(name));
+    /// Lets the pod's unbound claims take existing volumes, apart from the copies of these names.
+    pub(crate) fn offer_volumes<'o: 'a>(&mut self, offers: &Offers<'o>, copies: &[&str]) {
+        self.claims.offer_volumes(offers, copies);
     }
 
     /// What each plugin finds against the node, in the order in which they run.
     pub(crate) fn obstacles(&self, info: &NodeInfo<'a>) -> impl Iterator<Item = Vec<Obstacle<'a>>> {
-        let (pod, node, others) = (self.pod, info.node, self.others.as_ref());
-        let plugins = (0..).map_while(move |position| {
-            Some(match (position, others) {
-                (0, _) => {
-                    Vec::from_iter((!self.has_room && !taints::passes_cordon(pod, node)).then_some(Obstacle::Cordon))
-                }
-                (1, _) => taints::forbidding(pod, node, self.has_room).map(Obstacle::Taint).collect(),
-                (2, _) => affinity::obstacles(pod, node),
-                (3, Some(others)) => others.ports.conflicts(node),
-                (4, _) if !self.has_room => self.requests.shortages(node, info.load()),
-                (5, Some(others)) => Vec::from_iter(others.exclusive.clone()),
-                (6, Some(others)) => others.volumes.obstacles(info),
-                (7, _) => self.claims.place(node).err().unwrap_or_default(),
-                (8, _) => Vec::from_iter(self.zones.conflict(node)),
-                (9, Some(others)) => others.spread.violations(node),
-                (10, Some(others)) => others.affinity.violations(node),
-                (11, _) => Vec::from_iter(features::missing(pod, node)),
-                (..=11, _) => Vec::new(),
-                _ => return None,
-            })
-        });
-        plugins.filter(|found| !found.is_empty())
+        FILTERS.map(|filter| self.run(filter, info)).filter(|found| !found.is_empty())
+    }
+
+    /// The same obstacles, with those that are slow to find last.
+    pub(crate) fn obstacles_by_cost(&self, info: &NodeInfo<'a>) -> [impl Iterator<Item = Obstacle<'a>>; 2] {
+        [false, true].map(move |sums| {
+            FILTERS
+                .filter(move |filter| SUMMING.contains(filter) == sums)
+                .flat_map(move |filter| self.run(filter, info))
+        })
+    }
+
+    fn run(&self, filter: usize, info: &NodeInfo<'a>) -> Vec<Obstacle<'a>> {
+        let (pod, node) = (self.pod, info.node);
+        match filter {
+            0 => Vec::from_iter((!taints::passes_cordon(pod, node)).then_some(Obstacle::Cordon)),
+            1 => taints::forbidding(pod, node).map(Obstacle::Taint).collect(),
+            2 => affinity::obstacles(pod, node),
+            3 => self.ports.conflicts(node),
+            4 => self.requests.shortages(node, info.load()),
+            5 => Vec::from_iter(self.exclusive.clone()),
+            6 => self.volumes.obstacles(info),
+            7 => self.claims.place(node).err().unwrap_or_default(),
+            8 => Vec::from_iter(self.zones.conflict(node)),
+            9 => self.spread.violations(node),
+            10 => self.affinity.violations(node),
+            _ => Vec::from_iter(features::missing(pod, node)),
+        }
     }
 
     /// The first plugin to reject the node, with its reasons.

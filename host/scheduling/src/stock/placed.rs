@@ -1,20 +1,31 @@
-//! The pods that are on nodes, or are being bound to them.
+//! The pods that are on nodes, are being bound to them, or are headed there.
 
 use berth_cluster::Cluster;
 use berth_model::{Claim, Node, Pod};
 
 use crate::Usage;
+use crate::in_flight::InFlight;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Placed<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) usage: Option<&'a Usage>,
+    /// With it, waiting pods count on the nodes that were chosen for them.
+    pub(crate) in_flight: Option<InFlight<'a>>,
+    /// Pods of a lower priority count as preempted.
+    pub(crate) least_priority: i32,
 }
 
 impl<'a> Placed<'a> {
+    pub(crate) fn new(cluster: &'a Cluster, usage: Option<&'a Usage>) -> Self {
+        Self { cluster, usage, in_flight: None, least_priority: i32::MIN }
+    }
+
     pub(super) fn on(self, node: &'a str) -> impl Iterator<Item = &'a Pod> {
         let assumed = self.usage.into_iter().flat_map(move |usage| usage.assumed_on(node));
-        self.cluster.pods_on(node).filter(|pod| pod.is_on_a_node()).chain(assumed)
+        let headed = self.in_flight.into_iter().flat_map(move |in_flight| in_flight.pods(node));
+        let all = self.cluster.pods_on(node).filter(|pod| pod.is_on_a_node()).chain(assumed).chain(headed);
+        all.filter(move |pod| pod.spec.priority >= self.least_priority)
     }
 
     /// The pods that `is_wanted` takes, in one namespace or in all.
@@ -44,8 +55,13 @@ impl<'a> Placed<'a> {
 
     /// Adds the assumed pods. The scheduler does not see a pod whose node is gone.
     fn among(self, pods: impl Iterator<Item = &'a Pod>, is_wanted: impl Fn(&Pod) -> bool) -> Vec<(&'a Pod, &'a Node)> {
-        let bound = pods.filter(|pod| pod.is_on_a_node()).map(|pod| (pod, pod.spec.node_name.as_str()));
-        let wanted = bound.chain(self.usage.into_iter().flat_map(Usage::assumed)).filter(|(pod, _)| is_wanted(pod));
-        wanted.filter_map(|(pod, node)| Some((pod, self.cluster.get("", node)?))).collect()
+        let node_of = |pod: &'a Pod| match pod.is_on_a_node() {
+            true => Some(pod.spec.node_name.as_str()),
+            false => self.in_flight?.node_of(pod),
+        };
+        let is_wanted = |pod: &Pod| pod.spec.priority >= self.least_priority && is_wanted(pod);
+        let found = pods.filter(|pod| is_wanted(pod)).filter_map(|pod| Some((pod, node_of(pod)?)));
+        let assumed = self.usage.into_iter().flat_map(Usage::assumed).filter(|(pod, _)| is_wanted(pod));
+        found.chain(assumed).filter_map(|(pod, node)| Some((pod, self.cluster.get("", node)?))).collect()
     }
 }

@@ -14,12 +14,12 @@ pub(super) struct Ports<'a> {
 
 impl<'a> Ports<'a> {
     pub(super) fn of(placed: Placed<'a>, pod: &'a Pod) -> Self {
-        Self { placed, wanted: host_ports(pod).collect() }
+        Self { placed, wanted: pod.host_ports().collect() }
     }
 
     pub(super) fn conflicts(&self, node: &'a Node) -> Vec<Obstacle<'a>> {
         let conflict = |&port: &&'a ContainerPort| {
-            let holds = |other: &&Pod| host_ports(other).any(|held| clash(port, held));
+            let holds = |other: &&Pod| other.host_ports().any(|held| clash(port, held));
             Some(Obstacle::Port { port, holder: self.placed.on(&node.metadata.name).find(holds)? })
         };
         self.wanted.iter().filter_map(conflict).collect()
@@ -27,12 +27,7 @@ impl<'a> Ports<'a> {
 }
 
 pub(crate) fn share_a_port(pod: &Pod, other: &Pod) -> bool {
-    host_ports(pod).any(|port| host_ports(other).any(|held| clash(port, held)))
-}
-
-pub(crate) fn host_ports(pod: &Pod) -> impl Iterator<Item = &ContainerPort> {
-    let sidecars = pod.spec.init_containers.iter().filter(|container| &*container.restart_policy == "Always");
-    sidecars.chain(&pod.spec.containers).flat_map(|container| &container.ports).filter(|port| port.host_port > 0)
+    pod.host_ports().any(|port| other.host_ports().any(|held| clash(port, held)))
 }
 
 fn clash(a: &ContainerPort, b: &ContainerPort) -> bool {

@@ -17,12 +17,11 @@ pub(crate) fn tolerates_cordon(pod: &Pod) -> bool {
 }
 
 pub(crate) fn tolerates(pod: &Pod, node: &Node) -> bool {
-    forbidding(pod, node, false).next().is_none()
+    forbidding(pod, node).next().is_none()
 }
 
-pub(crate) fn forbidding<'a>(pod: &'a Pod, node: &'a Node, ignores_cordon: bool) -> impl Iterator<Item = &'a Taint> {
-    let taints = untolerated(pod, node).filter(move |taint| !ignores_cordon || taint.key != CORDON_TAINT);
-    taints.filter(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
+pub(crate) fn forbidding<'a>(pod: &'a Pod, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+    untolerated(pod, node).filter(|taint| matches!(taint.effect.as_str(), "NoSchedule" | "NoExecute"))
 }
 
 /// How many of the node's taints ask the pod to stay away without forbidding it.

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use berth_cluster::Cluster;
 use berth_model::{Node, Pod, qualified_name};
 
+use super::placed::Placed;
 use super::resources::Requests;
 use super::volume_limits::Handles;
 
@@ -84,7 +85,10 @@ impl Load {
         self.pods += times * other.pods;
         self.scored = [0, 1].map(|position| self.scored[position] + times * other.scored[position]);
         for (name, amount) in &other.amounts {
-            *self.amounts.entry(name.clone()).or_default() += times * amount;
+            match self.amounts.get_mut(name) {
+                Some(sum) => *sum += times * amount,
+                None => _ = self.amounts.insert(name.clone(), times * amount),
+            }
         }
         for (&priority, count) in &other.priorities {
             *self.priorities.entry(priority).or_default() += times * count;
@@ -107,26 +111,24 @@ impl Load {
 /// A node, and what its pods take of it.
 pub(crate) struct NodeInfo<'a> {
     pub(crate) node: &'a Node,
-    cluster: &'a Cluster,
-    usage: Option<&'a Usage>,
+    placed: Placed<'a>,
     summed: OnceLock<Load>,
     pub(super) attached: OnceLock<Handles>,
 }
 
 impl<'a> NodeInfo<'a> {
-    /// Without `usage`, the cluster's pods on the node are added up when first needed.
-    pub(crate) fn new(cluster: &'a Cluster, node: &'a Node, usage: Option<&'a Usage>) -> Self {
-        Self { node, cluster, usage, summed: OnceLock::new(), attached: OnceLock::new() }
+    /// Without a [`Usage`], the pods on the node are added up when first needed.
+    pub(crate) fn new(placed: Placed<'a>, node: &'a Node) -> Self {
+        Self { node, placed, summed: OnceLock::new(), attached: OnceLock::new() }
     }
 
     pub(crate) fn load(&self) -> &Load {
         let name = &self.node.metadata.name;
-        match self.usage {
+        match self.placed.usage {
             Some(usage) => usage.by_node.get(name).unwrap_or(&NO_LOAD),
             None => self.summed.get_or_init(|| {
                 let mut load = Load::default();
-                let running = self.cluster.pods_on(name).filter(|pod| pod.is_on_a_node());
-                running.for_each(|pod| load.add_pod(pod));
+                self.placed.on(name).for_each(|pod| load.add_pod(pod));
                 load
             }),
         }

@@ -6,7 +6,7 @@ use berth_builtin::EMBEDDED;
 use berth_cluster::Cluster;
 use berth_core::Guest;
 use berth_runtime::{Options, WasmGuest};
-use berth_scheduling::{Cycle, GUEST, evaluate};
+use berth_scheduling::{Cycle, Evaluator, GUEST};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -23,7 +23,9 @@ fn judge_clone(host: &str, patch: Value, objects: &[Value]) -> Cycle {
     for value in [node("n1", json!({})), node("n2", json!({}))].iter().chain(&storage).chain(objects) {
         cluster.insert(object(value));
     }
-    evaluate(&Arc::new(cluster), Some(&*BUILT_IN), &object(&merged(pod(mounting(&["clone"])), patch))).unwrap()
+    Evaluator::new(&Arc::new(cluster), Some(&*BUILT_IN))
+        .evaluate(&object(&merged(pod(mounting(&["clone"])), patch)))
+        .unwrap()
 }
 
 fn summary(cycle: &Cycle) -> &str {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_model::{Claim, Node, Volume};
-use berth_scheduling::{Cycle, Evaluator, Usage, evaluate, feasible_if_released, matching_volume, stock_hint};
+use berth_scheduling::{Chooser, Cycle, Evaluator, Fit, Premises, Usage, matching_volume, stock_hint};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -212,17 +212,23 @@ fn claims_share_the_search_for_a_volume_only_if_they_ask_for_the_same() {
 
 #[test]
 fn a_released_claim_is_free_of_its_selected_node() {
-    let cluster = cluster(&[node("n1", json!({})), class(json!({})), selected("gone")]);
-    let pod = object(&pod(mounting(&["data"])));
-    assert_eq!(feasible_if_released(&cluster, None, &pod, &["other"], 9).unwrap().join(" "), "");
-    assert_eq!(feasible_if_released(&cluster, None, &pod, &["data"], 9).unwrap(), ["n1"]);
+    let objects = [node("n1", json!({})), class(json!({})), selected("gone"), pod(mounting(&["data"]))];
+    assert_eq!([suitable(&objects, &["other"]), suitable(&objects, &["data"])], ["", "n1"]);
+}
+
+/// The nodes that the controller could choose for the pods among the objects.
+fn suitable(objects: &[Value], released: &[&str]) -> String {
+    let cluster = cluster(objects);
+    let chooser = Chooser::new(&cluster, None, cluster.all(), Premises { released, ..Premises::default() }).unwrap();
+    let nodes = chooser.accepted(None).unwrap().into_iter().filter(|node| chooser.fit(node) == Fit::Now);
+    Vec::from_iter(nodes.map(|node| &*node.metadata.name)).join(" ")
 }
 
 #[test]
 fn an_unreadable_claim_is_not_called_missing() {
     let mut cluster = cluster(&[node("n1", json!({}))]);
     Arc::make_mut(&mut cluster).set_unreadable("persistentvolumeclaims", Some("forbidden".into()));
-    let cycle = evaluate(&cluster, None, &object(&pod(mounting(&["data"])))).unwrap();
+    let cycle = Evaluator::new(&cluster, None).evaluate(&object(&pod(mounting(&["data"])))).unwrap();
     assert_eq!(cycle.held.unwrap().reason, "forbidden");
 }
 
@@ -331,9 +337,7 @@ fn a_device_class_supplies_a_resource_only_where_the_node_has_none() {
     );
     assert!(cycle.unmodelled.join("; ").contains("preemption"), "{:?}", cycle.unmodelled);
 
-    // The controller keeps no DeviceClass, and `explain` must not promise what it will not do.
-    let (cluster, pod) = (cluster(&[class, node("n1", json!({}))]), object(&pod(json!({"containers": [gpu]}))));
-    assert!(feasible_if_released(&cluster, None, &pod, &[], 1).unwrap().is_empty());
+    assert_eq!(suitable(&[class, node("n1", json!({})), pod(json!({"containers": [gpu]}))], &[]), "n1");
 }
 
 #[test]
@@ -344,10 +348,10 @@ fn restarting_all_containers_needs_a_node_that_declares_it() {
 }
 
 #[test]
-fn skipping_nodes_finds_what_a_whole_cycle_does() {
+fn the_controller_finds_the_nodes_that_a_whole_cycle_does() {
     let in_zone = |name, zone| node(name, json!({"metadata": {"labels": {"zone": zone}}}));
     let cordoned = node("n4", json!({"metadata": {"labels": {"zone": "a"}}, "spec": {"unschedulable": true}}));
-    let cluster = cluster(&[in_zone("n1", "b"), in_zone("n2", "a"), in_zone("n3", "a"), cordoned]);
+    let nodes = [in_zone("n1", "b"), in_zone("n2", "a"), in_zone("n3", "a"), cordoned];
     let term =
         |key, operator, value| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
     for (spec, expected) in [
@@ -359,10 +363,8 @@ fn skipping_nodes_finds_what_a_whole_cycle_does() {
         (requiring(json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n2"]}]}])), "n2"),
         (mounting(&["missing"]), ""),
     ] {
-        let pod = object(&pod(spec));
-        let first = |most| feasible_if_released(&cluster, None, &pod, &[], most).unwrap().join(" ");
-        assert_eq!(feasible(&evaluate(&cluster, None, &pod).unwrap()), expected);
-        assert_eq!((first(9).as_str(), first(1).as_str()), (expected, expected.split(' ').next().unwrap()));
+        let cycle = Evaluator::new(&cluster(&nodes), None).evaluate(&object(&pod(spec.clone()))).unwrap();
+        assert_eq!([feasible(&cycle), suitable(&[&nodes[..], &[pod(spec)]].concat(), &[])], [expected; 2]);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use berth_cluster::{EventType, NewEvent, Patch};
 use berth_core::{Guest, Settings};
-use berth_repair::WorkQueue;
+use berth_repair::{Protection, WorkQueue, Write};
 
 use super::{Acts, gate};
 use crate::error::Stop;
@@ -22,6 +22,7 @@ pub(crate) struct Controller<'a> {
     has_gate: bool,
     extra_prefixes: Vec<String>,
     gate: Option<berth_gate::WorkQueue>,
+    protection: Option<Protection>,
 }
 
 impl<'a> Controller<'a> {
@@ -30,6 +31,7 @@ impl<'a> Controller<'a> {
         let Some(given) = &scenario.document.controller else { return Ok(None) };
         let mut settings = Settings { scheduler_names: given.scheduler_names.clone(), ..Settings::default() };
         settings.redirect = given.redirect || given.gate;
+        settings.protects_snapshots = given.protect_snapshots;
         settings.grace = given.grace.map_or(settings.grace, Into::into);
         for (line, name) in items(&given.disable) {
             settings.disabled.push(name.parse().map_err(|cause: String| Error::at(&scenario.file, line, cause))?);
@@ -50,6 +52,7 @@ impl<'a> Controller<'a> {
             has_gate,
             extra_prefixes,
             gate: None,
+            protection: None,
         }))
     }
 
@@ -65,8 +68,12 @@ impl<'a> Controller<'a> {
     fn switch(&mut self, world: &mut World) {
         self.work_queue =
             self.work_queue.is_none().then(|| WorkQueue::new(&world.cache.cluster, world.now.timestamp()));
-        let start_gate = || berth_gate::WorkQueue::new(&world.cache.cluster, Default::default(), world.now.timestamp());
-        self.gate = (self.has_gate && self.work_queue.is_some()).then(start_gate);
+        let (is_up, now) = (self.work_queue.is_some(), world.now.timestamp());
+        self.gate = is_up.then(|| {
+            berth_gate::WorkQueue::new(&world.cache.cluster, self.has_gate.then(Default::default), &self.settings, now)
+        });
+        self.gate.iter_mut().for_each(|gate| gate.set_may_patch_nodes(true, now));
+        self.protection = is_up.then(|| Protection::new(now));
         world.work += world.known.len();
         if let (None, Some(until)) = (&self.work_queue, self.switches.front()) {
             world.note(Actor::Controller, Tone::Plain, "", format!("down until {until}"));
@@ -83,14 +90,19 @@ impl Acts for Controller<'_> {
             work_queue.observe(&world.cache.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
         }
         if let Some(gate) = &mut self.gate {
-            gate.observe(&world.cache.cluster, self.guest, before.as_deref(), after.as_deref(), world.now.timestamp());
+            gate.observe(&world.cache.cluster, before.as_deref(), after.as_deref(), world.now.timestamp());
+        }
+        if let Some((protection, changed)) = self.protection.as_mut().zip(after.as_ref().or(before.as_ref())) {
+            protection.observe(changed, world.now.timestamp());
         }
     }
 
     fn due(&self) -> Option<Time> {
         let due = [
             self.work_queue.as_ref().and_then(WorkQueue::next_due),
-            self.gate.as_ref().and_then(berth_gate::WorkQueue::next_due),
+            self.gate.as_ref().and_then(|gate| gate.next_due(|_| true)),
+            self.gate.as_ref().and_then(berth_gate::WorkQueue::labels_due),
+            self.protection.as_ref().and_then(Protection::next_due),
         ];
         due.into_iter().flatten().map(Time::of).chain(self.switches.front().copied()).min()
     }
@@ -108,11 +120,17 @@ impl Acts for Controller<'_> {
         let next = |work_queue: &mut WorkQueue| {
             work_queue.next(&world.cache.cluster, self.guest, &self.settings, world.now.timestamp())
         };
-        let Some((_, decision)) = self.work_queue.as_mut().and_then(next) else { return Ok(()) };
+        let (repair, events) = match (self.work_queue.as_mut().and_then(next), &mut self.protection) {
+            (Some((_, decision)), _) => (decision.write, decision.events),
+            (None, Some(protection)) => {
+                protection.next(&world.cache.cluster, self.guest, &self.settings, world.now.timestamp())
+            }
+            (None, None) => return Ok(()),
+        };
         world.work += 500;
-        let (patches, events): (Vec<_>, Vec<_>) =
-            decision.write.map(|write| (write.patch, write.event)).into_iter().unzip();
-        write(world, &patches, &[decision.events, events].concat())
+        let (patches, own): (Vec<_>, Vec<_>) =
+            repair.map(|Write { patch, event, .. }| (patch, event)).into_iter().unzip();
+        write(world, &patches, &[events, own].concat())
     }
 }
 

@@ -55,10 +55,23 @@ pub(crate) fn admit(world: &mut World, guest: &dyn Guest, settings: &Settings, c
 
 /// False if nothing was due.
 pub(crate) fn act(world: &mut World, guest: &dyn Guest, work_queue: &mut WorkQueue) -> Result<bool, Stop> {
-    match work_queue.next(&world.cache.cluster, guest, world.now.timestamp()) {
+    let now = world.now.timestamp();
+    if work_queue.labels_due().is_some_and(|due| due <= now) {
+        if let Some(patch) = work_queue.next_label(&world.cache.cluster, guest, now) {
+            let labels = patch.body["metadata"]["labels"].as_object().into_iter().flatten();
+            let changes = Vec::from_iter(labels.map(|(key, value)| {
+                value.as_str().map_or(format!("lost the label {key}"), |value| format!("labelled {key}={value}"))
+            }));
+            world.note(Actor::Controller, Tone::Plain, &Key::new(patch.kind, "", &patch.name), changes.join(", "));
+            write(world, &[patch], &[])?;
+        }
+        world.work += 50;
+        return Ok(true);
+    }
+    match work_queue.next(&mut world.cache.cluster, guest, now, |_| true) {
         None => return Ok(false),
         Some(Step::Wait) => {}
-        Some(Step::Warn(warning)) => write(world, &[], &[warning])?,
+        Some(Step::Report(event)) => write(world, &[], &[event])?,
         Some(Step::Update(update)) => write(world, &update.patches, &update.events)?,
     }
     world.work += 500;

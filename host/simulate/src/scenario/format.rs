@@ -125,6 +125,7 @@ pub(crate) struct ControllerSettings {
     pub disable: List<String>,
     pub redirect: bool,
     pub gate: bool,
+    pub protect_snapshots: bool,
     pub extra_annotation_prefixes: Vec<String>,
     pub down: List<Downtime>,
 }

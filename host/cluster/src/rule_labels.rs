@@ -1,0 +1,32 @@
+//! The node labels that stand for pods' rules, and the pods that name them.
+
+use berth_model::{Pod, Requirement};
+
+use crate::Cluster;
+use crate::index::Query;
+
+pub const PREFIX: &str = "rule.berth.sched/";
+/// The value on the nodes that pass a rule which new nodes fail.
+pub const PASSES: &str = "passes";
+/// The value on the nodes that fail a rule which new nodes pass.
+pub const FAILS: &str = "fails";
+
+/// The requirements on such labels in the pod's required node affinity.
+pub fn named_by(pod: &Pod) -> impl Iterator<Item = &Requirement> {
+    let required = pod.spec.affinity.iter().flat_map(|affinity| &affinity.node_affinity.required);
+    let requirements =
+        required.flat_map(|selector| &selector.node_selector_terms).flat_map(|term| &term.match_expressions);
+    requirements.filter(|requirement| requirement.key.starts_with(PREFIX))
+}
+
+impl Cluster {
+    /// The unfinished pods that name a rule's label, in one namespace or in all.
+    pub fn pods_naming<'a>(&'a self, key: &str, namespace: Option<&str>) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.query(&Query::PodsNamingLabel { key, namespace })
+    }
+
+    /// Whether a pod on the node names the label. A kubelet that restarts would kill that pod if the label changed.
+    pub fn is_label_needed_on(&self, key: &str, node: &str) -> bool {
+        self.pods_on(node).any(|pod| !pod.is_finished() && named_by(pod).any(|requirement| requirement.key == key))
+    }
+}
