@@ -41,6 +41,11 @@ pub fn is_read_by_hosts(key: &str) -> bool {
     key.trim_start_matches("gate.").starts_with(PREFIX) || of_kubernetes.contains(&key) || DEFAULT_CLASS.contains(&key)
 }
 
+/// On the claims of `berth test-class`, which no repair may touch.
+pub const TEST_CLASS: &str = "berth.sched/test-class";
+/// The label of the pod that is sent through the webhook as a dry run.
+pub const WEBHOOK_CHECK: &str = "berth.sched/webhook-check";
+
 /// A node on which provisioning was given up.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct RejectedNode {

@@ -44,6 +44,7 @@ fields! {
     pub struct CsiNodeDriver {
         pub name: String,
         pub allocatable: VolumeLimit,
+        pub topology_keys: Option<Box<[String]>>,
     }
 
     pub struct VolumeLimit {

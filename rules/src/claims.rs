@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use berth_model::annotations::{REJECTED_NODES, parse_rejected_nodes};
-use berth_model::{Claim, NodeSet, StorageClass, first_few};
+use berth_model::{Claim, NodeSet, SourceKind, StorageClass, first_few};
 use berth_sdk::{Cluster, Effect, Link, Node, NodeKeys, Pod, Pods, Resource, Result, Rule, Subject};
 
 use crate::config::Config;
@@ -71,6 +71,10 @@ impl Rule for Claims {
             }
             Subject::SnapshotContent(name) => source::of_content(name, cluster, &self.0),
             Subject::Volume(name) => source::of_volume(name, cluster, &self.0),
+            Subject::Class { name, is_clone, topology_keys } => {
+                let kind = if *is_clone { SourceKind::Claim } else { SourceKind::Snapshot };
+                source::of_class(name, kind, topology_keys, cluster, &self.0)
+            }
             _ => Ok(Vec::new()),
         }
     }

@@ -65,6 +65,9 @@ impl<R: Rule> wit::Guest for Exports<R> {
             }
             wit::Subject::SnapshotContent(name) => Subject::SnapshotContent(name),
             wit::Subject::Volume(name) => Subject::Volume(name),
+            wit::Subject::Class(wit::ClassSubject { name, is_clone, topology_keys }) => {
+                Subject::Class { name, is_clone, topology_keys }
+            }
         };
         decision::of(Assessment::<R>::new(&Imports, |cluster| rule::<R>().locate(&subject, cluster))?, Some(&[]))
     }

@@ -67,15 +67,27 @@ pub struct Finding<L> {
     pub is_copy: bool,
     /// The claim or snapshot that is copied, if the rule has followed the claim that far.
     pub source: Option<Link>,
-    /// Whether the effect is only a default for storage that the rule does not know.
-    pub is_guess: bool,
+    /// What the effect rests on.
+    pub basis: Basis,
+}
+
+/// What a finding's effect rests on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Basis {
+    /// The rule knows it.
+    #[default]
+    Known,
+    /// The user has set it.
+    Configured,
+    /// It is only a default for storage that the rule does not know.
+    Guess,
 }
 
 impl<L> Finding<L> {
     /// Leaves the other fields empty.
     pub fn new(links: Vec<Link>, effect: Effect<L>, reason: impl Into<String>) -> Self {
-        let (place, summary, advice, claim, is_copy, source, is_guess) = Default::default();
-        Self { links, effect, reason: reason.into(), place, summary, advice, claim, is_copy, source, is_guess }
+        let (place, summary, advice, claim, is_copy, source, basis) = Default::default();
+        Self { links, effect, reason: reason.into(), place, summary, advice, claim, is_copy, source, basis }
     }
 
     /// Sets [`Self::place`].
@@ -94,7 +106,7 @@ impl<L> Finding<L> {
     }
 
     pub(crate) fn map<M>(self, wrap: fn(L) -> M) -> Finding<M> {
-        let Self { links, effect, reason, place, summary, advice, claim, is_copy, source, is_guess } = self;
+        let Self { links, effect, reason, place, summary, advice, claim, is_copy, source, basis } = self;
         let effect = match effect {
             Effect::Required(limit) => Effect::Required(wrap(limit)),
             Effect::Preferred { weight, limit } => Effect::Preferred { weight, limit: wrap(limit) },
@@ -102,6 +114,6 @@ impl<L> Finding<L> {
             Effect::Unknown => Effect::Unknown,
             Effect::Held => Effect::Held,
         };
-        Finding { links, effect, reason, place, summary, advice, claim, is_copy, source, is_guess }
+        Finding { links, effect, reason, place, summary, advice, claim, is_copy, source, basis }
     }
 }

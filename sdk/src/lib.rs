@@ -60,7 +60,7 @@ mod yaml;
 pub use berth_model::{ClaimUser, Labels, Metadata, MountedClaim, NodeSet as Affinity, Operator, Requirement};
 pub use cluster::Cluster;
 pub use config::Config;
-pub use finding::{Effect, Finding, Link};
+pub use finding::{Basis, Effect, Finding, Link};
 pub use node::{Node, NodeKeys};
 pub use pod::{Pod, Pods};
 pub use resource::{Object, Resource};

@@ -27,4 +27,13 @@ pub enum Subject {
     SnapshotContent(String),
     /// Where is the PersistentVolume of this name?
     Volume(String),
+    /// How strongly would a copy in this class be tied to its source? Only the kind of effect counts, not its limit.
+    Class {
+        /// The StorageClass's name.
+        name: String,
+        /// Whether the copy is a clone, and not a restore.
+        is_clone: bool,
+        /// The keys of the node labels that say where the class's volumes are.
+        topology_keys: Vec<String>,
+    },
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use berth_cluster::{Cluster, Typed};
-use berth_core::{Attempt, CallError, Constraint, Effect, Finding, Guest, Question};
+use berth_core::{Attempt, Basis, CallError, Constraint, Effect, Finding, Guest, Question};
 use berth_model::{Claim, Node, Requirement, Snapshot, SnapshotContent, StorageClass, Volume, excerpt};
 use berth_scheduling::{reaches_volume, topology_of_volume};
 
@@ -131,7 +131,7 @@ impl Audit {
         let mut homes = Vec::new();
         let mut doubt =
             attempt.findings.is_empty().then(|| SnapshotState::nowhere(Unknown, "the guest does not locate snapshots"));
-        for finding @ Finding { effect, evidence, is_guess, .. } in &attempt.findings {
+        for finding @ Finding { effect, evidence, basis, .. } in &attempt.findings {
             let constraint = match (effect, finding.constraint()) {
                 (Effect::Held, _) => return Ok(SnapshotState::nowhere(Unrestorable, &evidence.rule)),
                 (Effect::Unknown, _) => {
@@ -144,7 +144,8 @@ impl Audit {
                 self.reach(cluster, guest, &attempt, finding, constraint)?;
             let is_required = finding.required().is_some();
             // That a copy can be made away from its source's node does not say that it can be made without it.
-            let needs_place = *is_guess || is_required || constraint.nodes().is_none_or(|set| set.names_nodes());
+            let needs_place =
+                *basis == Basis::Guess || is_required || constraint.nodes().is_none_or(|set| set.names_nodes());
             homes
                 .extend(depends_on.into_iter().filter(|home| needs_place && !homes.contains(home)).collect::<Vec<_>>());
             let with = |verdict, message| SnapshotState {
@@ -154,7 +155,7 @@ impl Audit {
                 ..SnapshotState::nowhere(verdict, message)
             };
             match loss.map(|loss| format!("it is at {place}, {loss}")) {
-                Some(lost) if *is_guess => {
+                Some(lost) if *basis == Basis::Guess => {
                     doubt = Some(with(
                         Unknown,
                         format!(

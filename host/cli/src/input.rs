@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use berth_cluster::{Cluster, Object, Typed};
 use berth_core::{Guest, Origin, Timestamp};
 use berth_explain::Input;
-use berth_live::Connection;
+use berth_live::{Connection, SharedCredential};
 use berth_model::Node;
 
 use crate::guest::GuestArgs;
@@ -38,10 +38,29 @@ pub struct InputArgs {
     controller_namespace: Option<String>,
     #[command(flatten)]
     guest: GuestArgs,
+    #[arg(skip)]
+    credential: SharedCredential,
 }
 
 impl InputArgs {
     pub fn read(&self) -> Result<Input> {
+        let input = self.read_any()?;
+        if input.cluster.all::<Node>().next().is_none() && input.cluster.check_readable(&Node::KIND.resource).is_ok() {
+            ensure!(!self.files.is_empty(), "the cluster has no node");
+            bail!("the input has no node; add some, for instance from `kubectl get nodes -o yaml`");
+        }
+        Ok(input)
+    }
+
+    /// The cluster to ask, unless files stand in for it.
+    pub fn live(&self) -> Option<Connection> {
+        let (kubeconfig, context, credential) =
+            (self.kubeconfig.clone(), self.context.clone(), self.credential.clone());
+        self.files.is_empty().then(|| Connection { kubeconfig, context, credential, ..Default::default() })
+    }
+
+    /// As [`Self::read`], but an input without nodes will do.
+    pub fn read_any(&self) -> Result<Input> {
         let (mut input, mut warnings) = self.read_for(Arc::new(self.guest.load()?))?;
         let installed = input.controller().filter(|_| self.guest.plugin_config.is_none());
         let config = installed.and_then(|installed| installed.guest_config.as_ref());
@@ -55,10 +74,6 @@ impl InputArgs {
         }
         for warning in self.idle_flags().iter().chain(&warnings).chain(&other_guest(&input)) {
             output::warning(warning);
-        }
-        if input.cluster.all::<Node>().next().is_none() && input.cluster.check_readable(&Node::KIND.resource).is_ok() {
-            ensure!(!self.files.is_empty(), "the cluster has no node");
-            bail!("the input has no node; add some, for instance from `kubectl get nodes -o yaml`");
         }
         Ok(input)
     }
@@ -99,8 +114,8 @@ impl InputArgs {
     fn read_for(&self, guest: Arc<dyn Guest>) -> Result<(Input, Vec<String>)> {
         let (mut cluster, mut loaded) =
             (Cluster::new(&guest.declarations().resources), berth_manifest::Loaded::default());
-        let origin = if self.files.is_empty() {
-            Some(read_live(self, &mut cluster)?)
+        let origin = if let Some(connection) = self.live() {
+            Some(read_live(self, &connection, &mut cluster)?)
         } else {
             loaded = berth_manifest::load(&self.files, &mut cluster, &manifest_options(self.namespace.as_deref()))?;
             berth_live::restore(&mut cluster)?
@@ -171,13 +186,11 @@ pub fn manifest_options(namespace: Option<&str>) -> berth_manifest::Options {
     options
 }
 
-fn read_live(args: &InputArgs, cluster: &mut Cluster) -> Result<Origin> {
-    let connection =
-        Connection { kubeconfig: args.kubeconfig.clone(), context: args.context.clone(), ..Default::default() };
+fn read_live(args: &InputArgs, connection: &Connection, cluster: &mut Cluster) -> Result<Origin> {
     let progress = Progress::new("Reading the cluster");
     let namespace = args.namespace.as_deref().filter(|namespace| !namespace.is_empty());
     let mut origin =
-        berth_live::read(&connection, namespace, args.controller_namespace.as_deref(), cluster, &|_, objects| {
+        berth_live::read(connection, namespace, args.controller_namespace.as_deref(), cluster, &|_, objects| {
             progress.set(objects as u64, 0)
         })?;
     origin.namespace = args.scope(Some(&origin)).unwrap_or_default();

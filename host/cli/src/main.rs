@@ -3,6 +3,7 @@
 mod audit;
 mod cluster;
 mod controller;
+mod doctor;
 mod explain;
 mod guest;
 mod input;
@@ -12,6 +13,7 @@ mod page;
 mod pull;
 mod push;
 mod simulate;
+mod test_class;
 mod ungate;
 
 use std::io::IsTerminal;
@@ -22,7 +24,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// A pod or claim is stuck, data is out of reach, or an expectation failed.
+/// A pod or claim is stuck, data is out of reach, or a check or an expectation failed.
 const EXIT_UNMET: u8 = 1;
 const EXIT_ERROR: u8 = 2;
 
@@ -31,7 +33,7 @@ const EXIT_ERROR: u8 = 2;
 #[command(
     name = "berth",
     version,
-    after_help = "Exit status: 0 all is well; 1 something is stuck or out of reach, or an expectation failed; 2 any error."
+    after_help = "Exit status: 0 all is well; 1 something is stuck or out of reach, or a check or an expectation failed; 2 any error."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -43,6 +45,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say whether this cluster needs Berth, how to install it, and whether it works
+    Doctor(doctor::Args),
+    /// Find out where a StorageClass can make a clone and a restore, by making small ones
+    TestClass(test_class::Args),
     /// Say where each pending pod can go, and why a pod or claim is stuck
     Explain(explain::Args),
     /// Say which snapshots can be restored, and what would be lost with a node or zone
@@ -73,6 +79,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Doctor(args) => doctor::run(args),
+        Command::TestClass(args) => test_class::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Simulate(args) => simulate::run(args),

@@ -95,6 +95,11 @@ pub fn styled(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
 
+/// A line on standard error about how the work is going.
+pub fn tell(text: &str) {
+    writeln!(io::stderr(), "{}", printable(text)).ok();
+}
+
 /// Always one line.
 pub fn warning(text: &str) {
     complain(WARNING, "warning", &printable(text));

@@ -9,6 +9,9 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The pods whose gate to lift [default: all in the namespace]
+    #[arg(value_name = "POD", value_parser = parse_pod, conflicts_with = "all_namespaces")]
+    names: Vec<String>,
     /// Only this namespace's pods [default: the context's]
     #[arg(short, long, value_parser = parse_name)]
     namespace: Option<String>,
@@ -25,11 +28,16 @@ pub struct Args {
     cluster: ClusterArgs,
 }
 
+fn parse_pod(text: &str) -> Result<String, &'static str> {
+    parse_name(text.strip_prefix("pod/").unwrap_or(text))
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let namespace = args.all_namespaces.then(String::new).or(args.namespace);
     let ungate = Ungate {
         connection: args.cluster.into(),
         namespace,
+        names: args.names,
         webhook: args.delete_webhook,
         cleans_nodes: args.clean_nodes,
     };

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use berth_core::Installed;
-use berth_core::Timestamp;
+use berth_core::{Health, Installed, Timestamp};
 use berth_live::{Api, Error, LEASE};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use crate::threads::Pulse;
+use crate::metrics::Metrics;
 
 #[derive(Clone, Debug)]
 pub struct Election {
@@ -88,15 +87,15 @@ impl Elector {
     }
 
     /// Takes the Lease whenever it is free, and renews it. A replica that loses it goes back to standing by.
-    pub(crate) async fn campaign(&self, pulse: &Pulse) {
+    pub(crate) async fn campaign(&self, metrics: &Metrics) {
         let mut observed = (Value::Null, Instant::now());
         let mut reported = String::new();
         loop {
-            while pulse.has_stalled() {
+            while metrics.pulse.has_stalled() {
                 sleep(self.duration / 8).await;
             }
             let began = Instant::now();
-            let state = match self.try_to_hold(&mut observed).await {
+            let state = match self.try_to_hold(&mut observed, metrics.health()).await {
                 Ok(None) => {
                     // The last third is the margin in which a write that is under way can land.
                     self.lead_until(began + self.duration * 2 / 3);
@@ -141,7 +140,7 @@ impl Elector {
     }
 
     /// Gives the holder, if it is another replica.
-    async fn try_to_hold(&self, observed: &mut Observed) -> Result<Option<String>, Error> {
+    async fn try_to_hold(&self, observed: &mut Observed, health: Option<Health>) -> Result<Option<String>, Error> {
         let lease = match self.api.get(LEASE, &self.namespace, &self.name).await {
             Err(error) if error.code() == Some(404) => Value::Null,
             lease => lease?,
@@ -162,7 +161,9 @@ impl Elector {
         let transitions =
             spec["leaseTransitions"].as_i64().map_or(0, |count| count.saturating_add((!is_renewal).into()));
         let mut metadata = if lease.is_null() { json!({"name": self.name}) } else { lease["metadata"].clone() };
-        berth_live::publish(&self.installed, &mut metadata);
+        let mut installed = self.installed.clone();
+        installed.health = health;
+        berth_live::publish(&installed, &mut metadata);
         let renewed = json!({
             "apiVersion": LEASE.api_version(),
             "kind": LEASE.name,

@@ -10,6 +10,7 @@ mod lease;
 mod metrics;
 mod node_writer;
 mod pacing;
+mod permissions;
 mod recheck;
 mod reconciler;
 mod recorder;
@@ -133,6 +134,10 @@ async fn serve(
     let (listener, aside_api) = aside.spawn(open).await.map_err(|_| Error::TaskEnded)??;
     tasks.spawn_on(endpoints::serve(listener, metrics.clone()), &aside);
 
+    if !options.dry_run {
+        tasks.spawn_on(permissions::keep_checking(aside_api.clone(), options.gate.is_some(), metrics.clone()), &aside);
+    }
+
     let guest = tokio::select! {
         loaded = tokio::task::spawn_blocking(load) => loaded.map_err(|_| Error::TaskEnded)?.map_err(Error::Guest)?,
         () = &mut stop => return Ok(()),
@@ -147,7 +152,8 @@ async fn serve(
 
     let identity = identity();
     let elector = options.election.clone().filter(|_| !options.dry_run);
-    let installed = Installed::new(&options.settings, options.gate.is_some(), guest.digest(), guest.config());
+    let mut installed = Installed::new(&options.settings, options.gate.is_some(), guest.digest(), guest.config());
+    installed.webhook = options.webhook.as_ref().map(|webhook| webhook.name.clone());
     let elector = elector.map(|election| Arc::new(Elector::new(&aside_api, election, identity.clone(), installed)));
     let (on_synced, synced) = oneshot::channel();
     let leadership = elector.as_deref().map_or_else(Leadership::permanent, Elector::leadership);
@@ -156,7 +162,7 @@ async fn serve(
         let campaign = async move {
             // A replica that cannot read the cluster must not keep the Lease from one that can.
             if synced.await.is_ok() {
-                elector.campaign(&metrics.pulse).await;
+                elector.campaign(&metrics).await;
             }
         };
         tasks.spawn_on(campaign, &aside);

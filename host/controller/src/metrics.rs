@@ -1,8 +1,11 @@
 //! What /metrics reports.
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use berth_audit::Restorability;
 use berth_cluster::{EventType, NewEvent};
-use berth_core::{Repair, Timestamp};
+use berth_core::{Health, Repair, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -26,6 +29,11 @@ pub(crate) struct Metrics {
     pub(crate) events_lost: Counter,
     /// For /healthz and the Lease only.
     pub(crate) pulse: Pulse,
+    /// For the Lease. The flag says whether the permissions have been checked yet.
+    health: Mutex<(Health, bool)>,
+    /// It has no series until the first check.
+    webhook_reachable: Family<Labels<0>, Gauge>,
+    webhook_checks: Family<Labels<1>, Counter>,
     gated_pods: Gauge,
     rule_labels: Gauge,
     oldest_gated_pod: Gauge,
@@ -94,6 +102,16 @@ impl Metrics {
             "Updates that select a node or lift a gate, by result",
             metrics.gate_updates.clone(),
         );
+        registry.register(
+            "webhook_reachable",
+            "1 if the API server reached the webhook at the last check",
+            metrics.webhook_reachable.clone(),
+        );
+        registry.register(
+            "webhook_checks",
+            "Dry runs of a pod through the webhook, by result",
+            metrics.webhook_checks.clone(),
+        );
         registry.register("admissions", "Requests to the webhook, by result", metrics.admissions.clone());
         registry.register("snapshots", "Snapshots, by the verdict of berth audit", metrics.snapshots.clone());
         registry.register(
@@ -114,6 +132,40 @@ impl Metrics {
 
     pub(crate) fn set_readable(&self, resource: &str, is_readable: bool) {
         self.readable.get_or_create(&[("resource", resource.into())]).set(is_readable.into());
+        let unreadable = &mut self.lock_health().0.unreadable;
+        if is_readable {
+            unreadable.remove(resource)
+        } else {
+            unreadable.insert(resource.into())
+        };
+    }
+
+    /// Returns the permissions that were missing before.
+    pub(crate) fn set_denied(&self, denied: BTreeSet<String>) -> BTreeSet<String> {
+        let (health, is_checked) = &mut *self.lock_health();
+        *is_checked = true;
+        std::mem::replace(&mut health.denied, denied)
+    }
+
+    pub(crate) fn health(&self) -> Option<Health> {
+        let (health, is_checked) = &*self.lock_health();
+        is_checked.then(|| health.clone())
+    }
+
+    pub(crate) fn may_patch_nodes(&self) -> Option<bool> {
+        let (health, is_checked) = &*self.lock_health();
+        is_checked.then(|| !health.denied.contains(Health::PATCH_NODES))
+    }
+
+    fn lock_health(&self) -> MutexGuard<'_, (Health, bool)> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` is for a check that could not be made.
+    pub(crate) fn count_webhook_check(&self, was_reached: Option<bool>) {
+        let result = was_reached.map_or("error", |was_reached| if was_reached { "ok" } else { "missed" });
+        self.webhook_checks.get_or_create(&[("result", result.into())]).inc();
+        was_reached.map(|was_reached| self.webhook_reachable.get_or_create(&[]).set(was_reached.into()));
     }
 
     pub(crate) fn set_counts(&self, counts: &Counts) {

@@ -1,10 +1,8 @@
 //! Makes the writes to nodes: the labels for rules, and the marks of `protect`.
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
-use berth_cluster::{Kind, NewEvent, Patch};
+use berth_cluster::{NewEvent, Patch};
 use berth_core::{Repair, Timestamp};
 use berth_gate::UpdateFailure;
 use berth_live::Api;
@@ -12,48 +10,32 @@ use berth_repair::Write;
 use futures::StreamExt;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::FuturesUnordered;
-use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::events::PendingEvent;
 use crate::gate_writer::{failure_of, result_of};
 use crate::metrics::Metrics;
-use crate::pacing::{RETRY_FIRST, SLICE};
+use crate::pacing::SLICE;
 use crate::recorder::Recorder;
 use crate::state::State;
 use crate::writer::WRITE_TIMEOUT;
 
 const MAX_IN_FLIGHT: usize = 16;
-const ASK_AGAIN: Duration = Duration::from_secs(30);
-const ACCESS_REVIEW: &Kind = &Kind {
-    resource: Cow::Borrowed("selfsubjectaccessreviews.authorization.k8s.io"),
-    version: Cow::Borrowed("v1"),
-    name: Cow::Borrowed("SelfSubjectAccessReview"),
-    namespaced: false,
-};
 
-pub(crate) enum Done {
-    /// Whether the controller may patch nodes, unless the API server did not say.
-    Asked(Option<bool>),
-    /// The Event tells a mark from a label.
-    Patched(Box<Patch>, Option<NewEvent>, Option<UpdateFailure>),
-}
+/// A patch, its Event if it is a mark's and not a label's, and why it failed if it did.
+pub(crate) type Done = (Patch, Option<NewEvent>, Option<UpdateFailure>);
 
 pub(crate) struct NodeWriter {
     api: Api,
     recorder: Recorder,
     metrics: Arc<Metrics>,
     dry_run: bool,
-    may_patch: Option<bool>,
     in_flight: FuturesUnordered<BoxFuture<'static, Done>>,
 }
 
 impl NodeWriter {
     pub(crate) fn new(api: &Api, recorder: Recorder, metrics: Arc<Metrics>, dry_run: bool) -> Self {
-        let api = api.with_timeout(WRITE_TIMEOUT);
-        // A rule that no node fails yet needs no write, so a missing permission would show too late.
-        let in_flight = (!dry_run).then(|| ask(api.clone(), Duration::ZERO).boxed()).into_iter().collect();
-        Self { api, recorder, metrics, dry_run, may_patch: dry_run.then_some(false), in_flight }
+        Self { api: api.with_timeout(WRITE_TIMEOUT), recorder, metrics, dry_run, in_flight: FuturesUnordered::new() }
     }
 
     /// Starts what is due, and says when more will be.
@@ -61,7 +43,8 @@ impl NodeWriter {
         let State { cache, guest, settings, gate: Some(gate), protection: Some(protection), .. } = state else {
             return None;
         };
-        let may_patch = self.may_patch?;
+        // A rule that no node fails yet needs no write, so a refusal would come too late.
+        let may_patch = !self.dry_run && self.metrics.may_patch_nodes()?;
         gate.set_may_patch_nodes(may_patch, Timestamp::now());
         let began = Instant::now();
         while self.in_flight.len() < MAX_IN_FLIGHT {
@@ -96,25 +79,15 @@ impl NodeWriter {
 
     pub(crate) fn conclude(&mut self, state: &mut State, done: Done) {
         match done {
-            Done::Asked(answer) => {
-                if answer == Some(false) && self.may_patch != answer {
-                    tracing::warn!(
-                        "the controller may not patch nodes, so it protects none from autoscalers, and the gate lists the nodes that meet a rule"
-                    );
-                }
-                self.may_patch = answer.or(self.may_patch);
-                self.in_flight
-                    .push(ask(self.api.clone(), if answer.is_some() { ASK_AGAIN } else { RETRY_FIRST }).boxed());
-            }
             // The next pass makes up for a mark that failed.
-            Done::Patched(patch, Some(event), failure) => {
+            (patch, Some(event), failure) => {
                 self.metrics.count_write(Repair::Protect, result_of(failure.as_ref()));
                 if failure.is_none() {
                     self.metrics.report(&event);
                     self.recorder.record(PendingEvent::of_write(event, &patch));
                 }
             }
-            Done::Patched(patch, None, failure) => {
+            (patch, None, failure) => {
                 self.metrics.count_label_update(result_of(failure.as_ref()));
                 if let Some((gate, failure)) = state.gate.as_mut().zip(failure) {
                     gate.retry_label(&patch.name, failure, Timestamp::now());
@@ -127,12 +100,5 @@ impl NodeWriter {
 async fn perform(api: Api, patch: Patch, event: Option<NewEvent>) -> Done {
     let error = api.patch(patch.kind, "", &patch.name, &patch.body).await.err();
     let failure = error.map(|error| failure_of(&format!("Node {}", patch.name), &error));
-    Done::Patched(patch.into(), event, failure)
-}
-
-async fn ask(api: Api, wait: Duration) -> Done {
-    sleep(wait).await;
-    let spec = json!({"resourceAttributes": {"verb": "patch", "resource": "nodes"}});
-    let review = json!({"apiVersion": ACCESS_REVIEW.api_version(), "kind": ACCESS_REVIEW.name, "spec": spec});
-    Done::Asked(api.create(ACCESS_REVIEW, "", &review).await.ok().map(|answer| answer["status"]["allowed"] == true))
+    (patch, event, failure)
 }

@@ -12,10 +12,19 @@ pub struct Finding {
     /// The claim must be filled from its source, and so must not be bound to an Available volume.
     pub is_copy: bool,
     pub effect: Effect,
-    /// The effect is only the guest's default for storage that it does not know.
-    pub is_guess: bool,
+    pub basis: Basis,
     /// Empty unless the host asked for it.
     pub evidence: Evidence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// The built-in guest knows drivers from its table.
+    #[serde(rename = "table")]
+    Known,
+    Configured,
+    Guess,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -28,6 +28,11 @@ pub enum Question<'a> {
     },
     SnapshotContent(&'a str),
     Volume(&'a str),
+    Class {
+        name: &'a str,
+        is_clone: bool,
+        topology_keys: &'a [String],
+    },
 }
 
 /// A configured guest. Any number of threads may call it. Each call lets go of `cluster` before it returns.

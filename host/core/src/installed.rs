@@ -1,4 +1,4 @@
-//! What is known of a cluster besides its objects. Both types are stored: on the controller's Lease, and in dumps.
+//! What is known of a cluster besides its objects. Most of it is stored: on the controller's Lease, and in dumps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -53,12 +53,47 @@ pub struct Installed {
     /// The guest's configuration, or `None` if that is too long to publish.
     #[serde(rename = "pluginConfig")]
     pub guest_config: Option<String>,
+    /// The name of the MutatingWebhookConfiguration, if the controller serves a webhook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
+    /// `None` until the controller has checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
     /// Set by the reader, to the Lease's namespace and name.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub lease: String,
     /// Set by the reader, if the Lease is not being renewed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_stopped: bool,
+}
+
+/// What keeps a controller from part of its work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Health {
+    /// The permissions that it lacks, such as `patch pods`.
+    pub denied: BTreeSet<String>,
+    /// The resources that it cannot read.
+    pub unreadable: BTreeSet<String>,
+}
+
+impl Health {
+    /// The controller works without this one, and only protects and labels no node.
+    pub const PATCH_NODES: &str = "patch nodes";
+}
+
+/// What only a live cluster tells of an installation. It is not stored.
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// The API server's version, such as `v1.34.3`.
+    pub version: String,
+    /// The namespaces and names of the chart's Deployments of the controller.
+    pub controllers: Vec<String>,
+    /// For each scheduler that has said which guest it runs, oldest first: its pod's namespace and name, and the digest.
+    pub schedulers: Vec<(String, String, String)>,
+    /// Whether a dry run of a pod came back gated, or why none could be made. `None` if no webhook is expected.
+    pub webhook: Option<Result<bool, String>>,
+    pub lacks_webhook_configuration: bool,
 }
 
 impl Installed {
@@ -88,6 +123,7 @@ impl Installed {
 
     /// Whether both would give the same answers.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        *self == Self { lease: self.lease.clone(), has_stopped: self.has_stopped, ..other.clone() }
+        let Self { lease, has_stopped, webhook, health, .. } = self.clone();
+        *self == Self { lease, has_stopped, webhook, health, ..other.clone() }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use berth_cluster::{Object, Patch};
-use berth_core::{Guest, NodeRule};
+use berth_core::{Effect, Guest, NodeRule};
 use berth_gate::{ADDED, Circumstances, GateAction, Kept, Label, Selection};
 use berth_model::{GATE, Pod, first_few};
 
@@ -124,6 +124,25 @@ pub fn with_unguarded_nodes(mut report: PodReport, by_guest: PodReport) -> PodRe
         false => report.cautions.push(cause),
     }
     report
+}
+
+/// The gate leaves a waiting pod either with a record of its affinity or with nothing left to constrain it.
+pub fn warn_if_missed(input: &Input, pod: &Pod, report: &mut PodReport) {
+    let should_be_gated =
+        input.controller().is_some_and(|installed| installed.gate && !installed.settings().serves(pod));
+    let is_constrained = report.evidence.iter().any(|found| matches!(found.effect, Effect::Required(_) | Effect::Held));
+    let is_bare = pod.is_pending()
+        && pod.metadata.is_from_server()
+        && !pod.has_gate()
+        && pod.metadata.annotations.get(ADDED).is_none();
+    if should_be_gated && is_constrained && is_bare {
+        report
+            .cautions
+            .push("the webhook missed this pod, so its scheduler knows nothing of Berth's constraints".into());
+        report
+            .advice
+            .push("Run `berth doctor` to check the webhook. Then recreate the pod, and keep its claims.".into());
+    }
 }
 
 /// For a pod whose gate is gone.

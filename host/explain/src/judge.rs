@@ -288,6 +288,7 @@ impl<'a> Judge<'a> {
         }
         report.notes.extend(claims::notes(cluster, &self.evaluator, pod, self.guest.is_some()));
         report.notes.extend(gated::note(pod));
+        gated::warn_if_missed(self.input, pod, &mut report);
         report.notes.extend(protection::notes(self.input, pod));
         if matches!(report.verdict, PodVerdict::Unplaceable | PodVerdict::Stuck) && self.input.origin.is_none() {
             report.notes.extend(claims::absent_kinds(cluster, pod));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use berth_cluster::{Cluster, Typed};
 use berth_core::{Detail, Effect, Guest, Lookup, Settings, Unreadable, Verdict};
-use berth_model::annotations::SELECTED_NODE;
+use berth_model::annotations::{SELECTED_NODE, WEBHOOK_CHECK};
 use berth_model::{Claim, ClaimUser, GATE, Metadata, Mounts, Pod, is_read_write_once};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -128,7 +128,8 @@ impl NewPod {
 
 /// Whether the object is the cluster's or Berth's own. Those must be created without Berth.
 pub fn is_system(object: &Metadata) -> bool {
-    object.namespace == "kube-system" || object.labels.get("app.kubernetes.io/name") == Some("berth")
+    (object.namespace == "kube-system" || object.labels.get("app.kubernetes.io/name") == Some("berth"))
+        && object.labels.get(WEBHOOK_CHECK).is_none()
 }
 
 /// The cluster with a new pod's claims, which the cache may not have yet.

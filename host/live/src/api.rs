@@ -1,5 +1,6 @@
 //! Requests to the API server, with a time limit and errors that name what was tried.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use berth_cluster::{Kind, Typed};
@@ -12,6 +13,7 @@ use kube::core::request;
 use serde_json::Value;
 
 use crate::error::with_causes;
+use crate::session::Session;
 use crate::{Connection, Error};
 
 const PAGE_SIZE: u32 = 500;
@@ -46,7 +48,7 @@ impl Scope {
 
 #[derive(Clone)]
 pub struct Api {
-    client: Client,
+    session: Arc<Session>,
     server: String,
     timeout: Duration,
     page_size: u32,
@@ -62,8 +64,9 @@ impl Api {
         let agent = http::HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION")));
         config.headers.push((http::header::USER_AGENT, agent));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).map_err(|error| Error::Config(with_causes(&error)))?;
-        Ok(Self { client, server, timeout: connection.timeout, page_size: PAGE_SIZE })
+        let session = Arc::new(Session::new(config, connection.credential.clone()));
+        session.client().await?;
+        Ok(Self { session, server, timeout: connection.timeout, page_size: PAGE_SIZE })
     }
 
     pub fn server(&self) -> &str {
@@ -72,7 +75,7 @@ impl Api {
 
     /// The context's namespace, or the pod's own.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        &self.session.config.default_namespace
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {
@@ -90,6 +93,25 @@ impl Api {
     pub async fn create(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<Value, Error> {
         let request = endpoint(kind, namespace).create(&post_params(), object.to_string().into());
         self.json(action("create", kind, namespace), request).await
+    }
+
+    /// The object as it would be stored.
+    pub(crate) async fn dry_run(&self, kind: &Kind, namespace: &str, object: &Value) -> Result<Value, Error> {
+        let request =
+            endpoint(kind, namespace).create(&PostParams { dry_run: true, ..post_params() }, object.to_string().into());
+        self.json(action("create", kind, namespace), request).await
+    }
+
+    /// Every object in the scope, or `None` if the cluster does not serve the kind.
+    pub async fn list_all(&self, scope: &Scope) -> Result<Option<Vec<Value>>, Error> {
+        let Some(mut listing) = self.list(scope).await? else { return Ok(None) };
+        let mut objects = Vec::new();
+        while listing.next_page(|json| objects.push(serde_json::from_str(json))).await? {}
+        objects
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .map(Some)
+            .map_err(|error| Error::decode(format!("a {}", scope.kind.name), error))
     }
 
     pub async fn update(&self, kind: &Kind, namespace: &str, name: &str, object: &Value) -> Result<Value, Error> {
@@ -113,7 +135,8 @@ impl Api {
     pub async fn watch(&self, scope: &Scope, version: &str, seconds: u32) -> Result<impl AsyncBufRead + use<>, Error> {
         let params = WatchParams { field_selector: selector(scope), timeout: Some(seconds), ..Default::default() };
         let request = endpoint(&scope.kind, &scope.namespace).watch(&params, version);
-        self.send(scope.action("watch"), request, |request| self.client.request_stream(request)).await
+        self.send(scope.action("watch"), request, |client, request| async move { client.request_stream(request).await })
+            .await
     }
 
     /// One page of a consistent list.
@@ -122,7 +145,7 @@ impl Api {
         let label_selector = Some(scope.labels.clone()).filter(|labels| !labels.is_empty());
         let params = ListParams { field_selector, label_selector, limit, continue_token, ..Default::default() };
         let request = endpoint(&scope.kind, &scope.namespace).list(&params);
-        self.send(scope.action("list"), request, |request| self.client.request_text(request)).await
+        self.send(scope.action("list"), request, text).await
     }
 
     /// A discovery document. Absent if the server has no such group or version.
@@ -135,19 +158,24 @@ impl Api {
     }
 
     async fn json(&self, action: String, request: Built) -> Result<Value, Error> {
-        let text = self.send(action.clone(), request, |request| self.client.request_text(request)).await?;
-        serde_json::from_str(&text).map_err(|error| Error::decode(format!("the answer to {action}"), error))
+        let answer = self.send(action.clone(), request, text).await?;
+        serde_json::from_str(&answer).map_err(|error| Error::decode(format!("the answer to {action}"), error))
     }
 
     async fn send<T, F: Future<Output = kube::Result<T>>>(
         &self,
         action: String,
         request: Built,
-        send: impl FnOnce(Request<Vec<u8>>) -> F,
+        send: impl FnOnce(Client, Request<Vec<u8>>) -> F,
     ) -> Result<T, Error> {
-        let exchange = async { send(request.map_err(kube::Error::BuildRequest)?).await };
+        let client = self.session.client().await?;
+        let exchange = async { send(client, request.map_err(kube::Error::BuildRequest)?).await };
         let (server, timeout) = (self.server.clone(), self.timeout);
-        match tokio::time::timeout(timeout, exchange).await {
+        let answer = tokio::time::timeout(timeout, exchange).await;
+        if matches!(&answer, Ok(Err(kube::Error::Api(status))) if status.code == 401) {
+            self.session.forget_credential().await;
+        }
+        match answer {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(kube::Error::Api(status))) => Err(match (status.code, excerpt(status.message.trim(), 500)) {
                 (403, message) => Error::Forbidden { action, message },
@@ -157,6 +185,10 @@ impl Api {
             Err(_) => Err(Error::Timeout { server, timeout }),
         }
     }
+}
+
+async fn text(client: Client, request: Request<Vec<u8>>) -> kube::Result<String> {
+    client.request_text(request).await
 }
 
 fn action(verb: &str, kind: &Kind, namespace: &str) -> String {

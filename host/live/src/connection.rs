@@ -6,8 +6,8 @@ use std::time::Duration;
 use kube::Config;
 use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
 
-use crate::Error;
 use crate::error::with_causes;
+use crate::{Error, SharedCredential};
 
 #[derive(Clone, Debug)]
 pub struct Connection {
@@ -16,11 +16,17 @@ pub struct Connection {
     pub context: Option<String>,
     /// For each request, and so for each page of a list.
     pub timeout: Duration,
+    pub credential: SharedCredential,
 }
 
 impl Default for Connection {
     fn default() -> Self {
-        Self { kubeconfig: None, context: None, timeout: Duration::from_secs(60) }
+        Self {
+            kubeconfig: None,
+            context: None,
+            timeout: Duration::from_secs(60),
+            credential: SharedCredential::default(),
+        }
     }
 }
 
@@ -45,6 +51,11 @@ impl Connection {
         // Unlike kubectl, kube applies HTTPS_PROXY to loopback addresses too.
         if !names_proxy && config.cluster_url.host().is_some_and(berth_model::is_loopback) {
             config.proxy_url = None;
+        }
+        // kubectl takes a proxy without a scheme for an HTTP one.
+        if let Some(proxy) = config.proxy_url.as_ref().filter(|proxy| proxy.scheme().is_none()) {
+            config.proxy_url =
+                Some(format!("http://{proxy}").parse().map_err(|error| Error::Config(format!("its proxy: {error}")))?);
         }
         Ok(config)
     }

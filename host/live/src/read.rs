@@ -8,7 +8,7 @@ use berth_core::Origin;
 use berth_model::{Event, Node, Pod};
 use jiff::Timestamp;
 
-use crate::{Api, Connection, Error, LEASE, Scope, installed};
+use crate::{Api, Connection, Error, LEASE, Scope, block_on, installed};
 
 /// How often a list is begun if it takes so long that the server forgets it.
 const MAX_TRIES: usize = 3;
@@ -32,11 +32,7 @@ pub fn read(
     cluster: &mut Cluster,
     progress: Progress,
 ) -> Result<Origin, Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
-    let origin = runtime.block_on(read_all(connection, namespace, controller, cluster, progress));
-    // A name look-up that hangs must not hold up the error.
-    runtime.shutdown_background();
-    origin
+    block_on(read_all(connection, namespace, controller, cluster, progress))
 }
 
 async fn read_all(

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use berth_cluster::{Cluster, NewEvent, Object, Patch, Typed};
 use berth_core::{Guest, Unreadable};
+use berth_model::annotations::TEST_CLASS;
 use berth_model::{Claim, Node, Pod, StorageClass};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -53,6 +54,9 @@ impl<'a> Case<'a> {
     }
 
     pub(crate) fn decide(&self, decision: &mut Decision) {
+        if self.is_a_trial() {
+            return decision.say("leaves the claim alone, since it belongs to `berth test-class`");
+        }
         if let Err(reason) = self.require::<Claim>().and(self.require::<Node>()).and(self.require::<StorageClass>()) {
             return self.cannot_tell(&reason, decision);
         }
@@ -69,6 +73,11 @@ impl<'a> Case<'a> {
             copying::warn_of_failure(self, decision);
             helper::warn_of_pinned_pod(self, decision);
         }
+    }
+
+    /// Whether the claim is meant to show what its driver does on a wrong node.
+    pub(crate) fn is_a_trial(&self) -> bool {
+        self.claim.metadata.annotations.get(TEST_CLASS).is_some()
     }
 
     pub(crate) fn is_pending(&self) -> bool {

@@ -81,7 +81,7 @@ impl Diagnoser<'_> {
             copying::is_normal_until(&made, &Attempts::of(&made)).is_some()
                 && matches!(reach::objection(&made), Ok(None))
         };
-        matches!(self.diagnose(claim), Ok(Some(_))) && !self.with_case(claim, is_slow)
+        matches!(self.diagnose(claim), Ok(Some(_))) && !self.with_case(claim, |case| case.is_a_trial() || is_slow(case))
     }
 
     /// The claim's latest error, as the provisioner worded it.

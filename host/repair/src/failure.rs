@@ -7,7 +7,7 @@ use Pattern::{Any, Code, Holds, Starts};
 
 /// From least to most reason to leave the claim alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Meaning {
+pub enum Meaning {
     /// It is kube-controller-manager's, which knows nothing of the provisioner's calls.
     NoAttempt,
     /// The driver was not called, and would be for another node.
@@ -105,15 +105,15 @@ pub(crate) fn patience(provisioner: &str) -> Duration {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Failure<'a> {
-    pub(crate) meaning: Meaning,
+pub struct Failure<'a> {
+    pub meaning: Meaning,
     pub(crate) code: Option<&'a str>,
     /// The error, without what the provisioner's version puts before it.
-    pub(crate) error: &'a str,
+    pub error: &'a str,
 }
 
 impl<'a> Failure<'a> {
-    pub(crate) fn read(provisioner: &str, message: &'a str) -> Self {
+    pub fn read(provisioner: &str, message: &'a str) -> Self {
         let error = unwrapped(message);
         // The first code is the call's own. A driver's description may quote others.
         let (own_words, rest) = error.split_once("rpc error: code = ").unwrap_or((error, ""));

@@ -40,6 +40,7 @@ use berth_model::Claim;
 pub use advice::{EMPTY_WITHOUT_SOURCE, hand_over, without_fitting_volume};
 pub use decision::{Decision, MAX_NAME, Recheck, Subject, Write};
 pub use diagnosis::{Diagnoser, Diagnosis};
+pub use failure::{Failure, Meaning};
 pub use helper::helper_claim_names;
 pub use marks::{protected_since, unmarking};
 pub use memory::Memory;

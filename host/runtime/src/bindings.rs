@@ -54,7 +54,7 @@ pub(crate) fn verdict(verdict: wit::Verdict) -> Verdict {
     }
 }
 
-pub(crate) fn finding(wit::Finding { claim, is_copy, effect, is_guess, evidence }: wit::Finding) -> core::Finding {
+pub(crate) fn finding(wit::Finding { claim, is_copy, effect, basis, evidence }: wit::Finding) -> core::Finding {
     let effect = match effect {
         wit::Effect::Held => Effect::Held,
         wit::Effect::Required(nodes) => Effect::Required(constraint(nodes)),
@@ -70,7 +70,12 @@ pub(crate) fn finding(wit::Finding { claim, is_copy, effect, is_guess, evidence 
         rule,
         advice,
     });
-    core::Finding { claim, is_copy, effect, is_guess, evidence: evidence.unwrap_or_default() }
+    let basis = match basis {
+        wit::Basis::Known => core::Basis::Known,
+        wit::Basis::Configured => core::Basis::Configured,
+        wit::Basis::Guess => core::Basis::Guess,
+    };
+    core::Finding { claim, is_copy, effect, basis, evidence: evidence.unwrap_or_default() }
 }
 
 fn constraint(constraint: wit::Constraint) -> Constraint {
@@ -114,6 +119,9 @@ pub(crate) fn subject(question: Question) -> wit::Subject {
         }),
         Question::SnapshotContent(name) => wit::Subject::SnapshotContent(name.into()),
         Question::Volume(name) => wit::Subject::Volume(name.into()),
+        Question::Class { name, is_clone, topology_keys } => {
+            wit::Subject::Class(wit::ClassSubject { name: name.into(), is_clone, topology_keys: topology_keys.into() })
+        }
     }
 }
 

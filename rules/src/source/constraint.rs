@@ -2,7 +2,7 @@
 
 use berth_model::NodeSet;
 use berth_model::annotations::{SOURCE_AFFINITY, SOURCE_TOPOLOGY};
-use berth_sdk::{Cluster, Effect, Link, Result};
+use berth_sdk::{Basis, Cluster, Effect, Link, Result};
 
 use super::mode::{self, Choice};
 use super::resolve::Resolution;
@@ -20,7 +20,7 @@ pub fn findings(
 ) -> Result<Vec<Finding>> {
     let doubt = &request.origin.doubt;
     let located = match resolution {
-        Resolution::At(nodes, basis) => Some((nodes, basis)),
+        Resolution::At(nodes, witness) => Some((nodes, witness)),
         Resolution::Unknown => None,
         Resolution::Anywhere(why) => return Ok(vec![Finding::new(links, Effect::Ignored, why)]),
         Resolution::Wait { .. } if let Some(doubt) = doubt => {
@@ -39,9 +39,9 @@ pub fn findings(
         snapshot_class: &mode::snapshot_parameters(request, cluster, config)?,
         source_nodes: located.as_ref().and_then(|(nodes, _)| topology::node_count(nodes)),
     };
-    let Some((nodes, basis)) = located else { return Ok(vec![unlocated(request, links, &circumstances, config)]) };
+    let Some((nodes, witness)) = located else { return Ok(vec![unlocated(request, links, &circumstances, config)]) };
 
-    let choice = mode::choice(request, &nodes, basis, &circumstances, config);
+    let choice = mode::choice(request, &nodes, witness, &circumstances, config);
     let boundary =
         mode::boundary(request, &nodes, config).filter(|_| choice.mode == Mode::Preferred && doubt.is_none());
     let boundary = boundary.map(|(wider, choice)| constrain(request, links.clone(), wider, choice));
@@ -69,11 +69,12 @@ fn unlocated(request: &Request, links: Vec<Link>, circumstances: &Circumstances,
     Finding::new(links, Effect::Unknown, rule).with_advice(advice)
 }
 
-fn constrain(request: &Request, links: Vec<Link>, nodes: NodeSet, Choice { mode, rule, is_guess }: Choice) -> Finding {
+fn constrain(request: &Request, links: Vec<Link>, nodes: NodeSet, Choice { mode, rule, basis }: Choice) -> Finding {
     let (driver, source, place) = (&request.class.provisioner, request.source_name(), nodes.to_string());
     let is_on_one_node = topology::node_count(&nodes) == Some(1);
     let mut finding = Finding::new(links, mode.effect(nodes), rule).with_place(&place);
-    finding.is_guess = is_guess;
+    finding.basis = basis;
+    let is_guess = basis == Basis::Guess;
     match request.claim.map(|claim| &claim.metadata.name) {
         Some(name) if mode == Mode::Required => {
             finding.summary = format!("claim {name} must be made where {source} is ({place})");
@@ -88,9 +89,8 @@ fn constrain(request: &Request, links: Vec<Link>, nodes: NodeSet, Choice { mode,
         None if is_guess => {
             let noun = copy_noun(request.origin.copied);
             finding.advice = format!(
-                "To settle it, try a {noun} of {driver} away from its source and check the data. Then set `{noun}` for \
-                 that driver in the guest's configuration, or {SOURCE_TOPOLOGY} on its class: ignored if it worked, \
-                 and otherwise required."
+                "To settle it, run `berth test-class` for a class of {driver}. It tries a {noun} away from its source, \
+                 and prints the configuration to set."
             );
         }
         _ => {}

@@ -16,7 +16,7 @@ const MANAGED_BY: &str = "snapshot.storage.kubernetes.io/managed-by";
 
 /// What a topology rests on, which bears on how strongly it binds.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Basis {
+pub enum Witness {
     /// The driver itself says where the snapshot can be restored.
     Declared,
     /// The source volume's affinity, seen or recorded, or the driver's own record.
@@ -44,7 +44,7 @@ pub fn of_volume(volume: &Volume, cluster: &mut Cluster, config: &Config) -> Evi
 
 fn by_affinity(volume: &Volume) -> Evidence {
     let (note, resolution) = match volume.spec.node_affinity.required.as_ref().and_then(topology::of_selector) {
-        Some(nodes) => ("its node affinity says where", Resolution::At(nodes, Basis::Volume)),
+        Some(nodes) => ("its node affinity says where", Resolution::At(nodes, Witness::Volume)),
         None => ("no node affinity", Resolution::Anywhere("the source volume is not tied to any node")),
     };
     Evidence { links: vec![Link::to(volume, note)], resolution }
@@ -96,8 +96,8 @@ fn by_handle(content: &SnapshotContent, cluster: &mut Cluster, config: &Config) 
 }
 
 impl Evidence {
-    fn on(content: &SnapshotContent, note: String, nodes: NodeSet, basis: Basis) -> Self {
-        Self { links: vec![Link::to(content, note)], resolution: Resolution::At(nodes, basis) }
+    fn on(content: &SnapshotContent, note: String, nodes: NodeSet, witness: Witness) -> Self {
+        Self { links: vec![Link::to(content, note)], resolution: Resolution::At(nodes, witness) }
     }
 
     fn is_located(&self) -> bool {
@@ -112,13 +112,13 @@ impl Evidence {
 
 fn declared(content: &SnapshotContent, _: &mut Cluster) -> Result<Option<Evidence>> {
     let nodes = topology::of_terms(&content.spec.node_affinity);
-    Ok(nodes.map(|nodes| Evidence::on(content, "its spec.nodeAffinity says where".into(), nodes, Basis::Declared)))
+    Ok(nodes.map(|nodes| Evidence::on(content, "its spec.nodeAffinity says where".into(), nodes, Witness::Declared)))
 }
 
 fn recorded(content: &SnapshotContent, cluster: &mut Cluster) -> Result<Option<Evidence>> {
     let nodes =
         cluster.annotation(content, SOURCE_AFFINITY, parse_source_affinity).as_ref().and_then(topology::of_selector);
-    Ok(nodes.map(|nodes| Evidence::on(content, format!("its {SOURCE_AFFINITY} says where"), nodes, Basis::Volume)))
+    Ok(nodes.map(|nodes| Evidence::on(content, format!("its {SOURCE_AFFINITY} says where"), nodes, Witness::Volume)))
 }
 
 /// By handle, never by the snapshot's source claim, whose name may have been reused.
@@ -139,7 +139,7 @@ pub fn volume_with_handle(driver: &str, handle: &str, cluster: &Cluster) -> Resu
 fn managed_by(content: &SnapshotContent, _: &mut Cluster) -> Result<Option<Evidence>> {
     let node = content.metadata.labels.get(MANAGED_BY).filter(|node| !node.is_empty());
     let note = format!("its label {MANAGED_BY} says where");
-    Ok(node.map(|node| Evidence::on(content, note, NodeSet::Names(vec![node.into()]), Basis::ManagedBy)))
+    Ok(node.map(|node| Evidence::on(content, note, NodeSet::Names(vec![node.into()]), Witness::ManagedBy)))
 }
 
 /// The other contents that stand for the same snapshot.

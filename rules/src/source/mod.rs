@@ -11,7 +11,8 @@ mod resolve;
 
 use berth_model::annotations::ALLOW_EXISTING_VOLUME;
 use berth_model::{
-    Claim, Snapshot, SnapshotContent, Source, SourceKind, StorageClass, Volume, excerpt, qualified_name,
+    Claim, Labels, NodeSet, Operator, Requirement, Snapshot, SnapshotContent, Source, SourceKind, StorageClass, Volume,
+    excerpt, qualified_name,
 };
 use berth_sdk::{Cluster, Effect, Link, Result};
 
@@ -22,10 +23,11 @@ use origin::{Origin, filled_from};
 pub use resolve::PROVISIONED_BY;
 use resolve::Resolution;
 
-use crate::Finding;
 use crate::config::{Config, Mode};
+use crate::drivers::Circumstances;
 use crate::lookups::Lookups;
 use crate::resources::BY_CLAIM;
+use crate::{Finding, topology};
 
 /// A copy that is to be made from a source.
 struct Request<'a> {
@@ -184,6 +186,32 @@ pub fn of_volume(name: &str, cluster: &mut Cluster, config: &Config) -> Result<V
     let evidence = evidence::of_volume(&volume, cluster, config);
     let request = Request { claim: None, class, origin, chosen, unbound_of_pod: &[] };
     constraint::findings(&request, evidence.resolution, evidence.links, cluster, config)
+}
+
+/// The mode of a copy in a class, whose source would be in one place by these keys.
+pub fn of_class(
+    name: &str,
+    kind: SourceKind,
+    keys: &[String],
+    cluster: &mut Cluster,
+    config: &Config,
+) -> Result<Vec<Finding>> {
+    let Some(class) = cluster.get::<StorageClass>("", name)? else { return Ok(Vec::new()) };
+    let one_value =
+        |key: &String| Requirement { key: key.clone(), operator: Some(Operator::In), values: [String::new()].into() };
+    let place = NodeSet::Labels(vec![keys.iter().map(one_value).collect()]);
+    let circumstances = Circumstances {
+        kind,
+        class: &class.parameters,
+        snapshot_class: &Labels::default(),
+        source_nodes: topology::node_count(&place),
+    };
+    let chosen = chosen_mode(None, &class, kind, cluster, config);
+    let Choice { mode, rule, basis } =
+        chosen.unwrap_or_else(|| mode::by_driver(&class, &place, evidence::Witness::Volume, &circumstances, config));
+    let mut finding = Finding::new(Vec::new(), mode.effect(place), rule);
+    finding.basis = basis;
+    Ok(vec![finding])
 }
 
 fn plain_class(driver: &str) -> StorageClass {

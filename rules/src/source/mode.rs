@@ -2,9 +2,9 @@
 
 use berth_model::annotations::SOURCE_TOPOLOGY;
 use berth_model::{Claim, Labels, NodeSet, Snapshot, SnapshotClass, SnapshotContent, SourceKind, StorageClass};
-use berth_sdk::{Cluster, Result};
+use berth_sdk::{Basis, Cluster, Result};
 
-use super::evidence::Basis;
+use super::evidence::Witness;
 use super::{Request, copy_noun};
 use crate::config::{Config, Mode};
 use crate::drivers::{Circumstances, Driver, Trait};
@@ -15,17 +15,16 @@ use crate::topology;
 pub struct Choice {
     pub mode: Mode,
     pub rule: String,
-    /// Neither the user, the driver nor the table says so.
-    pub is_guess: bool,
+    pub basis: Basis,
 }
 
 impl Choice {
     fn known(mode: Mode, rule: impl Into<String>) -> Self {
-        Self { mode, rule: rule.into(), is_guess: false }
+        Self { mode, rule: rule.into(), basis: Basis::Known }
     }
 
     fn guessed(mode: Mode, rule: impl Into<String>) -> Self {
-        Self { mode, rule: rule.into(), is_guess: true }
+        Self { mode, rule: rule.into(), basis: Basis::Guess }
     }
 }
 
@@ -46,7 +45,7 @@ pub fn chosen_mode(
             let driver = &class.provisioner;
             (config.mode(driver, kind)?, format!("the guest's configuration, for a {} on {driver}", copy_noun(kind)))
         };
-    Some(Choice::known(mode, rule))
+    Some(Choice { mode, rule, basis: Basis::Configured })
 }
 
 /// The parameters of the snapshot's class. Few drivers' rows need them, so a class that cannot be read is only a warning.
@@ -85,31 +84,40 @@ pub fn boundary(request: &Request, nodes: &NodeSet, config: &Config) -> Option<(
 pub fn choice(
     request: &Request,
     nodes: &NodeSet,
-    basis: Basis,
+    witness: Witness,
     circumstances: &Circumstances,
     config: &Config,
 ) -> Choice {
-    match (request.chosen.clone(), by_driver(request, nodes, basis, circumstances, config), &request.origin.doubt) {
+    match (
+        request.chosen.clone(),
+        by_driver(request.class, nodes, witness, circumstances, config),
+        &request.origin.doubt,
+    ) {
         (Some(chosen), ..) => chosen,
         (None, Choice { mode: Mode::Required, .. }, Some(doubt)) => {
             Choice::guessed(Mode::Preferred, format!("{doubt}, so the data may go over the network"))
+        }
+        (None, choice, _) if choice.basis == Basis::Guess => {
+            let class = Some(request.class.metadata.name.as_str()).filter(|name| !name.is_empty()).unwrap_or("CLASS");
+            Choice { rule: format!("{}; `berth test-class {class}` finds out", choice.rule), ..choice }
         }
         (None, choice, _) => choice,
     }
 }
 
-fn by_driver(
-    request: &Request,
+/// The mode that the driver's row in the table gives, or else the default.
+pub fn by_driver(
+    class: &StorageClass,
     nodes: &NodeSet,
-    basis: Basis,
+    witness: Witness,
     circumstances: &Circumstances,
     config: &Config,
 ) -> Choice {
-    if basis == Basis::Declared {
+    if witness == Witness::Declared {
         return Choice::known(Mode::Required, "a content's own nodeAffinity binds for every driver");
     }
 
-    let (driver, kind) = (&request.class.provisioner, request.origin.copied);
+    let (driver, kind) = (&class.provisioner, circumstances.kind);
     let row = config.table.find(driver, Some(nodes));
     let from_table = row.and_then(|row| {
         let (mode, parameter) = row.mode(circumstances)?;
@@ -134,7 +142,7 @@ fn by_driver(
     });
 
     let is_node_local = row.is_some_and(|row| row.traits.contains(&Trait::NodeLocal));
-    if basis == Basis::ManagedBy && choice.mode == Mode::Required && !is_node_local {
+    if witness == Witness::ManagedBy && choice.mode == Mode::Required && !is_node_local {
         let rule = format!("the managed-by label is only a hint, as {driver} is not known to be node-local");
         return Choice::guessed(Mode::Preferred, rule);
     }

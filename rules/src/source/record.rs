@@ -4,7 +4,7 @@ use berth_model::{NodeSet, Requirement};
 use berth_sdk::{Cluster, Link};
 use serde_json::Value;
 
-use super::evidence::{Basis, Evidence};
+use super::evidence::{Evidence, Witness};
 use super::resolve::Resolution;
 use crate::config::Config;
 use crate::lookups::{Lookups, identity, text};
@@ -52,5 +52,5 @@ fn evidence(row: &Record, found: &[Value]) -> Result<Option<Evidence>, String> {
         None => NodeSet::Names(nodes),
     };
     let link = Link::new(&row.kind.0, namespace, name, format!("its {} says where", row.nodes.0));
-    Ok(Some(Evidence { links: vec![link], resolution: Resolution::At(nodes, Basis::Volume) }))
+    Ok(Some(Evidence { links: vec![link], resolution: Resolution::At(nodes, Witness::Volume) }))
 }

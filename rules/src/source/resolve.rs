@@ -7,7 +7,7 @@ use berth_model::{
 use berth_sdk::{Cluster, Link, Object, Result};
 
 use super::Request;
-use super::evidence::{self, Basis};
+use super::evidence::{self, Witness};
 use crate::config::Config;
 use crate::lookups::describe;
 use crate::resources::BY_NAMESPACE;
@@ -17,7 +17,7 @@ pub enum Resolution {
         problem: String,
         advice: String,
     },
-    At(NodeSet, Basis),
+    At(NodeSet, Witness),
     /// Any node will do, for this reason.
     Anywhere(&'static str),
     Unknown,

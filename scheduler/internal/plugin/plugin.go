@@ -106,6 +106,7 @@ func start(ctx context.Context, args args, host scheduler) (*Plugin, error) {
 	p.metrics.serving("", digest)
 	logger.Info("Loaded the guest", "source", args.source(), "digest", digest, "failurePolicy", args.FailurePolicy)
 
+	go p.keepAnnouncing(ctx)
 	if args.GuestURL != "" && args.reloadInterval > 0 {
 		go p.keepReloading(ctx)
 	}

@@ -26,7 +26,7 @@ pub(super) fn of<R: Rule>(assessment: Assessment<R>, first_links: Option<&[Link]
 }
 
 fn finding<R: Rule>(finding: Finding<R::Limit>, first_links: Option<&[Link]>) -> Result<wit::Finding> {
-    let Finding { links, effect, reason, place, advice, claim, is_copy, source, is_guess, .. } = finding;
+    let Finding { links, effect, reason, place, advice, claim, is_copy, source, basis, .. } = finding;
     let effect = match effect {
         Effect::Required(limit) => wit::Effect::Required(constraint::<R>(limit)?),
         Effect::Preferred { weight, limit } => {
@@ -37,12 +37,17 @@ fn finding<R: Rule>(finding: Finding<R::Limit>, first_links: Option<&[Link]>) ->
         Effect::Unknown => wit::Effect::Unknown,
         Effect::Held => wit::Effect::Held,
     };
+    let basis = match basis {
+        crate::Basis::Known => wit::Basis::Known,
+        crate::Basis::Configured => wit::Basis::Configured,
+        crate::Basis::Guess => wit::Basis::Guess,
+    };
     let link = |Link { kind, namespace, name, note }| wit::Link { kind, namespace, name, note };
     let evidence = first_links.map(|first| {
         let links = first.iter().cloned().chain(links).map(link).collect();
         wit::Evidence { links, source: source.map(link), place, rule: reason, advice }
     });
-    Ok(wit::Finding { claim, is_copy, effect, is_guess, evidence })
+    Ok(wit::Finding { claim, is_copy, effect, basis, evidence })
 }
 
 fn constraint<R: Rule>(limit: R::Limit) -> Result<wit::Constraint> {

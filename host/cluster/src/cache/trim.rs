@@ -24,7 +24,8 @@ pub fn trim(kind: &Kind, guest: Option<&Declarations>, json: &str) -> Result<Opt
             encode(kind, &node)?.with_json("")
         }
         _ if kind == CsiNode::KIND => {
-            let CsiNode { metadata: Metadata { name, resource_version, .. }, spec } = decode(json)?;
+            let CsiNode { metadata: Metadata { name, resource_version, .. }, mut spec } = decode(json)?;
+            spec.drivers.iter_mut().for_each(|driver| driver.topology_keys = None);
             encode(kind, &CsiNode { metadata: Metadata { name, resource_version, ..Metadata::default() }, spec })?
                 .with_json("")
         }

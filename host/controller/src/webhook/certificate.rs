@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use berth_cluster::Kind;
 use berth_core::Timestamp;
-use berth_live::Api;
+use berth_live::{Api, WEBHOOK_CONFIGURATION as CONFIGURATION};
 use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -18,7 +18,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use serde_json::{Value, json};
 
-use super::{CONFIGURATION, Webhook};
+use super::Webhook;
 use crate::Error;
 use crate::metrics::Metrics;
 
@@ -35,6 +35,8 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 const VALID_DAYS: u32 = 365;
 const RENEWAL_DAYS: u32 = 240;
 const CHECK_EVERY: Duration = Duration::from_secs(5);
+/// How long after a renewal some replica may still serve an earlier certificate.
+const HAND_OVER: Duration = Duration::from_secs(60);
 const RETRY_FIRST: Duration = Duration::from_millis(500);
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
@@ -107,9 +109,13 @@ impl Certificates {
         let is_current = renew_after > Some(Timestamp::now()) && notes[HOSTS] == hosts.join(",");
         let key = parse(&field(&secret, "tls.crt"), &field(&secret, "tls.key")).ok().filter(|_| is_current);
 
+        // The Secret may have lost a certificate that is still served: it was emptied, or renewed twice in a row.
+        let is_recent = renew_after > Some(berth_core::after(Timestamp::now(), DAY * RENEWAL_DAYS - HAND_OVER));
         let mut trusting = configuration.clone();
         for webhook in trusting.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
-            webhook["clientConfig"]["caBundle"] = secret["data"]["ca.crt"].clone();
+            let bundle = &mut webhook["clientConfig"]["caBundle"];
+            let earlier = if is_recent { decoded(bundle) } else { Vec::new() };
+            *bundle = BASE64_STANDARD.encode(joined(&field(&secret, "ca.crt"), &earlier)).into();
         }
         let written = match key {
             None if secret.is_null() => self.api.create(SECRET, &self.namespace, &self.renewed(secret, hosts)?).await,
@@ -164,7 +170,19 @@ fn optional(answer: Result<Value, berth_live::Error>) -> Result<Value, berth_liv
 }
 
 fn field(secret: &Value, name: &str) -> Vec<u8> {
-    secret["data"][name].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
+    decoded(&secret["data"][name])
+}
+
+fn decoded(value: &Value) -> Vec<u8> {
+    value.as_str().and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
+}
+
+/// A PEM bundle, followed by the certificates that only the other has.
+fn joined(bundle: &[u8], other: &[u8]) -> String {
+    let (bundle, other) = (String::from_utf8_lossy(bundle), String::from_utf8_lossy(other));
+    let missing =
+        other.split_inclusive("-----END CERTIFICATE-----\n").filter(|certificate| !bundle.contains(certificate));
+    [&*bundle].into_iter().chain(missing).collect()
 }
 
 fn read_folder(folder: &Path) -> Result<CertifiedKey> {

@@ -1,16 +1,15 @@
 //! The admission webhook. It has a thread of its own, so that a plain pod never waits for the reconciler.
 
 mod certificate;
+mod check;
 mod review;
 
-use std::borrow::Cow;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_cluster::Kind;
 use berth_live::{Api, Connection};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -27,13 +26,6 @@ use tokio_rustls::TlsAcceptor;
 use self::certificate::Certificates;
 pub(crate) use self::review::{Reviewer, WebhookQuery};
 use crate::{Error, endpoints, threads};
-
-pub(crate) const CONFIGURATION: &Kind = &Kind {
-    resource: Cow::Borrowed("mutatingwebhookconfigurations.admissionregistration.k8s.io"),
-    version: Cow::Borrowed("v1"),
-    name: Cow::Borrowed("MutatingWebhookConfiguration"),
-    namespaced: false,
-};
 
 /// The API server takes objects of up to 3 MiB.
 const MAX_REQUEST: usize = 4 << 20;
@@ -71,6 +63,8 @@ async fn serve(webhook: Webhook, connection: Connection, reviewer: Reviewer) -> 
     let certificates = Certificates::new(&api, &webhook, reviewer.metrics.clone())?;
     let acceptor = TlsAcceptor::from(certificates.server_config()?);
     tokio::spawn(certificates.keep_current());
+    let namespace = webhook.namespace.unwrap_or_else(|| api.default_namespace().into());
+    tokio::spawn(check::keep_checking(api.clone(), namespace, webhook.name, reviewer.metrics.clone()));
 
     let server = Arc::new(Server { acceptor, api, reviewer, requests: Semaphore::new(MAX_REQUESTS) });
     let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));

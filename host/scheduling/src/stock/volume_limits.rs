@@ -33,7 +33,7 @@ impl<'a> Volumes<'a> {
     pub(super) fn obstacles(&self, info: &NodeInfo<'a>) -> Vec<Obstacle<'a>> {
         let node = &info.node.metadata.name;
         let registered = (!self.wanted.is_empty()).then(|| self.placed.cluster.get::<CsiNode>("", node)).flatten();
-        let over = |CsiNodeDriver { name: driver, allocatable }: &'a CsiNodeDriver| {
+        let over = |CsiNodeDriver { name: driver, allocatable, .. }: &'a CsiNodeDriver| {
             let (limit, wanted) = (allocatable.count?, self.wanted.get(driver)?);
             let there = info.attached.get_or_init(|| self.attached_to(node)).get(driver);
             let more = wanted.iter().filter(|handle| there.is_none_or(|there| !there.contains(*handle))).count();

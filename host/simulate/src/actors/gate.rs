@@ -62,7 +62,7 @@ pub(crate) fn act(world: &mut World, guest: &dyn Guest, work_queue: &mut WorkQue
             let changes = Vec::from_iter(labels.map(|(key, value)| {
                 value.as_str().map_or(format!("lost the label {key}"), |value| format!("labelled {key}={value}"))
             }));
-            world.note(Actor::Controller, Tone::Plain, &Key::new(patch.kind, "", &patch.name), changes.join(", "));
+            world.note(Actor::Controller, Tone::Plain, Key::new(patch.kind, "", &patch.name), changes.join(", "));
             write(world, &[patch], &[])?;
         }
         world.work += 50;
