@@ -28,6 +28,11 @@ func Dist(name string) (string, error) {
 	return generated("BERTH_DIST", "dist", name, "run scripts/build")
 }
 
+// Tool finds something that scripts/install-csi writes, such as "crds", in $BERTH_TOOLS or else the repository's .tools.
+func Tool(name string) (string, error) {
+	return generated("BERTH_TOOLS", ".tools", name, "run scripts/install-csi")
+}
+
 // generated finds a file in the folder that a variable names, or else in one of the repository's.
 func generated(variable, folder, name, advice string) (string, error) {
 	dir := os.Getenv(variable)

@@ -3,7 +3,11 @@ package testenv
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-// CRD is a custom resource. The snapshot CRDs are the released ones. Any other has a status and no schema.
+// CRD is a custom resource. InstallCRDs takes the released snapshot CRDs, and gives any other a status and no schema.
 type CRD struct {
 	schema.GroupVersionKind
 	Namespaced bool
@@ -52,11 +56,14 @@ func (c CRD) definition() (*unstructured.Unstructured, error) {
 	if c.GroupVersion() != Snapshots.GroupVersion() {
 		return c.standIn(), nil
 	}
-	name := "crds/" + c.Group + "_" + c.Resource().Resource + ".yaml"
-	path, err := generated("BERTH_TOOLS", ".tools", name, "run scripts/install-csi")
+	path, err := Tool("crds/" + c.Group + "_" + c.Resource().Resource + ".yaml")
 	if err != nil {
 		return nil, err
 	}
+	return readDefinition(path)
+}
+
+func readDefinition(path string) (*unstructured.Unstructured, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -125,6 +132,41 @@ func (e *Env) InstallCRDs(ctx context.Context, crds ...CRD) error {
 		}
 	}
 	return nil
+}
+
+// InstallReleasedCRDs adds every CRD of an API group that scripts/install-csi has fetched, such as "velero.io", and
+// waits until discovery lists them, since the group's programs look there when they start.
+func (e *Env) InstallReleasedCRDs(ctx context.Context, group string) error {
+	dir, err := Tool("crds")
+	if err != nil {
+		return err
+	}
+	names, err := fs.Glob(os.DirFS(dir), group+"_*.yaml")
+	if len(names) == 0 {
+		return errors.Join(err, fmt.Errorf("%s has no CRD of %s; run scripts/install-csi", dir, group))
+	}
+	for _, name := range names {
+		definition, err := readDefinition(filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		if err := e.Create(ctx, definition); err != nil {
+			return err
+		}
+	}
+	return Eventually(ctx, "the CRDs of "+group+" to be served", func(context.Context) error {
+		served, err := e.Client.Discovery().ServerPreferredResources()
+		count := 0
+		for _, list := range served {
+			if strings.HasPrefix(list.GroupVersion, group+"/") {
+				count += len(list.APIResources)
+			}
+		}
+		if count < len(names) {
+			return errors.Join(err, fmt.Errorf("%d of %d are", count, len(names)))
+		}
+		return err
+	})
 }
 
 // RemoveCRDs deletes the CRDs, by default all, with their objects, and waits until they are gone.

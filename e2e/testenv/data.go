@@ -16,8 +16,8 @@ func VolumeName(claim *corev1.PersistentVolumeClaim) string {
 	return "pvc-" + string(claim.UID)
 }
 
-// dataOf is what a source holds. No two hold the same.
-func dataOf(source *corev1.PersistentVolumeClaim) string {
+// DataOf is what Import gives a source. No two hold the same.
+func DataOf(source *corev1.PersistentVolumeClaim) string {
 	return "the data of " + string(source.UID)
 }
 
@@ -28,7 +28,7 @@ func (s *Storage) Import(ctx context.Context, claim *corev1.PersistentVolumeClai
 	if s.TopologyKey != "" {
 		volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: LabelIn(s.TopologyKey, place)}
 	}
-	if err := s.Write(volume.Spec.CSI.VolumeHandle, []byte(dataOf(claim))); err != nil {
+	if err := s.Write(volume.Spec.CSI.VolumeHandle, []byte(DataOf(claim))); err != nil {
 		return err
 	}
 	if err := s.env.Create(ctx, volume); err != nil {
@@ -45,7 +45,7 @@ func (s *Storage) TakeSnapshot(
 	snapshot := Snapshots.New(claim.Namespace, name, Fields{"spec": Fields{
 		"volumeSnapshotClassName": s.Name, "source": Fields{"persistentVolumeClaimName": claim.Name},
 	}})
-	if err := s.startSnapshots(ctx); err != nil {
+	if err := s.StartSnapshots(ctx); err != nil {
 		return nil, err
 	}
 	return snapshot, s.env.Create(ctx, snapshot)
@@ -58,7 +58,7 @@ func (s *Storage) CheckCopy(ctx context.Context, claim, source *corev1.Persisten
 		return err
 	}
 	data, err := s.Read(volume.Spec.CSI.VolumeHandle)
-	if err == nil && string(data) != dataOf(source) {
+	if err == nil && string(data) != DataOf(source) {
 		return fmt.Errorf("%s holds %q, not the data of %s", claim.Name, data, source.Name)
 	}
 	return err

@@ -29,6 +29,8 @@ type Options struct {
 	NoCRDs bool
 	// InUseProtection puts finalizers on claims and volumes, which only a running Storage takes off.
 	InUseProtection bool
+	// Controllers are kube-controller-manager's that a Storage runs besides the volume ones, such as "job".
+	Controllers []string
 }
 
 // Env is a running etcd and kube-apiserver, and whatever was started on them.
@@ -46,6 +48,7 @@ type Env struct {
 	apiServer     *Process
 	apiServerArgs []string
 
+	controllers                           []string
 	controllerManager, snapshotController sharedProcess
 
 	mutex     sync.Mutex
@@ -62,7 +65,7 @@ func Start(ctx context.Context, options Options) (*Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := &Env{Dir: dir}
+	env := &Env{Dir: dir, controllers: options.Controllers}
 	if err := env.start(ctx, options); err != nil {
 		env.Stop()
 		return nil, err

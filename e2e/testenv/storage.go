@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -69,9 +70,10 @@ func (e *Env) StartStorage(options StorageOptions) (*Storage, error) {
 		Name: name, Root: e.path(name), TopologyKey: keys[options.Layout], CopiesAtSource: options.CopiesAtSource,
 	})}
 	s.gates = fmt.Sprint("CrossNamespaceVolumeDataSource=", options.CrossNamespace)
+	controllers := append([]string{"persistentvolume-binder", "ephemeral-volume", "pvc-protection", "pv-protection"},
+		e.controllers...)
 	err := e.controllerManager.use(e, Command{Program: "kube-controller-manager", Args: e.sidecarFlags(
-		"--secure-port=0", "--leader-elect=false",
-		"--controllers=persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection",
+		"--secure-port=0", "--leader-elect=false", "--controllers="+strings.Join(controllers, ","),
 	)})
 	if err == nil && s.layout != PerNode {
 		err = s.startPod("")
@@ -156,7 +158,9 @@ func (s *Storage) stopPod(node string) {
 	}
 }
 
-func (s *Storage) startSnapshots(ctx context.Context) error {
+// StartSnapshots starts the snapshotters, and creates a VolumeSnapshotClass with the driver's name. TakeSnapshot calls
+// it, so only a test in which another program takes the snapshots needs to.
+func (s *Storage) StartSnapshots(ctx context.Context) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.takesSnapshots {
