@@ -3,17 +3,14 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 	"sync"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/diff"
 	"k8s.io/utils/ptr"
 
 	"berth.sched/e2e/testenv"
@@ -43,6 +40,32 @@ func startBackupCluster(t testing.TB, group string, nodes ...string) *testenv.Fi
 	f.Create(testenv.Class(), class)
 	f.StartScheduler(testenv.SchedulerOptions{Stock: true, Flags: []string{testenv.NoFlush}})
 	return f
+}
+
+// expectOnlyLoopback fails unless the tool runs, and listens at this address and no other.
+func expectOnlyLoopback(f *testenv.Fixture, tool *testenv.Process, address string) {
+	f.T.Helper()
+	listeners, err := tool.Listeners()
+	f.Must(err)
+	if len(listeners) != 1 || listeners[0].String() != address || !listeners[0].Addr().IsLoopback() {
+		f.T.Fatalf("%s listens at %v, not only at %s", tool.Name, listeners, address)
+	}
+}
+
+// startTool runs a backup tool until the test ends, and gives it a loopback address for the flag. It checks where the
+// tool listens once it serves the path there, and again at the end, when the tool has long started all its servers.
+func startTool(f *testenv.Fixture, command testenv.Command, addressFlag, path string) {
+	f.T.Helper()
+	ports, err := testenv.FreePorts(1)
+	f.Must(err)
+	address := testenv.Address(ports[0])
+	command.Args = append(command.Args, addressFlag+"="+address)
+	// The tools would otherwise read the user's settings, and leave files behind.
+	command.Env = append(command.Env, "HOME="+f.Dir, "TMPDIR="+f.Dir)
+	tool := f.Run(command)
+	f.Must(tool.WaitForURL(f.T.Context(), "http://"+address+path))
+	expectOnlyLoopback(f, tool, address)
+	f.T.Cleanup(func() { expectOnlyLoopback(f, tool, address) })
 }
 
 // healthyGrace is short enough for a false Warning to come within a case. With a much shorter one, Berth would rightly
@@ -110,6 +133,20 @@ func (c *backupCase) newApplication(node, data string) application {
 	return application{name: name, node: node, data: data, pod: testenv.Pod(c.namespace, name, name)}
 }
 
+// preferWrongNode has the stock scheduler select a node that does not have the source.
+func (app application) preferWrongNode() {
+	next := (slices.Index(sourceNodes, app.node) + 1) % len(sourceNodes)
+	preferring(app.pod, testenv.Node(sourceNodes[next]))
+}
+
+// populatedClaim is the application's claim. Its source is the populator's object of the same name.
+func (c *backupCase) populatedClaim(app application, class string, populator testenv.CRD) *corev1.PersistentVolumeClaim {
+	claim := testenv.Claim(c.namespace, app.name)
+	claim.Spec.StorageClassName = &class
+	claim.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: &populator.Group, Kind: populator.Kind, Name: app.name}
+	return claim
+}
+
 // importSource creates a claim in the class, with data of its own on the node. Unlike Fixture.Source it creates the
 // volume first, since an Immediate class would otherwise provision an empty one.
 func (c *backupCase) importSource(name, class, node string) *corev1.PersistentVolumeClaim {
@@ -127,157 +164,4 @@ func (c *backupCase) importSource(name, class, node string) *corev1.PersistentVo
 	c.Create(claim)
 	c.Must(c.Storage.Write(c.WaitBound(claim).Spec.CSI.VolumeHandle, []byte(testenv.DataOf(claim))))
 	return claim
-}
-
-// expectRunning waits for the application to run with its data and with the spec that its owner wrote. It returns the
-// pod's node.
-func (c *backupCase) expectRunning(app application) string {
-	c.T.Helper()
-	pod := app.pod.DeepCopy()
-	c.WaitRunning(pod)
-	volume := c.WaitBound(testenv.Claim(c.namespace, app.name))
-	if data, err := c.Storage.Read(volume.Spec.CSI.VolumeHandle); err != nil || string(data) != app.data {
-		c.T.Errorf("%s holds %q, not %q: %v", app.name, data, app.data, err)
-	}
-	c.expectUntouched(pod, app.pod)
-	return pod.Spec.NodeName
-}
-
-// expectAtSource is expectRunning on the source's node.
-func (c *backupCase) expectAtSource(app application) {
-	c.T.Helper()
-	if node := c.expectRunning(app); node != app.node {
-		c.T.Errorf("%s runs on %s, not %s", app.name, node, app.node)
-	}
-}
-
-// expectRightFirstTime is expectAtSource, and fails if a repair had to make up for an attempt on another node.
-func (c *backupCase) expectRightFirstTime(app application) {
-	c.T.Helper()
-	c.expectAtSource(app)
-	c.expectMadeOnlyOn(app.node, c.WaitBound(testenv.Claim(c.namespace, app.name)).Name)
-}
-
-// expectHealthyCopies is expectRightFirstTime for each application, with no Warning from Berth.
-func (c *backupCase) expectHealthyCopies(apps []application) {
-	c.T.Helper()
-	for _, app := range apps {
-		c.expectRightFirstTime(app)
-	}
-	c.expectNoWarnings()
-}
-
-// expectImmediateCopies is expectHealthyCopies for an Immediate class. Its provisioner waits for nobody, so it may have
-// tried once before Berth saw the source.
-func (c *backupCase) expectImmediateCopies(apps []application) {
-	c.T.Helper()
-	for _, app := range apps {
-		c.expectAtSource(app)
-	}
-	c.expectNoWarnings()
-}
-
-// expectMadeOnlyOn takes a volume's name, not its claim, since a populator makes the volume for another claim.
-func (c *backupCase) expectMadeOnlyOn(node, volume string) {
-	c.T.Helper()
-	calls := c.Storage.Calls(volume)
-	if len(calls) == 0 {
-		c.T.Errorf("the driver was never asked for %s", volume)
-	}
-	for _, call := range calls {
-		if call.Place != node {
-			c.T.Errorf("the driver was asked for %s on %s, not %s", volume, call.Place, node)
-		}
-	}
-}
-
-func (c *backupCase) expectUntouched(pod, written *corev1.Pod) {
-	c.T.Helper()
-	// A dry run fills in the API server's defaults. Berth's webhook leaves alone a pod that has a node.
-	want := written.DeepCopy()
-	want.Name, want.Spec.NodeName = "defaults", pod.Spec.NodeName
-	want, err := c.DryRun(c.T.Context(), want)
-	c.Must(err)
-	if want.Spec.Affinity = written.Spec.Affinity; !equality.Semantic.DeepEqual(pod.Spec, want.Spec) {
-		c.T.Errorf("the spec of %s is not its owner's:\n%s", pod.Name, diff.Diff(want.Spec, pod.Spec))
-	}
-	for key, value := range pod.Annotations {
-		if strings.Contains(key, "berth.sched/") {
-			c.T.Errorf("%s has the annotation %s=%s", pod.Name, key, value)
-		}
-	}
-}
-
-func (c *backupCase) berthEvents(ctx context.Context, fields string) ([]corev1.Event, error) {
-	options := metav1.ListOptions{FieldSelector: "source=berth-controller," + fields}
-	events, err := c.Client.CoreV1().Events(c.namespace).List(ctx, options)
-	return events.Items, err
-}
-
-// awaitHeld waits until the gate has judged the application's pod, and holds it.
-func (c *backupCase) awaitHeld(app application) {
-	c.T.Helper()
-	c.Eventually("the gate to hold "+app.name, func(ctx context.Context) error {
-		events, err := c.berthEvents(ctx, "reason=GateHeld,involvedObject.name="+app.name)
-		if err == nil && len(events) == 0 {
-			return fmt.Errorf("%s has no Event GateHeld", app.name)
-		}
-		return err
-	})
-}
-
-func (c *backupCase) expectNoWarnings() {
-	c.T.Helper()
-	warnings, err := c.berthEvents(c.T.Context(), "type=Warning")
-	c.Must(err)
-	for _, warning := range warnings {
-		about := warning.InvolvedObject
-		c.T.Errorf("Berth warned of %s %s: %s: %s", about.Kind, about.Name, warning.Reason, warning.Message)
-	}
-}
-
-// awaitStatus refreshes a tool's object until a field of its status has this value.
-func (c *backupCase) awaitStatus(object *unstructured.Unstructured, field, want string) {
-	c.T.Helper()
-	c.Eventually(fmt.Sprintf("%s %s to have the %s %s", object.GetKind(), object.GetName(), field, want), func(ctx context.Context) error {
-		if err := c.Env.Get(ctx, object); err != nil || statusOf(object, field) == want {
-			return err
-		}
-		err := fmt.Errorf("its status is %v", object.Object["status"])
-		if strings.Contains(statusOf(object, "phase"), "Failed") {
-			return testenv.GiveUp(err)
-		}
-		return err
-	})
-}
-
-func statusOf(object *unstructured.Unstructured, field string) string {
-	value, _, _ := unstructured.NestedString(object.Object, "status", field)
-	return value
-}
-
-// expectOnlyLoopback fails unless the tool runs, and listens at this address and no other.
-func expectOnlyLoopback(f *testenv.Fixture, tool *testenv.Process, address string) {
-	f.T.Helper()
-	listeners, err := tool.Listeners()
-	f.Must(err)
-	if len(listeners) != 1 || listeners[0].String() != address || !listeners[0].Addr().IsLoopback() {
-		f.T.Fatalf("%s listens at %v, not only at %s", tool.Name, listeners, address)
-	}
-}
-
-// startTool runs a backup tool until the test ends, and gives it a loopback address for the flag. It checks where the
-// tool listens once it serves the path there, and again at the end, when the tool has long started all its servers.
-func startTool(f *testenv.Fixture, command testenv.Command, addressFlag, path string) {
-	f.T.Helper()
-	ports, err := testenv.FreePorts(1)
-	f.Must(err)
-	address := testenv.Address(ports[0])
-	command.Args = append(command.Args, addressFlag+"="+address)
-	// The tools would otherwise read the user's settings, and leave files behind.
-	command.Env = append(command.Env, "HOME="+f.Dir, "TMPDIR="+f.Dir)
-	tool := f.Run(command)
-	f.Must(tool.WaitForURL(f.T.Context(), "http://"+address+path))
-	expectOnlyLoopback(f, tool, address)
-	f.T.Cleanup(func() { expectOnlyLoopback(f, tool, address) })
 }

@@ -7,11 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/codes"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"berth.sched/e2e/driver"
 	"berth.sched/e2e/testenv"
 )
 
@@ -30,14 +28,17 @@ func TestVolSyncAndCDI(t *testing.T) {
 	f.StartKubelets(v.playMover(f))
 
 	// This case comes first, since only a cluster without Berth gives a helper claim a wrong node.
-	playBackupCases(t, f, map[string]func(*backupCase){
-		"a helper claim that failed on a wrong node is moved": func(c *backupCase) {
-			apps := v.misplaceHelpers(c)
-			startBackupGate(c.Fixture, "1s")
-			for _, app := range apps {
-				c.expectAtSource(app)
-			}
-		},
+	t.Run("helper claims that failed on a wrong node are moved", func(t *testing.T) {
+		f := f.For(t)
+		ofVolSync, ofCDI := newBackupCase(f), newBackupCase(f)
+		defer ofVolSync.describeIfFailed()
+		defer ofCDI.describeIfFailed()
+		apps, clones := v.misplaceHelpers(ofVolSync), ofCDI.misplaceCDIHelpers()
+		startBackupGate(f, "1s")
+		for _, app := range apps {
+			ofVolSync.expectAtSource(app)
+		}
+		ofCDI.expectCDIHelpersMoved(clones)
 	})
 
 	startBackupGate(f, healthyGrace)
@@ -54,7 +55,7 @@ func TestVolSyncAndCDI(t *testing.T) {
 			apps := v.backedUpApplications(c)
 			v.createPopulated(c, apps, testenv.ClassName)
 			for _, app := range apps {
-				c.awaitHeld(app)
+				c.awaitHeld(app, volSyncDestinations.Kind)
 			}
 			v.restoreToDestinations(c, apps)
 			c.expectHealthyCopies(apps)
@@ -176,38 +177,19 @@ func (v *volSync) createPopulated(c *backupCase, apps []application, class strin
 	}
 }
 
-// populatedClaim is the application's claim. Its source is the populator's object of the same name.
-func (c *backupCase) populatedClaim(app application, class string, populator testenv.CRD) *corev1.PersistentVolumeClaim {
-	claim := testenv.Claim(c.namespace, app.name)
-	claim.Spec.StorageClassName = &class
-	claim.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: &populator.Group, Kind: populator.Kind, Name: app.name}
-	return claim
-}
-
-// misplaceHelpers has each pod prefer a wrong node, which the stock scheduler selects and VolSync passes on to its
-// helper claim. It returns once the driver has refused each helper.
+// misplaceHelpers returns once the driver has refused each helper claim, on the wrong node that its pod prefers.
 func (v *volSync) misplaceHelpers(c *backupCase) []application {
 	c.T.Helper()
 	apps := v.backedUpApplications(c)
 	v.restoreToDestinations(c, apps)
-	for i, app := range apps {
-		preferring(app.pod, testenv.Node(sourceNodes[(i+1)%len(sourceNodes)]))
+	for _, app := range apps {
+		app.preferWrongNode()
 	}
 	v.createPopulated(c, apps, testenv.ClassName)
 	for _, app := range apps {
 		claim := testenv.Claim(c.namespace, app.name)
 		c.Get(claim)
-		helper := testenv.Claim(c.namespace, "vs-prime-"+string(claim.UID))
-		c.Eventually("the driver to refuse the helper of "+app.name, func(ctx context.Context) error {
-			if err := c.Env.Get(ctx, helper); err != nil {
-				return err
-			}
-			calls := c.Storage.Calls(testenv.VolumeName(helper))
-			if !slices.ContainsFunc(calls, func(call driver.Call) bool { return call.Code == codes.NotFound }) {
-				return errors.New("it has not answered NotFound")
-			}
-			return nil
-		})
+		c.awaitNotFound("vs-prime-" + string(claim.UID))
 	}
 	return apps
 }
