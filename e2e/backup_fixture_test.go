@@ -68,14 +68,10 @@ func startTool(f *testenv.Fixture, command testenv.Command, addressFlag, path st
 	f.T.Cleanup(func() { expectOnlyLoopback(f, tool, address) })
 }
 
-// healthyGrace is short enough for a false Warning to come within a case. With a much shorter one, Berth would rightly
-// warn of a provisioner that is slow to report on a busy machine.
-const healthyGrace = "10s"
-
 // startBackupGate runs the gate and its webhook until this test or subtest ends.
-func startBackupGate(f *testenv.Fixture, grace string) {
+func startBackupGate(f *testenv.Fixture, flags ...string) {
 	f.T.Helper()
-	gate, err := f.StartGate(f.T.Context(), "--grace="+grace)
+	gate, err := f.StartGate(f.T.Context(), flags...)
 	f.Must(err)
 	f.T.Cleanup(func() {
 		gate.Kill()

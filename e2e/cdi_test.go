@@ -92,7 +92,7 @@ func (c *backupCase) misplaceCDIHelpers() []*cdiClone {
 // expectCDIHelpersMoved deletes each prep pod that a Warning names, as a user would. CDI then makes it anew.
 func (c *backupCase) expectCDIHelpersMoved(clones []*cdiClone) {
 	for _, clone := range clones {
-		c.awaitBerthEvent("type=Warning", clone.prep.Name)
+		c.awaitBerthEvent("type=Warning,reason=HelperPodMisplaced,involvedObject.name="+clone.claim.Name, clone.prep.Name)
 		c.Delete(clone.prep)
 		c.createPrepPod(clone)
 	}

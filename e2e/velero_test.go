@@ -15,7 +15,9 @@ func TestVelero(t *testing.T) {
 	t.Parallel()
 	store := &veleroStore{folder: t.TempDir()}
 	f := store.startCluster(t, sourceNodes...)
-	startBackupGate(f, healthyGrace)
+	// The provisioner refuses a claim that the data mover is restoring. With the default grace, that restore would be
+	// over before Berth could warn of it.
+	startBackupGate(f, "--grace=10s")
 	startVeleroServer(f)
 
 	playBackupCases(t, f, map[string]func(*backupCase){

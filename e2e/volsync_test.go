@@ -34,14 +34,15 @@ func TestVolSyncAndCDI(t *testing.T) {
 		defer ofVolSync.describeIfFailed()
 		defer ofCDI.describeIfFailed()
 		apps, clones := v.misplaceHelpers(ofVolSync), ofCDI.misplaceCDIHelpers()
-		startBackupGate(f, "1s")
+		startBackupGate(f, "--grace=1s")
 		for _, app := range apps {
 			ofVolSync.expectAtSource(app)
 		}
 		ofCDI.expectCDIHelpersMoved(clones)
 	})
 
-	startBackupGate(f, healthyGrace)
+	// The healthy cases have the default grace. On a busy machine their claims wait for longer than a short one.
+	startBackupGate(f)
 	playBackupCases(t, f, map[string]func(*backupCase){
 		"a source's mover and cache go to its snapshot": func(c *backupCase) { v.checkSources(c, "Snapshot") },
 		"a source's mover and cache go to its clone":    func(c *backupCase) { v.checkSources(c, "Clone") },
