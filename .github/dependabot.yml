@@ -9,6 +9,7 @@ updates:
       kube: {patterns: ["kube", "k8s-openapi"]}
       others: {patterns: ["*"], update-types: [minor, patch]}
   # It does not read scheduler/kubernetes/*.mod. Repeat each update there, with go get -modfile.
+  # e2e/sidecars and e2e/autoscalers are left out, since they must move together to share their compiled packages.
   - package-ecosystem: gomod
     directories: [/scheduler, /e2e, /image]
     schedule: {interval: weekly}
