@@ -85,6 +85,19 @@ func (r *gateRelease) scale(count int) {
 	r.Must(r.WaitGating(r.T.Context(), true))
 }
 
+// restart starts the last replica's container again once it has been killed. Unlike a new replica, it has its compiled guest.
+func (r *gateRelease) restart() {
+	r.mutex.Lock()
+	again := *r.replicas[len(r.replicas)-1]
+	r.mutex.Unlock()
+	again.Process = r.Run(again.command)
+	r.T.Cleanup(func() { failOnForbidden(r.Fixture, again.Process) })
+	r.mutex.Lock()
+	r.replicas = append(r.replicas, &again)
+	r.mutex.Unlock()
+	r.Must(r.WaitGating(r.T.Context(), true))
+}
+
 func (r *gateRelease) killAll() {
 	for _, pod := range r.running() {
 		pod.Kill()

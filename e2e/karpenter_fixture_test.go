@@ -47,7 +47,8 @@ func newPoolFixture(f *testenv.Fixture) *poolFixture {
 		"template": testenv.Fields{
 			"metadata": testenv.Fields{"labels": testenv.Fields{siteLabel: s.name, generationLabel: firstGeneration}},
 			"spec": testenv.Fields{
-				"nodeClassRef": testenv.NodeClassRef, "requirements": []any{}, "startupTaints": []corev1.Taint{bootTaint},
+				"nodeClassRef": testenv.NodeClassRef, "startupTaints": []corev1.Taint{bootTaint},
+				"requirements": []corev1.NodeSelectorRequirement{testenv.OnDemand},
 			},
 		},
 	}})

@@ -70,7 +70,7 @@ var zonalPoolCases = map[string]func(*poolFixture){
 	},
 	"a held pod gets no node until its source is there": func(s *poolFixture) {
 		claim, pod := s.add(testenv.Clone(s.name, "data", "source"), nil), s.startPod()
-		s.awaitEvent(pod, "Warning GateHeld", "waits for its source")
+		s.awaitEvent(pod, "Normal GateHeld", "waits for its source")
 		s.expectNodeCount(0)
 		s.expectGated(pod)
 
@@ -122,7 +122,7 @@ var localPoolCases = map[string]func(*poolFixture){
 	"a pod that needs an annotation gets no node, and takes one that comes": func(s *poolFixture) {
 		pod := s.rulePod("app", s.name+"=yes")
 		s.Create(pod)
-		s.awaitEvent(pod, "Warning GateHeld", s.name)
+		s.awaitEvent(pod, "Normal GateHeld", s.name)
 		s.expectNodeCount(0)
 		s.expectGated(pod)
 

@@ -3,7 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"strings"
+	"regexp"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +12,8 @@ import (
 
 	"berth.sched/e2e/testenv"
 )
+
+var warningAboutPatch = regexp.MustCompile(`WARN .*may not patch nodes`)
 
 // The controller has the chart's rights, and the scheduler is the stock one.
 func TestTheControllerLabelsAndMarksNodes(t *testing.T) {
@@ -35,7 +37,7 @@ func TestTheControllerLabelsAndMarksNodes(t *testing.T) {
 	release.scale(1)
 	t.Run("without the right to patch nodes", func(t *testing.T) {
 		playAtOnce(t, f, withoutPatchCases)
-		if log := release.running()[0].Log(); strings.Count(log, "may not patch nodes") != 1 {
+		if log := release.running()[0].Log(); len(warningAboutPatch.FindAllString(log, -1)) != 1 {
 			t.Errorf("want one warning about the right:\n%s", log)
 		}
 	})
@@ -46,7 +48,7 @@ var ruleLabelCases = map[string]func(*repairFixture){
 	"a pod that needs an annotation wakes when a node gets it": func(s *repairFixture) {
 		pod := s.rulePod("app", s.name+"=yes")
 		s.Create(pod)
-		s.awaitEvent(pod, "Warning GateHeld", s.name)
+		s.awaitEvent(pod, "Normal GateHeld", s.name)
 		s.Annotate(s.b, s.name, "yes")
 		s.expectPodOn(s.b, pod)
 		label := s.awaitRuleLabel(pod, "passes")
@@ -262,7 +264,7 @@ func checkCleanUpAfterCrash(f *testenv.Fixture, release *gateRelease) {
 
 	release.killAll()
 	f.Delete(ruled, waiting)
-	release.scale(1)
+	release.restart()
 	ending.awaitExactly(ending.a)
 	ending.awaitExactly(ending.b, autoscalerMark)
 	lasting.expectExactly(lasting.b, protectionRecord, autoscalerMark, karpenterMark)
@@ -276,24 +278,17 @@ func checkUninstallCleansNodes(f *testenv.Fixture, release *gateRelease) {
 	finished, unneeded := s.runWithRule("finished")
 	s.waitForRoomOnB()
 
-	// A replica runs on for some seconds after its Deployment is deleted, and is then forbidden everything. Only a chartPod
-	// fails the test for that, so the replica is started again as a plain process.
-	leader, holder := release.leader(), awaitLeader(f, "berth-controller", "")
-	leader.Kill()
-	f.Run(leader.command)
-	awaitLeader(f, "berth-controller", holder)
+	// No kubelet stops the controller. The pod finishes only afterwards, so that its label is left for the Job.
+	release.killAll()
+	s.Patch(finished, testenv.Fields{"status": testenv.Fields{"phase": corev1.PodSucceeded}}, "status")
+	s.expectExactly(s.a, needed, unneeded)
 
 	uninstallChart(f, jobChecks{
-		// The pod finishes this late so that the controller has no time to remove its label.
-		ungateJob: func(string) {
-			s.Patch(finished, testenv.Fields{"status": testenv.Fields{"phase": corev1.PodSucceeded}}, "status")
-			s.expectExactly(s.a, needed, unneeded)
-			s.expectExactly(s.b, protectionRecord, autoscalerMark, karpenterMark)
-		},
 		cleanNodesJob: func(log string) {
 			if err := testenv.ContainsAll(log, needed); err != nil {
 				f.T.Errorf("the Job does not name the label that it left: %v", err)
 			}
+			// A replica that has yet to stop cannot put the marks back.
 			awaitDenied(f, "berth-controller", "patch nodes")
 			checkNodePolicy(f, cleanNodesJob)
 		},

@@ -19,6 +19,12 @@ var (
 // NodeClassRef is what a NodePool's template must have as its nodeClassRef.
 var NodeClassRef = Fields{"group": nodeClasses.Group, "kind": nodeClasses.Kind, "name": "default"}
 
+// OnDemand is true of every InstanceType. A NodePool must require it, or consolidation asks for a spot machine, and the kwok
+// provider panics for want of one.
+var OnDemand = corev1.NodeSelectorRequirement{
+	Key: "karpenter.sh/capacity-type", Operator: corev1.NodeSelectorOpIn, Values: []string{"on-demand"},
+}
+
 // InstanceType is a kind of machine that Karpenter can launch.
 type InstanceType struct {
 	Name string
@@ -73,7 +79,7 @@ func (i InstanceType) describe() Fields {
 	for zone, price := range i.Prices {
 		offerings = append(offerings, Fields{"Price": price, "Requirements": []corev1.NodeSelectorRequirement{
 			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
-			{Key: "karpenter.sh/capacity-type", Operator: corev1.NodeSelectorOpIn, Values: []string{"on-demand"}},
+			OnDemand,
 		}})
 	}
 	return Fields{
