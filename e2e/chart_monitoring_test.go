@@ -128,7 +128,7 @@ func TestChartMonitoring(t *testing.T) {
 		awaitDenied(f, name, "list volumesnapshots.snapshot.storage.k8s.io")
 		f.Run(replicas[name].command)
 	}
-	awaitAlerts("BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable")
+	awaitAlerts("BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable", "BerthRestoreWaiting")
 }
 
 func renderOperatorObjects(f *testenv.Fixture) (objects []operatorObject) {
