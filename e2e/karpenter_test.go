@@ -72,7 +72,7 @@ var zonalPoolCases = map[string]func(*poolFixture){
 		claim, pod := s.add(testenv.Clone(s.name, "data", "source"), nil), s.startPod()
 		s.awaitEvent(pod, "Normal GateHeld", "waits for its source")
 		s.expectNodeCount(0)
-		s.expectGated(pod)
+		s.expectStillGated(pod)
 
 		s.source = s.add(testenv.Claim(s.name, "source"), nil)
 		s.Must(s.Storage.Import(s.T.Context(), s.source, dearZone))
@@ -102,7 +102,7 @@ var localPoolCases = map[string]func(*poolFixture){
 		claim, pod, filler := s.waitForRoomOnB()
 		s.awaitEvent(pod, "Normal GateHeld")
 		s.expectNodeCount(1)
-		s.expectGated(pod)
+		s.expectStillGated(pod)
 		s.expectNoVolumeFor(claim)
 
 		s.Delete(filler)
@@ -124,7 +124,7 @@ var localPoolCases = map[string]func(*poolFixture){
 		s.Create(pod)
 		s.awaitEvent(pod, "Normal GateHeld", s.name)
 		s.expectNodeCount(0)
-		s.expectGated(pod)
+		s.expectStillGated(pod)
 
 		node := s.launch(cheapZone, smallMachine)
 		s.Annotate(node, s.name, "yes")

@@ -150,8 +150,8 @@ func (s *repairFixture) awaitProtected(node *corev1.Node) {
 	})
 }
 
-// expectGated checks that the pod is held, and so is no reason for an autoscaler to add a node.
-func (s *repairFixture) expectGated(pod *corev1.Pod) {
+// expectStillGated checks that the pod is held, and so is no reason for an autoscaler to add a node.
+func (s *repairFixture) expectStillGated(pod *corev1.Pod) {
 	s.T.Helper()
 	if s.Get(pod); !testenv.HasGate(pod) {
 		s.T.Fatalf("%s has lost its gate, and has the affinity %v", pod.Name, pod.Spec.Affinity)
