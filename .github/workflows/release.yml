@@ -20,10 +20,9 @@ jobs:
     needs: test
     strategy:
       matrix:
-        # The oldest runners, so that the programs ask for an old C library.
         include:
-          - {arch: amd64, runner: ubuntu-22.04}
-          - {arch: arm64, runner: ubuntu-22.04-arm}
+          - {arch: amd64, runner: ubuntu-24.04}
+          - {arch: arm64, runner: ubuntu-24.04-arm}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 90
     permissions:
@@ -34,7 +33,13 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/toolchains
-      - run: scripts/package release
+      # The programs need the C library that they are built against, or a later one. This container has glibc 2.35.
+      - name: Build with the runner's toolchains and an old C library
+        run: |
+          docker run --rm --user "$(id -u):$(id -g)" --env HOME --env PATH --workdir "$PWD" \
+            --volume "$HOME:$HOME" --volume "$RUNNER_TOOL_CACHE:$RUNNER_TOOL_CACHE" \
+            buildpack-deps:jammy scripts/build --all
+      - run: BERTH_DIST=$PWD/dist scripts/package release
       - name: Check the version and the archive
         run: |
           test "$(dist/berth --version)" = "berth ${GITHUB_REF_NAME#v}"
