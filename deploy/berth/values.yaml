@@ -3,7 +3,7 @@ image:
   repository: ""
   # Defaults to the chart's appVersion.
   tag: ""
-  # If set, it is used in place of the tag.
+  # If set, it is used in place of the tag. An image that is pushed again under its tag reaches the nodes only this way.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -31,10 +31,11 @@ guest:
   extraReads: []
 
 scheduler:
-  # Turn it off if berth-scheduler replaces the control plane's own scheduler.
+  # Turn it off to use the gate alone, or if berth-scheduler replaces the control plane's own scheduler.
   enabled: true
-  # With `enabled: false`, the user who is given the guest's permissions.
-  externalUser: system:kube-scheduler
+  # With `enabled: false`, the user who runs berth-scheduler and is given the guest's permissions.
+  # Empty means system:kube-scheduler if schedulerName is default-scheduler, and otherwise nobody.
+  externalUser: ""
   replicas: 2
   # The weight of the plugin's score.
   weight: 5
@@ -62,6 +63,8 @@ controller:
   protectSnapshots: false
   # How long a claim must be stuck before it is repaired.
   grace: 30s
+  # The port for metrics and probes. Unless it is set, it is 8080, or 10261 with gate.hostNetwork.
+  metricsPort:
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
@@ -69,14 +72,21 @@ controller:
 # Lets the cluster's own scheduler place copies: a webhook gates the pods that need it, and the controller writes
 # their constraints into their node affinity. It needs no scheduler of Berth's.
 gate:
-  enabled: false
+  # Unless it is set, the gate is on if the controller runs and is no dry run.
+  enabled:
   # When the guest fails or the update is refused, Fail keeps the gate and Ignore lifts it and adds no affinity.
   failurePolicy: Fail
-  # Private GKE clusters let the API server reach only this port and 443.
-  port: 10250
+  # The webhook's port. Unless it is set, it is 10250, which the API server of a private GKE cluster can reach.
+  # Where the kubelet may have that port, it is 9443 on EKS, and 10260 with hostNetwork.
+  port:
+  # Run the controller on its node's network, for a cluster whose API server cannot reach pods.
+  hostNetwork: false
   # Limits the webhook to some namespaces. It never sees kube-system.
   namespaceSelector: {}
-  # The pod annotations that a guest of your own reads, besides those that start with berth.sched/.
+  # Spare a pod the call to the webhook if it has no claim and none of Berth's annotations.
+  # A pod then gets no gate if a later webhook adds its first claim or annotation.
+  skipPlainPods: false
+  # With skipPlainPods, the pod annotations that a guest of your own reads, besides those that start with berth.sched/.
   extraAnnotationPrefixes: []
   # Take the webhook's certificate from cert-manager. Otherwise the controller makes and renews one.
   certManager: false
@@ -88,6 +98,13 @@ routing:
   # Choose namespaces by name, by label or both. With both, a namespace must match both.
   namespaces: []
   namespaceSelector: {}
+
+# On OpenShift, Berth's pods ask for no fixed user, and the accounts that lift gates may use SecurityContextConstraints.
+openShift:
+  # Unless it is set, Helm asks the cluster.
+  enabled:
+  # The names of the SCCs under which gated pods run. Empty means all.
+  securityContextConstraints: []
 
 # See docs/monitoring.md.
 monitoring:
@@ -107,7 +124,8 @@ monitoring:
 # The rest applies to the pods of both programs.
 
 # The volume for downloads and compiled code, as in {persistentVolumeClaim: {claimName: berth-cache}}.
-# The default is an emptyDir, which outlives a container but not its pod.
+# The pods then get an fsGroup, so that they can write to it. By default the cache outlives a container but not its pod:
+# it is an emptyDir with guest.url, and is otherwise kept in memory.
 cacheVolume: {}
 extraEnv: []
 extraVolumes: []

@@ -23,6 +23,24 @@ BerthNodeProtectedLong:
   for: 5m
   severity: warning
   needsController: true
+BerthSnapshotsUnrestorable:
+  summary: "{{ $value }} snapshots cannot be restored. Run `berth audit -A`."
+  expr: max(berth_controller_snapshots{namespace="$namespace",verdict="unrestorable"}) > 0
+  for: 30m
+  severity: warning
+  needsController: true
+BerthBoundWithoutSource:
+  summary: "A clone or restore was bound to a volume that was not made from its source. Run `berth explain -A`."
+  expr: sum(increase(berth_controller_warnings_total{namespace="$namespace",reason="BoundWithoutSource"}[1h])) > 0
+  for: 1m
+  severity: critical
+  needsController: true
+BerthWebhookUnreachable:
+  summary: "The API server does not reach Berth's webhook, so new pods are not gated. Run `berth doctor`."
+  expr: min(berth_controller_webhook_reachable{namespace="$namespace"}) == 0
+  for: 5m
+  severity: critical
+  needsController: true
 BerthGuestFailing:
   summary: Pods wait, or are placed without Berth, because the guest fails.
   expr: >-

@@ -50,12 +50,34 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{- $values := (first .).Values -}}
 serviceAccountName: {{ include "berth.name" . }}
 enableServiceLinks: false
-securityContext: {{- toYaml $values.podSecurityContext | nindent 2 }}
+securityContext: {{ include "berth.podSecurityContext" (first .) }}
 {{- range $key, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- with $value }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* The rules that let an account lift a pod's gate. */}}
+{{- define "berth.liftingRules" -}}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- if include "berth.isOpenShift" . }}
+# OpenShift admits a change of a pod's spec only under an SCC that the caller, or the pod's own account, may use.
+- apiGroups: [security.openshift.io]
+  resources: [securitycontextconstraints]
+  {{- with (.Values.openShift).securityContextConstraints }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [use]
+{{- end }}
+{{- end }}
+
+{{/* Takes the hook's events and its weight. Helm creates the lightest first, and deletes these once the hook's Jobs have ended. */}}
+{{- define "berth.hook" -}}
+annotations:
+  helm.sh/hook: {{ first . }}
+  helm.sh/hook-weight: {{ last . | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
 
 {{- define "berth.containerSettings" -}}

@@ -1,7 +1,7 @@
 {{/*
 A program's Deployment, account, Lease permissions and disruption budget.
-Takes root, component, container (the fields that differ, as YAML), probe (scheme and liveness path) and
-certificate (whether to mount cert-manager's).
+Takes root, component, container (the fields that differ, as YAML), probe (scheme and liveness path),
+certificate (whether to mount cert-manager's) and hostNetwork.
 */}}
 {{- define "berth.workload" -}}
 {{- $values := .root.Values -}}
@@ -48,9 +48,14 @@ kind: Deployment
 metadata: {{- include "berth.metadata" $this | nindent 2 }}
 spec:
   replicas: {{ $own.replicas }}
-  # A bad guest or configuration stops the rollout with the old replicas still serving.
   strategy:
+    {{- if .hostNetwork }}
+    # Two replicas cannot share a node's ports, so a further replica may find no node.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
+    # A bad guest or configuration stops the rollout with the old replicas still serving.
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "berth.selector" $this | nindent 6 }}
   template:
@@ -60,6 +65,10 @@ spec:
       annotations: {{- merge (dict "checksum/config" $checksum) $values.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "berth.podSettings" $this | nindent 6 }}
+      {{- if .hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- if not $values.affinity }}
       affinity:
         podAntiAffinity:
@@ -69,13 +78,15 @@ spec:
                 topologyKey: kubernetes.io/hostname
                 labelSelector:
                   matchLabels: {{- include "berth.selector" $this | nindent 20 }}
+                # If old replicas counted, the new ones would avoid their node and could end up together.
+                matchLabelKeys: [pod-template-hash]
       {{- end }}
       containers:
         - name: {{ .component }}
           {{- include "berth.containerSettings" .root | nindent 10 }}
           {{- .container | nindent 10 }}
           env:
-            - {name: BERTH_CACHE_DIR, value: /var/cache/berth}
+            - {name: BERTH_CACHE_DIR, value: {{ include "berth.cacheDir" .root }}}
             {{- if $values.guest.credentialsSecret }}
             - {name: DOCKER_CONFIG, value: /etc/berth-registry}
             {{- end }}
@@ -85,6 +96,8 @@ spec:
           # Fetching and compiling the guest comes before serving.
           startupProbe:
             httpGet: {path: {{ .probe.liveness }}, port: metrics, scheme: {{ .probe.scheme }}}
+            # Each failed probe raises an Unhealthy Event, so the first one waits for a normal start to end.
+            initialDelaySeconds: 5
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 150
@@ -98,7 +111,9 @@ spec:
           resources: {{- toYaml $own.resources | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/berth, readOnly: true}
-            - {name: cache, mountPath: /var/cache/berth}
+            {{- if include "berth.hasCacheVolume" .root }}
+            - {name: cache, mountPath: {{ include "berth.cacheDir" .root }}}
+            {{- end }}
             {{- if $values.guest.credentialsSecret }}
             - {name: registry, mountPath: /etc/berth-registry, readOnly: true}
             {{- end }}
@@ -111,8 +126,10 @@ spec:
       volumes:
         - name: config
           configMap: {name: {{ include "berth.name" (list .root "config") }}}
+        {{- if include "berth.hasCacheVolume" .root }}
         - name: cache
           {{- $values.cacheVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+        {{- end }}
         {{- with $values.guest.credentialsSecret }}
         - name: registry
           secret:

@@ -3,41 +3,36 @@ A controller would put its marks back, so this Job runs only once the release, a
 deleted. It therefore brings an account of its own.
 */}}
 
-{{- /* Takes a weight. Helm creates the lightest first, and deletes these once the Job has ended. */}}
-{{- define "berth.cleanNodesHook" -}}
-annotations:
-  helm.sh/hook: post-delete
-  helm.sh/hook-weight: {{ quote . }}
-  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
-{{- end }}
-
 {{- if include "berth.patchesNodes" . }}
 {{- $this := list . "clean-nodes" }}
 {{- $clusterMetadata := include "berth.clusterMetadata" $this }}
-{{- $policyMetadata := print $clusterMetadata "\n" (include "berth.cleanNodesHook" -2) }}
+{{- $policyMetadata := print $clusterMetadata "\n" (include "berth.hook" (list "post-delete" -2)) }}
 {{- include "berth.nodePolicy" (dict "root" . "component" "clean-nodes" "metadata" $policyMetadata) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "berth.metadata" $this | nindent 2 }}
-  {{- include "berth.cleanNodesHook" -1 | nindent 2 }}
+  {{- include "berth.hook" (list "post-delete" -1) | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   {{- $clusterMetadata | nindent 2 }}
-  {{- include "berth.cleanNodesHook" -1 | nindent 2 }}
+  {{- include "berth.hook" (list "post-delete" -1) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  {{- if include "berth.hasGate" . }}
   # A pod's template may carry the gate, so a pod can have got it since the gates were lifted.
-  - {apiGroups: [""], resources: [pods], verbs: [list{{ if (.Values.gate).enabled }}, patch{{ end }}]}
+  {{- include "berth.liftingRules" . | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- $clusterMetadata | nindent 2 }}
-  {{- include "berth.cleanNodesHook" -1 | nindent 2 }}
+  {{- include "berth.hook" (list "post-delete" -1) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "berth.name" $this }}}
 subjects: {{- include "berth.subject" $this | nindent 2 }}
 ---

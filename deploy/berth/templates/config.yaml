@@ -41,7 +41,7 @@ data:
               {{- if $guest.ca }}
               guestCAFile: /etc/berth/ca.crt
               {{- end }}
-              guestCacheDir: /var/cache/berth
+              guestCacheDir: {{ include "berth.cacheDir" . }}
               guestReloadInterval: {{ .Values.scheduler.reloadInterval }}
               failurePolicy: {{ .Values.scheduler.failurePolicy }}
   {{- end }}

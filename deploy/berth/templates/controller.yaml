@@ -5,7 +5,7 @@ command: [berth, controller]
 args:
   - --scheduler-name={{ .Values.schedulerName }}
   - --grace={{ .Values.controller.grace }}
-  - --listen=:8080
+  - --listen=:{{ include "berth.metricsPort" . }}
   - --leader-elect-namespace={{ .Release.Namespace }}
   - --leader-elect-name={{ include "berth.name" (list . "controller") }}
   - --plugin-config=/etc/berth/guest.yaml
@@ -30,23 +30,22 @@ args:
   {{- if .Values.controller.protectSnapshots }}
   - --protect-snapshots
   {{- end }}
-  {{- if $gate.enabled }}
+  {{- if include "berth.hasGate" . }}
   - --gate
   - --gate-failure-policy={{ $gate.failurePolicy }}
-  - --webhook-listen=:{{ int $gate.port }}
+  - --webhook-listen=:{{ include "berth.webhookPort" . }}
+  - --webhook-name={{ include "berth.name" (list . "webhook") }}
   {{- if $gate.certManager }}
   - --webhook-cert-dir=/etc/berth-webhook
-  {{- else }}
-  - --webhook-name={{ include "berth.name" (list . "webhook") }}
   {{- end }}
   {{- end }}
   {{- range .Values.controller.extraArgs }}
   - {{ toJson . }}
   {{- end }}
 ports:
-  - {name: metrics, containerPort: 8080}
-{{- if $gate.enabled }}
-  - {name: webhook, containerPort: {{ int $gate.port }}}
+  - {name: metrics, containerPort: {{ include "berth.metricsPort" . }}}
+{{- if include "berth.hasGate" . }}
+  - {name: webhook, containerPort: {{ include "berth.webhookPort" . }}}
 # The API server goes on calling a replica until it hears that it is stopping.
 lifecycle: {preStop: {sleep: {seconds: 5}}}
 {{- end }}
@@ -54,8 +53,8 @@ lifecycle: {preStop: {sleep: {seconds: 5}}}
 
 {{- if .Values.controller.enabled }}
 {{- $probe := dict "scheme" "HTTP" "liveness" "/healthz" }}
-{{- $certificate := and (.Values.gate).enabled (.Values.gate).certManager }}
-{{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe "certificate" $certificate) }}
+{{- $certificate := and (include "berth.hasGate" .) (.Values.gate).certManager }}
+{{- include "berth.workload" (dict "root" . "component" "controller" "container" (include "berth.controllerContainer" .) "probe" $probe "certificate" $certificate "hostNetwork" (include "berth.usesHostNetwork" .)) }}
 ---
 # The guest's permissions are in guest-rbac.yaml.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -27,9 +27,11 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ inclu
 subjects:
   {{- if .Values.scheduler.enabled }}
   {{- include "berth.subject" (list . "scheduler") | nindent 2 }}
-  {{- else }}
-  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ quote .Values.scheduler.externalUser }}}
+  {{- end }}
+  {{- with include "berth.externalUser" . }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: {{ quote . }}}
   {{- end }}
   {{- if .Values.controller.enabled }}
   {{- include "berth.subject" (list . "controller") | nindent 2 }}
+  {{- include "berth.subject" (list . "test") | nindent 2 }}
   {{- end }}

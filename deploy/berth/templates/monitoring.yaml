@@ -18,7 +18,7 @@ spec:
   # Unready replicas are scraped too: their metrics say why.
   publishNotReadyAddresses: true
   selector: {{- include "berth.selector" (list $ $component) | nindent 4 }}
-  ports: [{name: metrics, port: {{ $isScheduler | ternary 10259 8080 }}, targetPort: metrics}]
+  ports: [{name: metrics, port: {{ $isScheduler | ternary 10259 (include "berth.metricsPort" $) }}, targetPort: metrics}]
 {{- if $monitoring.serviceMonitors }}
 ---
 apiVersion: monitoring.coreos.com/v1
