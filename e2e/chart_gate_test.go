@@ -25,6 +25,13 @@ type gateRelease struct {
 }
 
 func installGate(f *testenv.Fixture, certManager bool) *gateRelease {
+	r := newGateRelease(f, certManager)
+	r.install()
+	return r
+}
+
+// newGateRelease lets a test change the values before it calls install.
+func newGateRelease(f *testenv.Fixture, certManager bool) *gateRelease {
 	listener, err := net.Listen("tcp", testenv.Address(0))
 	f.Must(err)
 	f.T.Cleanup(func() { listener.Close() })
@@ -35,16 +42,20 @@ func installGate(f *testenv.Fixture, certManager bool) *gateRelease {
 			"grace": "1s", "extraArgs": []string{"--writes-per-second=50", "--leader-elect-lease-duration=3s"},
 		},
 	}}
-	installChart(f, r.values)
-	f.Patch(&corev1.Service{ObjectMeta: webhookMeta()}, testenv.Fields{"spec": testenv.Fields{
-		"type": "ExternalName", "externalName": "localhost", "clusterIP": nil, "clusterIPs": nil,
-	}})
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go r.forward(client)
 		}
 	}()
 	return r
+}
+
+func (r *gateRelease) install() (notes string) {
+	notes = installChart(r.Fixture, r.values)
+	r.Patch(&corev1.Service{ObjectMeta: webhookMeta()}, testenv.Fields{"spec": testenv.Fields{
+		"type": "ExternalName", "externalName": "localhost", "clusterIP": nil, "clusterIPs": nil,
+	}})
+	return notes
 }
 
 func webhookMeta() metav1.ObjectMeta {

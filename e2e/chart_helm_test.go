@@ -13,15 +13,21 @@ import (
 
 const chartNamespace = "berth-system"
 
-// chartArgs names the release and the chart, and sets the one required value and then these.
+// chartArgs also switches the gate off unless the values ask for it, since no kube-proxy leads to the webhook's Service.
 func chartArgs(t testing.TB, values testenv.Fields) []string {
+	t.Helper()
+	return chartArgsWithDefaults(t, testenv.Fields{"gate": testenv.Fields{"enabled": false}}, values)
+}
+
+// chartArgsWithDefaults names the release and the chart, and sets the one required value and then these.
+func chartArgsWithDefaults(t testing.TB, layers ...testenv.Fields) []string {
 	t.Helper()
 	root, err := testenv.RepoRoot()
 	if err != nil {
 		t.Fatal(err)
 	}
 	args := []string{"berth", filepath.Join(root, "deploy", "berth"), "--namespace", chartNamespace}
-	for _, layer := range []testenv.Fields{{"image": testenv.Fields{"repository": "registry.example.com/berth"}}, values} {
+	for _, layer := range append([]testenv.Fields{{"image": testenv.Fields{"repository": "registry.example.com/berth"}}}, layers...) {
 		text, err := json.Marshal(layer)
 		file := filepath.Join(t.TempDir(), "values.json")
 		if err != nil || os.WriteFile(file, text, 0o600) != nil {
@@ -41,9 +47,9 @@ func helm(f *testenv.Fixture, args ...string) string {
 	return result.Stdout
 }
 
-func installChart(f *testenv.Fixture, values testenv.Fields) {
+func installChart(f *testenv.Fixture, values testenv.Fields) (notes string) {
 	f.T.Helper()
-	helm(f, append([]string{"upgrade", "--install", "--create-namespace"}, chartArgs(f.T, values)...)...)
+	return helm(f, append([]string{"upgrade", "--install", "--create-namespace"}, chartArgs(f.T, values)...)...)
 }
 
 func TestChartRendersOrRefusesValues(t *testing.T) {
@@ -63,7 +69,9 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		{"gate.enabled=true,controller.dryRun=true", true, "pods would stay gated"},
 		{"gate.enabled=true,controller.enabled=false", true, "pods would stay gated"},
 		{"gate.enabled=true,gate.namespaceSelector.matchLabels.a=b", false, `matchLabels: {"a":"b"}`},
-		{"gate.enabled=true,gate.extraAnnotationPrefixes={a.io/}", false, `"a.io/"].exists(`},
+		{"gate.skipPlainPods=true,gate.extraAnnotationPrefixes={a.io/}", false, `"a.io/"].exists(`},
+		{"gate.port=8080", true, "must differ"},
+		{"gate.hostNetwork=true,gate.port=10250", true, "the kubelet's"},
 		{"controller.protectSnapshots=true", false, "- --protect-snapshots\n"},
 		{"controller.protectSnapshots=true,controller.patchNodes=false", true, "needs controller.patchNodes"},
 		{"controller.patchNodes=null", false, "resources: [nodes], verbs: [patch]"},
@@ -79,7 +87,7 @@ func TestChartRendersOrRefusesValues(t *testing.T) {
 		{"cacheVolume.hostPath.path=/cache", false, "path: /cache"},
 		{"nodeSelector.role=system", false, `nodeSelector: {"role":"system"}`},
 	} {
-		args := append([]string{"template", "--kube-version=1.34.0", "--set", c.set}, chartArgs(t, nil)...)
+		args := append([]string{"template", "--kube-version=1.34.0", "--set", c.set}, chartArgsWithDefaults(t)...)
 		output, err := exec.CommandContext(t.Context(), "helm", args...).CombinedOutput()
 		if (err != nil) != c.refused || !strings.Contains(string(output), c.says) {
 			t.Errorf("with %s, want %q and refused=%t, got %v:\n%s", c.set, c.says, c.refused, err, output)

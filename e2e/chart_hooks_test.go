@@ -62,7 +62,7 @@ func awaitJob(f *testenv.Fixture, helm *testenv.Process) (job *batchv1.Job) {
 			return err
 		}
 		for _, each := range jobs.Items {
-			if each.Status.CompletionTime == nil {
+			if len(each.Status.Conditions) == 0 {
 				job = &each
 				return nil
 			}
@@ -70,6 +70,21 @@ func awaitJob(f *testenv.Fixture, helm *testenv.Process) (job *batchv1.Job) {
 		return errors.New("it has done neither: " + helm.Log())
 	})
 	return job
+}
+
+// failJob does as the Job controller does when a Job reaches its deadline.
+func failJob(f *testenv.Fixture, job *batchv1.Job) {
+	f.T.Helper()
+	if deadline := job.Spec.ActiveDeadlineSeconds; deadline == nil || *deadline >= 300 {
+		f.T.Fatalf("the Job %s outlasts Helm's five minutes", job.Name)
+	}
+	f.Patch(job, testenv.Fields{"status": testenv.Fields{
+		"startTime": time.Now().UTC().Format(time.RFC3339),
+		"conditions": []testenv.Fields{
+			{"type": "FailureTarget", "status": "True", "reason": "DeadlineExceeded"},
+			{"type": "Failed", "status": "True", "reason": "DeadlineExceeded"},
+		},
+	}}, "status")
 }
 
 // uninstallChart also checks that nothing is left but the Job whose log a user may want to read.

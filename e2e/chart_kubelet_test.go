@@ -48,7 +48,7 @@ type containerRuntime func(f *testenv.Fixture, spec corev1.PodSpec, words []stri
 func asProcess(f *testenv.Fixture, spec corev1.PodSpec, words []string) testenv.Command {
 	container, root := spec.Containers[0], f.T.TempDir()
 	kubeconfig := f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, spec.ServiceAccountName))
-	var changes []string
+	changes := []string{"/dev/shm", root + "/dev/shm"}
 	for _, mount := range container.VolumeMounts {
 		changes = append(changes, mount.MountPath, root+mount.MountPath)
 	}

@@ -42,15 +42,17 @@ type operatorObject struct {
 
 var ageLimit = regexp.MustCompile(`(_age_seconds\{.*\}\) > )\d+$`)
 
-// The test stands in for the Prometheus Operator. Prometheus itself is real.
+// The test stands in for the Prometheus Operator. Prometheus itself is real, and every alert fires on what the programs serve.
 func TestChartMonitoring(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.SchedulerName = "berth"
-	installChart(f, testenv.Fields{"monitoring": testenv.Fields{"services": true, "dashboard": true}})
-	replicas := map[string]*chartPod{}
-	for _, name := range chartDeployments {
-		replicas[name] = startChartPod(f, name)
-	}
+	release := newGateRelease(f, false)
+	delete(release.values, "scheduler")
+	release.values["monitoring"] = testenv.Fields{"services": true, "dashboard": true}
+	release.install()
+	release.scale(1)
+	replicas := map[string]*chartPod{"berth-controller": release.running()[0], "berth-scheduler": startChartPod(f, "berth-scheduler")}
 
 	var jobs, rules []testenv.Fields
 	queries := dashboardQueries(f)
@@ -77,8 +79,10 @@ func TestChartMonitoring(t *testing.T) {
 		t.Fatalf("there are %d ServiceMonitors and %d rules", len(jobs), len(rules))
 	}
 	query := startPrometheus(f, jobs, rules)
+	var fired []string
 	awaitAlerts := func(want ...string) {
 		t.Helper()
+		fired = append(fired, want...)
 		f.Eventually(fmt.Sprint("the alerts ", want), func(ctx context.Context) error {
 			firing, err := query(ctx, "sum by (alertname) (ALERTS)", "alertname")
 			if err == nil && !slices.Equal(firing, want) {
@@ -106,17 +110,29 @@ func TestChartMonitoring(t *testing.T) {
 	large := requestingCPU(testenv.Pod("default", "large", "clone"), "1000")
 	f.Create(testenv.BoundClaim("default", "source", "n1"))
 	f.Create(testenv.Clone("default", "clone", "source"), large)
-	awaitAlerts("BerthNodeProtectedLong", "BerthRestoreWaiting")
-	f.Delete(large)
+	gated := testenv.Pod("default", "gated", "missing")
+	gated.Spec.SchedulerName = corev1.DefaultSchedulerName
+	_, withoutContent := testenv.Snapshot("default", "lost", testenv.Volume("lost", "n1"))
+	f.Create(gated, withoutContent)
+	awaitAlerts("BerthNodeProtectedLong", "BerthPodsGated", "BerthRestoreWaiting", "BerthSnapshotsUnrestorable")
+	f.Delete(large, gated, withoutContent)
 	awaitAlerts()
+
+	// The volume controller has bound this clone to a volume that was there before.
+	spare, unfilled := testenv.BoundClaim("default", "unfilled", "n1")
+	unfilled.Spec.DataSource = testenv.Clone("default", "", "source").Spec.DataSource
+	const boundByController = "pv.kubernetes.io/bound-by-controller"
+	f.Create(testenv.Annotated(spare, boundByController, "yes"), testenv.Annotated(unfilled, boundByController, "yes"))
+	awaitAlerts("BerthBoundWithoutSource")
 
 	stuck := testenv.Claim("default", "stuck")
 	// No repair frees it, so its alert lasts.
 	stuck.Spec.VolumeName = "absent"
 	replicas["berth-controller"].Kill()
-	awaitAlerts("BerthControllerDown")
+	awaitAlerts("BerthBoundWithoutSource", "BerthControllerDown")
 
-	// Both programs start again without the right to read snapshots, which this restore needs.
+	// Both programs start again without the right to read snapshots, which this restore needs. The webhook's Service
+	// does not lead to the new controller.
 	replicas["berth-scheduler"].Kill()
 	f.Create(stuck, testenv.Restore("default", "copy", "nightly"), testenv.Pod("default", "app", "copy"))
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "berth-guest"}}
@@ -128,7 +144,13 @@ func TestChartMonitoring(t *testing.T) {
 		awaitDenied(f, name, "list volumesnapshots.snapshot.storage.k8s.io")
 		f.Run(replicas[name].command)
 	}
-	awaitAlerts("BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable", "BerthRestoreWaiting")
+	awaitAlerts("BerthBoundWithoutSource", "BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable", "BerthRestoreWaiting", "BerthWebhookUnreachable")
+
+	for _, rule := range rules {
+		if !slices.Contains(fired, rule["alert"].(string)) {
+			t.Errorf("no case makes %s fire", rule["alert"])
+		}
+	}
 }
 
 func renderOperatorObjects(f *testenv.Fixture) (objects []operatorObject) {

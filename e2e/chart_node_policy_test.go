@@ -9,8 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"berth.sched/e2e/testenv"
 )
@@ -18,11 +16,7 @@ import (
 // checkNodePolicy patches two nodes of its own as one of the chart's accounts. One node has no field that could be absent,
 // and the other has every one. The patches are dry runs, so that a running controller has nothing to undo.
 func checkNodePolicy(f *testenv.Fixture, account string) {
-	config, err := clientcmd.BuildConfigFromFlags("", f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, account)))
-	f.Must(err)
-	config.QPS = -1
-	client, err := kubernetes.NewForConfig(config)
-	f.Must(err)
+	client := chartClient(f, account)
 	patch := func(ctx context.Context, node *corev1.Node, change testenv.Fields, subresource ...string) error {
 		body, err := json.Marshal(change)
 		f.Must(err)

@@ -11,6 +11,8 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 
 	"berth.sched/e2e/testenv"
@@ -36,6 +38,17 @@ func awaitDenied(f *testenv.Fixture, account string, requests ...string) {
 			return err
 		})
 	}
+}
+
+// chartClient acts as one of the chart's accounts.
+func chartClient(f *testenv.Fixture, account string) kubernetes.Interface {
+	f.T.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", f.Path(f.ServiceAccountKubeconfig(f.T.Context(), chartNamespace, account)))
+	f.Must(err)
+	config.QPS = -1
+	client, err := kubernetes.NewForConfig(config)
+	f.Must(err)
+	return client
 }
 
 const deviceDriver, deviceResource = "devices.example.com", "example.com/device"

@@ -13,7 +13,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
 
 	"berth.sched/e2e/testenv"
 )
@@ -101,25 +100,14 @@ func refuseAffinity(f *testenv.Fixture) {
 	})
 }
 
-// The test does cert-manager's part: it fills the Secret, and injects the authority.
 func TestTheWebhookWithACertificateFromAFolder(t *testing.T) {
 	f := testenv.New(t, testenv.Options{})
-	for _, kind := range []string{"Issuer", "Certificate"} {
-		f.Must(f.InstallCRDs(t.Context(), standIn("cert-manager.io", "v1", kind, true)))
-	}
+	certManager := standInForCertManager(f)
 	release := installGate(f, true)
-	host := f.Kubectl("get", "certificate", "-n", chartNamespace, "berth-webhook", "-o=jsonpath={.spec.dnsNames[0]}")
-	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
-	f.Must(err)
-	secret := &corev1.Secret{ObjectMeta: webhookMeta(), Data: map[string][]byte{"tls.crt": certificate, "tls.key": key}}
-	secret.Name = f.Kubectl("get", "certificate", "-n", chartNamespace, "berth-webhook", "-o=jsonpath={.spec.secretName}")
-	f.Create(secret)
-	configuration := webhookConfiguration()
-	f.Get(configuration)
-	configuration.Webhooks[0].ClientConfig.CABundle = certificate
-	f.Patch(configuration, testenv.Fields{"webhooks": configuration.Webhooks})
+	certManager.publish(certManager.issueAll())
 	release.scale(1)
-	awaitDenied(f, "berth-controller", "get secrets "+secret.Name, "get secrets berth-webhook")
+	awaitDenied(f, "berth-controller", "get secrets berth-webhook-tls", "get secrets berth-webhook-ca", "get secrets berth-webhook")
+	certManager.checkRenewal(release.running()[0].webhook)
 
 	client, url := http.Client{Transport: probeTransport}, "https://"+release.running()[0].webhook+"/mutate"
 	const oddPod = `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
