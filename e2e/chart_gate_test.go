@@ -50,6 +50,12 @@ func newGateRelease(f *testenv.Fixture, certManager bool) *gateRelease {
 	return r
 }
 
+// limitTo makes the next install leave every other namespace out of the webhook.
+func (r *gateRelease) limitTo(namespace string) {
+	selector := testenv.Fields{"matchLabels": testenv.Fields{corev1.LabelMetadataName: namespace}}
+	r.values["gate"].(testenv.Fields)["namespaceSelector"] = selector
+}
+
 func (r *gateRelease) install() (notes string) {
 	notes = installChart(r.Fixture, r.values)
 	r.Patch(&corev1.Service{ObjectMeta: webhookMeta()}, testenv.Fields{"spec": testenv.Fields{

@@ -20,9 +20,7 @@ func TestChartFromAFailedInstallToARollback(t *testing.T) {
 	standInForOpenShift(f)
 	furnishBare(f, 1)
 	release := newGateRelease(f, false)
-	release.values["gate"].(testenv.Fields)["namespaceSelector"] = testenv.Fields{
-		"matchLabels": testenv.Fields{corev1.LabelMetadataName: "default"},
-	}
+	release.limitTo("default")
 	step := func(name string, check func(*testenv.Fixture)) {
 		if !t.Run(name, func(t *testing.T) { check(f.For(t)) }) {
 			t.FailNow()

@@ -50,6 +50,7 @@ func TestChartMonitoring(t *testing.T) {
 	release := newGateRelease(f, false)
 	delete(release.values, "scheduler")
 	release.values["monitoring"] = testenv.Fields{"services": true, "dashboard": true}
+	release.limitTo("default")
 	release.install()
 	release.scale(1)
 	replicas := map[string]*chartPod{"berth-controller": release.running()[0], "berth-scheduler": startChartPod(f, "berth-scheduler")}
@@ -107,9 +108,10 @@ func TestChartMonitoring(t *testing.T) {
 	awaitAlerts()
 
 	furnishBare(f, 1)
-	large := requestingCPU(testenv.Pod("default", "large", "clone"), "1000")
-	f.Create(testenv.BoundClaim("default", "source", "n1"))
-	f.Create(testenv.Clone("default", "clone", "source"), large)
+	ungated := f.NewNamespace()
+	large := requestingCPU(testenv.Pod(ungated, "large", "clone"), "1000")
+	f.Create(testenv.BoundClaim(ungated, "source", "n1"))
+	f.Create(testenv.Clone(ungated, "clone", "source"), large)
 	gated := testenv.Pod("default", "gated", "missing")
 	gated.Spec.SchedulerName = corev1.DefaultSchedulerName
 	_, withoutContent := testenv.Snapshot("default", "lost", testenv.Volume("lost", "n1"))
@@ -119,8 +121,8 @@ func TestChartMonitoring(t *testing.T) {
 	awaitAlerts()
 
 	// The volume controller has bound this clone to a volume that was there before.
-	spare, unfilled := testenv.BoundClaim("default", "unfilled", "n1")
-	unfilled.Spec.DataSource = testenv.Clone("default", "", "source").Spec.DataSource
+	spare, unfilled := testenv.BoundClaim(ungated, "unfilled", "n1")
+	unfilled.Spec.DataSource = testenv.Clone(ungated, "", "source").Spec.DataSource
 	const boundByController = "pv.kubernetes.io/bound-by-controller"
 	f.Create(testenv.Annotated(spare, boundByController, "yes"), testenv.Annotated(unfilled, boundByController, "yes"))
 	awaitAlerts("BerthBoundWithoutSource")
@@ -144,7 +146,8 @@ func TestChartMonitoring(t *testing.T) {
 		awaitDenied(f, name, "list volumesnapshots.snapshot.storage.k8s.io")
 		f.Run(replicas[name].command)
 	}
-	awaitAlerts("BerthBoundWithoutSource", "BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable", "BerthRestoreWaiting", "BerthWebhookUnreachable")
+	awaitAlerts("BerthBoundWithoutSource", "BerthClaimsStuck", "BerthGuestFailing", "BerthResourceUnreadable",
+		"BerthRestoreWaiting", "BerthWebhookUnreachable")
 
 	for _, rule := range rules {
 		if !slices.Contains(fired, rule["alert"].(string)) {
