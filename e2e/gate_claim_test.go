@@ -15,8 +15,8 @@ import (
 
 const gateAdded = "gate.berth.sched/added"
 
-// claimCases have a copy with one place, so the gate selects its node and leaves the pod as it is.
-var claimCases = map[string]func(*repairFixture){
+// selectionCases have a copy with one place, so the gate selects its node and leaves the pod as it is.
+var selectionCases = map[string]func(*repairFixture){
 	"a copy that is handed back is given a node again": func(s *repairFixture) {
 		s.addSpareVolumes()
 		s.Storage.SetFault(s.b.Name, full)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -26,7 +27,7 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 		cases   map[string]func(*repairFixture)
 	}{
 		"node-local":             {testenv.StorageOptions{}, gateCases},
-		"deciding on the claim":  {testenv.StorageOptions{}, claimCases},
+		"deciding on the claim":  {testenv.StorageOptions{}, selectionCases},
 		"with Available volumes": {testenv.StorageOptions{}, copyCases(false)},
 		"choosing for a copy":    {testenv.StorageOptions{}, choiceCases},
 		"zonal":                  {testenv.StorageOptions{Driver: "ebs.csi.aws.com", Layout: testenv.Zonal}, zonalGateCases},
@@ -60,7 +61,6 @@ func TestTheGateOnTheStockScheduler(t *testing.T) {
 			if f.Get(pod); testenv.HasGate(pod) || f.Env.Get(t.Context(), webhookConfiguration()) == nil {
 				t.Errorf("helm %s leaves the gate or the webhook", args[0])
 			}
-			chartDeployment(f, "berth-controller")
 		}, args...)
 	}
 	off := testenv.Fields{"scheduler": testenv.Fields{"enabled": false}}
@@ -85,16 +85,32 @@ func checkCertificate(f *testenv.Fixture, release *gateRelease) {
 		f.T.Fatal("an upgrade took back what the controller wrote")
 	}
 
-	f.Annotate(secret, "gate.berth.sched/renew-after", "2020-01-01T00:00:00Z")
-	f.Eventually("each replica to serve a new certificate", func(ctx context.Context) error {
-		// Meanwhile no pod may be missed.
-		pod, err := f.DryRun(ctx, testenv.Pod("default", "probe", "missing"))
-		if err != nil || !testenv.HasGate(pod) {
-			return testenv.GiveUp(fmt.Errorf("a pod was missed: %v", err))
-		}
-		f.Get(secret)
+	due := testenv.Fields{"metadata": testenv.Fields{"annotations": testenv.Fields{"gate.berth.sched/renew-after": "2020-01-01T00:00:00Z"}}}
+	emptied := testenv.Fields{"data": testenv.Fields{"tls.crt": "", "tls.key": "", "ca.crt": ""}}
+	await := func(what string, check func() error) {
+		f.Eventually(what, func(ctx context.Context) error {
+			pod, err := f.DryRun(ctx, testenv.Pod("default", "probe", "missing"))
+			if err != nil || !testenv.HasGate(pod) {
+				return testenv.GiveUp(fmt.Errorf("a pod was missed: %v", err))
+			}
+			f.Get(secret)
+			return check()
+		})
+	}
+	// Each change follows at once on the renewal before it, while a replica may still serve an earlier certificate.
+	for _, change := range []testenv.Fields{due, due, emptied} {
+		earlier := string(secret.Data["tls.crt"])
+		f.Patch(secret, change)
+		await("a new certificate", func() error {
+			if stored := string(secret.Data["tls.crt"]); stored == "" || stored == earlier {
+				return errors.New("there is none")
+			}
+			return nil
+		})
+	}
+	await("each replica to serve the last one", func() error {
 		for _, replica := range release.running() {
-			if served := servedCertificate(f, replica.webhook); served == first || served != string(secret.Data["tls.crt"]) {
+			if servedCertificate(f, replica.webhook) != string(secret.Data["tls.crt"]) {
 				return fmt.Errorf("%s does not", replica.webhook)
 			}
 		}

@@ -129,9 +129,15 @@ func (c *randomCluster) shareClaim() {
 	pod.Spec.Volumes = append(pod.Spec.Volumes, shared)
 }
 
+// limitVolumes leaves some nodes with only one driver, which can attach few volumes.
 func (c *randomCluster) limitVolumes() {
 	for _, node := range c.nodes {
 		if !c.chance(15) {
+			registered := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
+			for _, name := range []string{testenv.Driver, capacityDriver, zonalDriver, unknownDriver} {
+				registered.Spec.Drivers = append(registered.Spec.Drivers, storagev1.CSINodeDriver{Name: name, NodeID: node.Name})
+			}
+			c.add(registered)
 			continue
 		}
 		class := oneOf(c, c.classes[:2]...)

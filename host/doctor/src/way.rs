@@ -29,7 +29,7 @@ pub struct Way {
     pub version: Option<String>,
     pub platform: Option<&'static str>,
     pub autoscaler: Option<&'static str>,
-    pub command: Option<String>,
+    pub command: Option<&'static str>,
     /// Why that way, and what else to know, in sentences.
     pub notes: Vec<String>,
 }
@@ -52,7 +52,7 @@ pub(crate) fn find(cluster: &Cluster, survey: Option<&Survey>, classes: &[ClassR
         return Way { way: "none", version, platform, autoscaler, command: None, notes };
     }
 
-    let (mut command, mut notes) = (COMMAND.to_owned(), Vec::new());
+    let mut notes = Vec::new();
     if !classes.is_empty() && classes.iter().all(|class| class.no_gain.is_some() && class.available_volumes.is_empty())
     {
         notes.push("No class here needs Berth for its copies. Install it only for rules on node annotations, or to free stuck claims.".into());
@@ -65,19 +65,13 @@ pub(crate) fn find(cluster: &Cluster, survey: Option<&Survey>, classes: &[ClassR
                 .into(),
         );
     }
-    if labels().any(|label| label == ("eks.amazonaws.com/compute-type", "fargate")) {
-        command += " --set gate.port=10260";
-        notes.push("On Fargate the kubelet has the webhook's usual port.".into());
-    }
     if platform == Some("EKS") {
-        notes.push(
-            "With an overlay network such as Calico's, also set gate.hostNetwork=true and gate.port=10260.".into(),
-        );
+        notes.push("With an overlay network such as Calico's, also set gate.hostNetwork=true.".into());
     }
     if platform.is_none() && autoscaler.is_none() && minor.is_none_or(|minor| SCHEDULER_MINORS.contains(&minor)) {
         notes.push(
             "To run berth-scheduler as well, for the pods that name it, leave out scheduler.enabled=false.".into(),
         );
     }
-    Way { way: "gate", version, platform, autoscaler, command: Some(command), notes }
+    Way { way: "gate", version, platform, autoscaler, command: Some(COMMAND), notes }
 }
