@@ -57,7 +57,7 @@ func TestChartMonitoring(t *testing.T) {
 
 	var jobs, rules []testenv.Fields
 	queries := dashboardQueries(f)
-	manual, err := os.ReadFile(filepath.Join(f.Path(testenv.RepoRoot()), "docs/monitoring.md"))
+	manual, err := os.ReadFile(filepath.Join(f.Path(testenv.RepoRoot()), "docs/runbook.md"))
 	f.Must(err)
 	for _, object := range renderOperatorObjects(f) {
 		if object.Kind == "ServiceMonitor" {
@@ -69,7 +69,7 @@ func TestChartMonitoring(t *testing.T) {
 				impatient := ageLimit.ReplaceAllString(rule.Expr, "${1}1")
 				rules = append(rules, testenv.Fields{"alert": rule.Alert, "expr": impatient, "annotations": rule.Annotations})
 				queries = append(queries, rule.Expr)
-				if link := rule.Annotations["runbook_url"]; link != "docs/monitoring.md#"+strings.ToLower(rule.Alert) ||
+				if link := rule.Annotations["runbook_url"]; link != "docs/runbook.md#"+strings.ToLower(rule.Alert) ||
 					!strings.Contains(string(manual), "\n### "+rule.Alert+"\n") {
 					t.Errorf("%s links to %s, which does not say what to do", rule.Alert, link)
 				}

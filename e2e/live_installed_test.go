@@ -74,7 +74,7 @@ spec:
 
 	t.Run("the controller's own settings and guest decide", func(t *testing.T) {
 		f := f.For(t)
-		expectAnswer(f, explain(f, "pvc/wrong"), 1, "would release the node", "none was found to be running")
+		expectAnswer(f, explain(f, "pvc/wrong"), 1, "would release the node", "No controller was found running")
 		config := f.Path(f.WriteFile("config.yaml", []byte("drivers: {"+testenv.Driver+": {restore: preferred}}")))
 		controller := launchController(f, "--scheduler-name=berth", "--plugin-config="+config, "--grace=1h")
 		controller.awaitLog(f, "leading as")

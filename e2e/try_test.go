@@ -19,19 +19,18 @@ func TestTheStepsThatTryPrintsWork(t *testing.T) {
 	t.Run("with the gate", func(t *testing.T) { checkTry(t, "GateLifted", "-gate") })
 }
 
-func checkTry(t *testing.T, event string, flags ...string) {
-	must := (&testenv.Fixture{T: t}).Must
-	root, err := testenv.RepoRoot()
-	must(err)
+// startTry runs scripts/try, and returns the commands that it prints. The first chooses the cluster.
+func startTry(t *testing.T, flags ...string) (*exec.Cmd, []string) {
+	f := &testenv.Fixture{T: t}
 	// This allows for compiling the program.
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Timeout)
-	defer cancel()
-	try := exec.CommandContext(ctx, filepath.Join(root, "scripts", "try"), flags...)
+	t.Cleanup(cancel)
+	try := exec.CommandContext(ctx, filepath.Join(f.Path(testenv.RepoRoot()), "scripts", "try"), flags...)
 	try.Cancel = func() error { return try.Process.Signal(syscall.SIGTERM) }
 	try.Stderr = os.Stderr
 	stdout, err := try.StdoutPipe()
-	must(err)
-	must(try.Start())
+	f.Must(err)
+	f.Must(try.Start())
 
 	var steps []string
 	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.Contains(lines.Text(), "Ctrl-C"); {
@@ -42,8 +41,14 @@ func checkTry(t *testing.T, event string, flags ...string) {
 	if len(steps) == 0 || !strings.HasPrefix(steps[0], "export KUBECONFIG=") {
 		t.Fatalf("the steps do not start by choosing the cluster: %q", steps)
 	}
+	return try, steps
+}
+
+func checkTry(t *testing.T, event string, flags ...string) {
+	must := (&testenv.Fixture{T: t}).Must
+	try, steps := startTry(t, flags...)
 	script := strings.Join(append(steps, `echo "$KUBECONFIG"`), "\n")
-	output, err := exec.CommandContext(ctx, "bash", "-c", script).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), "bash", "-c", script).CombinedOutput()
 	t.Logf("%s", output)
 	must(err)
 	for _, wanted := range []string{`(?m)^restored .* n2 `, `example\.com/dataset`, `(?m)^trainer .* n3 `, event} {

@@ -69,8 +69,8 @@ controller:
   resources:
     requests: {cpu: 50m, memory: 128Mi}
 
-# Lets the cluster's own scheduler place copies: a webhook gates the pods that need it, and the controller writes
-# their constraints into their node affinity. It needs no scheduler of Berth's.
+# Lets the cluster's own scheduler place copies. A webhook gates the pods that need it, and the controller lifts the gate
+# once it has settled where their copies go.
 gate:
   # Unless it is set, the gate is on if the controller runs and is no dry run.
   enabled:
@@ -118,7 +118,7 @@ monitoring:
   dashboard: false
   # For all of these, as in {release: prometheus}.
   labels: {}
-  # Where you keep docs/monitoring.md. Each alert links to its section; by default, to that path.
+  # Where you keep docs/runbook.md. Each alert links to its section; by default, to that path.
   runbookURL: ""
 
 # The rest applies to the pods of both programs.

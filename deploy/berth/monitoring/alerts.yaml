@@ -1,4 +1,4 @@
-# Each has a section of the same name in docs/monitoring.md. $namespace stands for the release's.
+# Each has a section of the same name in docs/runbook.md. $namespace stands for the release's.
 BerthClaimsStuck:
   summary: "{{ $value }} claims will not bind as things stand. Run `berth explain -A`."
   expr: max(berth_controller_stuck_claims{namespace="$namespace"}) > 0

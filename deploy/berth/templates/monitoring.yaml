@@ -55,7 +55,7 @@ spec:
           labels: {severity: {{ $alert.severity }}, namespace: {{ quote $.Release.Namespace }}}
           annotations:
             summary: {{ toJson $alert.summary }}
-            runbook_url: {{ print ($monitoring.runbookURL | default "docs/monitoring.md") "#" (lower $name) | toJson }}
+            runbook_url: {{ print ($monitoring.runbookURL | default "docs/runbook.md") "#" (lower $name) | toJson }}
         {{- end }}
         {{- end }}
 {{- end }}

@@ -26,7 +26,7 @@ impl Page {
     /// Says whose settings an answer is by.
     pub fn installation(&mut self, lease: Option<&str>) {
         if let Some(lease) = lease {
-            self.put(FAINT, &format!("By the settings of the controller with the Lease {lease}.")).end_line();
+            self.put(FAINT, &format!("This uses the settings of the controller with the Lease {lease}.")).end_line();
         }
     }
 

@@ -155,7 +155,7 @@ impl<'a> Judge<'a> {
         let caveat = match installed {
             _ if summary.is_empty() => "",
             Some(installed) if installed.has_stopped => " But it is not running.",
-            None if origin.is_some() => " But none was found to be running, so this is by its defaults.",
+            None if origin.is_some() => " No controller was found running, so this assumes its default settings.",
             _ => "",
         };
         summary + caveat

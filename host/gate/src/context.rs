@@ -62,7 +62,7 @@ impl<'a> Context<'a> {
         let summary =
             self.attempt.plan().map(|plan| plan.summary.trim_end_matches('.')).filter(|text| !text.is_empty());
         let detail = summary.map(|text| format!(": {text}")).unwrap_or_default();
-        Kept::Node(format!("no node that the pod allows meets the guest's constraints{detail}"))
+        Kept::Node(format!("none of the nodes that the pod may use meets Berth's constraints{detail}"))
     }
 
     fn fits(&self) -> &Result<Fits<'a>, Hold> {
