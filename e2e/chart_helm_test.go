@@ -53,6 +53,7 @@ func installChart(f *testenv.Fixture, values testenv.Fields) (notes string) {
 }
 
 func TestChartRendersOrRefusesValues(t *testing.T) {
+	t.Parallel()
 	digest := "sha256:" + strings.Repeat("a", 64)
 	for _, c := range []struct {
 		set     string

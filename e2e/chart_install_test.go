@@ -18,6 +18,7 @@ import (
 var chartDeployments = []string{"berth-scheduler", "berth-controller"}
 
 func TestChartRunsBothPrograms(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{APIServerFlags: []string{crossNamespaceSources}})
 	f.SchedulerName = "berth"
 	namespace := testenv.Namespace(chartNamespace)
@@ -96,6 +97,7 @@ func awaitLeader(f *testenv.Fixture, name, previous string) (holder string) {
 }
 
 func TestChartOptions(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	furnish(f, 3)
 	installChart(f, nil)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestChartRoutesPodsWithClaimsInChosenNamespaces(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	if !f.AtLeast("1.36") {
 		f.Must(f.RestartAPIServer(t.Context(),

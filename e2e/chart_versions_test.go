@@ -14,6 +14,7 @@ import (
 )
 
 func TestChartFollowsTheClustersVersion(t *testing.T) {
+	t.Parallel()
 	const routing, refusal = "routing.enabled=true,routing.namespaces={a}", "set scheduler.enabled=false and gate.enabled=true"
 	const beta, stable = "k8s.io/v1beta1\nkind: MutatingAdmissionPolicy\n", "k8s.io/v1\nkind: MutatingAdmissionPolicy\n"
 	for _, c := range []struct {
@@ -67,6 +68,7 @@ func checkStockResources(f *testenv.Fixture) {
 }
 
 func TestTheReleasedChartUpgradesInPlace(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.SchedulerName = "storage"
 	furnish(f, 3)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestControllerRepairsAndRefuses(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	controller := startController(f, "--kubeconfig="+controllerRights(f, "controller"),
 		"--scheduler-name=default-scheduler")

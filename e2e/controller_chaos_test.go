@@ -76,6 +76,7 @@ var chaosCases = map[string]chaosCase{
 }
 
 func TestControllerEndsInTheSameStateUnderChaos(t *testing.T) {
+	t.Parallel()
 	seed, err := strconv.ParseUint(os.Getenv("BERTH_SEED"), 10, 64)
 	if err != nil {
 		seed = rand.Uint64()

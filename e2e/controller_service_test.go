@@ -52,6 +52,7 @@ func expectNoWrite(f *testenv.Fixture, object testenv.Object) {
 }
 
 func TestControllerService(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	objects := needingRepair(f)
 
@@ -217,6 +218,7 @@ func TestControllerService(t *testing.T) {
 }
 
 func TestControllerWithoutTheSnapshotCRDs(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{NoCRDs: true})
 	controller := startController(f)
 	s := newRepairFixture(f)

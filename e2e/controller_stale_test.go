@@ -13,6 +13,7 @@ import (
 )
 
 func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	proxy := startLaggingProxy(f)
 	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)
@@ -110,6 +111,7 @@ func TestControllerNeverReleasesOrPinsOnAStaleCache(t *testing.T) {
 }
 
 func TestReleasesShareTheirReadsAndAreJudgedApart(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	proxy := startLaggingProxy(f)
 	controller := startController(f, "--kubeconfig="+proxy.kubeconfig)

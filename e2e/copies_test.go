@@ -17,6 +17,7 @@ const allowExistingVolume = "berth.sched/allow-existing-volume"
 
 // The gate's test plays copyCases too.
 func TestACopyIsAlwaysMade(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{})
 	t.Run("by berth-scheduler alone", func(t *testing.T) {
@@ -105,6 +106,7 @@ func (s *repairFixture) expectIgnoredCopyOnB() {
 }
 
 func TestACopyIsMadeOnlyWhereThereIsCapacity(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{})
 	s := newRepairFixture(f)

@@ -108,7 +108,9 @@ func TestTheCommandConnectsAsKubectlDoes(t *testing.T) {
 				w.WriteHeader(http.StatusForbidden)
 			}
 		}))
-		served := authority.sign(&x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)})
+		served := authority.sign(&x509.Certificate{
+			Subject: pkix.Name{CommonName: "issuer"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour),
+		})
 		server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{served}, PrivateKey: authority.key}}}
 		server.StartTLS()
 		defer server.Close()
@@ -162,6 +164,7 @@ func (a *clientAuthority) must(err error) {
 }
 
 func (a *clientAuthority) sign(template *x509.Certificate) []byte {
+	template.NotBefore = time.Now().Add(-time.Hour)
 	signed, err := x509.CreateCertificate(rand.Reader, template, a.own, a.key.Public(), a.key)
 	a.must(err)
 	return signed

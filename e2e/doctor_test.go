@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,9 @@ func TestDoctorFromAnEmptyClusterToABrokenWebhook(t *testing.T) {
 	f.Must(f.RestartAPIServer(t.Context()))
 	awaitDoctor(1, "the API server does not reach the webhook")
 	awaitReachable(0, "does not reach the webhook")
+	if strings.Contains(leader.Log(), "failed with error") {
+		t.Errorf("the outage is logged without a subject:\n%s", leader.Log())
+	}
 	s.clone(nil)
 	missed := s.pod("missed", nil)
 	missed.Spec.SchedulerName = corev1.DefaultSchedulerName

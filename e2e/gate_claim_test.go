@@ -119,7 +119,9 @@ func TestTheGateBesideASlowControlPlane(t *testing.T) {
 		s.addSpareVolumes()
 		claim := s.clone(nil)
 		// Claims reach the scheduler in order, so it now knows the copy as one that has no node.
-		s.Create(testenv.BoundClaim(s.name, "later", s.a.Name))
+		later := testenv.Claim(s.name, "later")
+		later.Spec.Resources.Requests = testenv.Size("1Ti")
+		s.add(later, nil)
 		witness := s.podOn(false, "witness", "later")
 		s.Create(witness)
 		s.WaitScheduled(witness)

@@ -27,6 +27,7 @@ func servedCertificate(f *testenv.Fixture, address string) string {
 
 // These pods bring their own gate, as from a template.
 func TestTheGateWithoutAWebhook(t *testing.T) {
+	t.Parallel()
 	shared := testenv.New(t, testenv.Options{})
 	start := func(t *testing.T, flags ...string) (*repairFixture, *controllerReplica, *corev1.Pod) {
 		s := newRepairFixture(shared.For(t))
@@ -101,6 +102,7 @@ func refuseAffinity(f *testenv.Fixture) {
 }
 
 func TestTheWebhookWithACertificateFromAFolder(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	certManager := standInForCertManager(f)
 	release := installGate(f, true)

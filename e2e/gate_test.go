@@ -15,6 +15,7 @@ import (
 )
 
 func TestTheGateOnTheStockScheduler(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{InUseProtection: true})
 	f.StartScheduler(testenv.SchedulerOptions{Stock: true, Flags: []string{testenv.NoFlush}})
 	release := installGate(f, false)

@@ -17,6 +17,7 @@ const coLocate = "berth.sched/co-locate"
 
 // The gate's test plays holderCases too.
 func TestAVolumeIsFollowedToItsMount(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	startAttaching(f)
 	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{testenv.NoFlush}})

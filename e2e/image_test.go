@@ -28,6 +28,7 @@ type pulledImage struct {
 }
 
 func TestTheImageRunsTheChartsPods(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.SchedulerName = "berth"
 	registry := startRegistry(f)

@@ -40,6 +40,7 @@ type explained struct {
 }
 
 func TestExplainNamesEachCauseOfAnIncidentAndItsAdviceWorks(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	f.StartStorage(testenv.StorageOptions{})
 	// VolumeBinding can miss the very volume whose arrival woke the pod, which then waits for the flush.

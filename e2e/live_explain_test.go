@@ -109,6 +109,7 @@ func furnishLive(f *testenv.Fixture) *repairFixture {
 }
 
 func TestLiveExplain(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	s := furnishLive(f)
 	reader := readerRights(f, "reader", "list", "")

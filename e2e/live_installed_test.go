@@ -22,6 +22,7 @@ func expectAnswer(f *testenv.Fixture, result testenv.Result, status int, texts .
 }
 
 func TestLiveAnswersInAnInstalledCluster(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	s := furnishLive(f)
 	f.Create(testenv.Pod(s.name, "wrong", "wrong"))

@@ -33,6 +33,7 @@ var (
 const clusterLabel = "example.com/cluster"
 
 func TestTheModelsFindsTheSameNodesAsTheScheduler(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{APIServerFlags: []string{crossNamespaceSources}})
 	drivers := parityDrivers()
 	f.Create(drivers...)

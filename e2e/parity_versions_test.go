@@ -14,6 +14,7 @@ import (
 
 // An API server that is too old for a field drops it, and its scheduler then lacks the filter too.
 func TestTheModelsKnowsTheFiltersOfLaterVersions(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	furnishBare(f, 3)
 	const declared = "RestartAllContainersOnContainerExits"

@@ -25,6 +25,7 @@ var (
 
 // Each case does what a Warning says and nothing else. Its storage then checks that no volume has leaked.
 func TestRecoveryOnTheRealSidecars(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{InUseProtection: true})
 	f.StartScheduler(testenv.SchedulerOptions{Flags: []string{testenv.NoFlush}})
 	startController(f)

@@ -18,6 +18,7 @@ func immediate(class *storagev1.StorageClass) {
 }
 
 func TestRedirectAloneMendsWhatTheStockSchedulerMisplaces(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{InUseProtection: true})
 	f.StartScheduler(testenv.SchedulerOptions{Stock: true, Flags: []string{testenv.NoFlush}})
 	installChart(f, testenv.Fields{
@@ -73,7 +74,7 @@ var redirectCases = map[string]func(*repairFixture){
 	"nothing changes until the pod fits where the source is": func(s *repairFixture) {
 		s.Patch(s.b, testenv.Fields{"spec": testenv.Fields{"taints": []corev1.Taint{notReadyTaint}}})
 		claim, pod := s.clone(s.a), s.startPod()
-		s.awaitEvent(claim, "Warning RedirectRefused", "fits on no node")
+		s.awaitEvent(claim, "Warning RedirectRefused", "cannot take the pod", "taint")
 		s.expectKept(claim)
 		s.Patch(s.b, liftTaints)
 		s.expectCopyOn(s.b, claim, pod)

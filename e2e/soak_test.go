@@ -41,6 +41,7 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	f := testenv.New(t, testenv.Options{})
 	s := &soak{soakPrograms: soakPrograms{env: f.Env, guest: f.Path(testenv.Guest("flaky")), crashes: map[soakProgram]int{}}}
 	f.Create(testenv.Class())

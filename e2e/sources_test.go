@@ -35,6 +35,7 @@ var sourceCRDs = []testenv.CRD{
 
 // Each of the scenarios' manifests has the claim "data", whose source is on n2. The pod likes n1 best.
 func TestPopulatorsAndDriversRecords(t *testing.T) {
+	t.Parallel()
 	shared := testenv.New(t, testenv.Options{})
 	shared.Must(shared.InstallCRDs(t.Context(), sourceCRDs...))
 	installChart(shared, testenv.Fields{"gate": testenv.Fields{"enabled": true}})

@@ -23,10 +23,10 @@ pub struct Args {
     /// How long a claim and its node must be seen unchanged before a release
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     grace: Duration,
-    /// A scheduler that runs Berth; may be repeated [default: all, or with --redirect none]
+    /// A scheduler that runs Berth; may be repeated. Without it, all are assumed to, or with --redirect or --gate none is
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     scheduler_name: Vec<String>,
-    /// Move a misplaced copy to its source where no Berth scheduler will
+    /// Move a clone or restore to its source's node, after a scheduler without Berth has misplaced it
     #[arg(long)]
     redirect: bool,
     /// Also keep autoscalers from removing a node that alone holds a snapshot
@@ -35,7 +35,7 @@ pub struct Args {
     /// Switch a repair off; may be repeated
     #[arg(long, value_name = "REPAIR", value_delimiter = ',', value_parser = repair_parser())]
     disable: Vec<Repair>,
-    /// The most repairs to start in a second, and the most of their warnings
+    /// How many repairs may start in a second. Their Warnings have a limit of the same size
     #[arg(long, value_name = "RATE", default_value = "5", value_parser = parse_rate)]
     writes_per_second: f64,
     /// Where to serve /healthz, /readyz and /metrics; `:PORT` means every interface
@@ -66,7 +66,7 @@ struct GateArgs {
     /// Serve it from tls.crt and tls.key in this folder [default: make a certificate]
     #[arg(long, value_name = "DIR", requires = "webhook_listen")]
     webhook_cert_dir: Option<PathBuf>,
-    /// For a certificate that is made: its Secret, in the Lease's namespace, and the webhook's configuration
+    /// The name of the MutatingWebhookConfiguration, and of the Secret for the certificate that the controller makes
     #[arg(long, value_name = "NAME", default_value = "berth-webhook", value_parser = parse_name)]
     webhook_name: String,
 }

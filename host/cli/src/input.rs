@@ -33,7 +33,7 @@ pub struct InputArgs {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Answer by the settings of the controller in this namespace; NS/NAME names its Lease [default: the only one]
+    /// Use the settings of the controller in this namespace; NS/NAME names its Lease [default: the only one]
     #[arg(long, value_name = "NS")]
     controller_namespace: Option<String>,
     #[command(flatten)]

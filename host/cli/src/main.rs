@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 /// A pod or claim is stuck, data is out of reach, or a check or an expectation failed.
@@ -57,7 +57,7 @@ enum Command {
     Simulate(simulate::Args),
     /// Repair stuck claims in a cluster, and place gated pods
     Controller(Box<controller::Args>),
-    /// Lift Berth's scheduling gate from pods, and add no affinity
+    /// Lift Berth's scheduling gate from pods, and leave their placement to the scheduler alone
     Ungate(ungate::Args),
     /// Publish a guest to an OCI registry
     Push(push::Args),
@@ -108,7 +108,11 @@ fn start_logging(cli: &Cli) -> anyhow::Result<()> {
     };
     let filter = match std::env::var("BERTH_LOG") {
         Ok(text) if !text.is_empty() => text.parse().map_err(|error| anyhow::anyhow!("BERTH_LOG: {error}"))?,
-        _ => Targets::new().with_target("berth", level).with_default(is_service.then_some(Level::WARN)),
+        // kube logs each failed request without its cause, and Berth logs the same failure with it.
+        _ => Targets::new()
+            .with_target("berth", level)
+            .with_target("kube_client::client::builder", LevelFilter::OFF)
+            .with_default(is_service.then_some(Level::WARN)),
     };
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(colour).with_target(false);

@@ -33,19 +33,17 @@ fn the_example_keeps_all_of_berths_rules() {
 fn simulate_gates_only_the_pods_that_the_chart_sends_to_the_webhook() {
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("scenario.yaml");
-    let is_gated = |prefixes: &[&str], namespace: &str| {
+    let is_gated = |namespace: &str| {
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}});
         let metadata = json!({"name": "app", "namespace": namespace, "annotations": {"example.com/team": "a"}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {}});
-        let scenario =
-            json!({"controller": {"gate": true, "extraAnnotationPrefixes": prefixes}, "objects": [node, pod]});
+        let scenario = json!({"controller": {"gate": true}, "objects": [node, pod]});
         std::fs::write(&file, scenario.to_string()).unwrap();
         let played = run(berth(["simulate"]).arg(&file).arg("--plugin").arg(built_guest("maintenance")));
         played.exits(0).stdout.contains("gated by the webhook")
     };
-    assert!(is_gated(&["example.com/"], "default"));
-    assert!(!is_gated(&[], "default"));
-    assert!(!is_gated(&["example.com/"], "kube-system"));
+    assert!(is_gated("default"));
+    assert!(!is_gated("kube-system"));
 }
 
 #[test]

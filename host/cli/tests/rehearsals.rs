@@ -133,6 +133,14 @@ fn replace_rehearses_a_restore_in_place() {
 }
 
 #[test]
+fn a_new_claim_has_no_part_in_the_events_of_a_deleted_namesake() {
+    let about = json!({"kind": "PersistentVolumeClaim", "namespace": "default", "name": "new", "uid": "deleted"});
+    let failure = json!({"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": about,
+        "reason": "ProvisioningFailed", "message": "error getting handle for DataSource Type VolumeSnapshot by Name old"});
+    rehearse(&["app"], &[failure], &[plain_claim("new"), pod("app", "new", json!({}))]).exits(0).says("goes to");
+}
+
+#[test]
 fn an_object_whose_operator_makes_the_pods_is_named() {
     for (api_version, kind, spec) in [
         ("kubevirt.io/v1", "VirtualMachine", json!({"template": {"spec": {"domain": {"devices": {}}}}})),

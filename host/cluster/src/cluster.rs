@@ -304,6 +304,8 @@ impl Cluster {
     pub fn events_about<'a>(&'a self, kind: &str, about: &'a Metadata) -> impl Iterator<Item = &'a Event> + use<'a> {
         self.query(&Query::EventsAbout { kind, namespace: &about.namespace, name: &about.name })
             .filter(|event: &&Event| event.involved_object.names(about))
+            // An object that is yet to be applied has no UID, and no part in an earlier namesake's Events.
+            .filter(|event| event.involved_object.uid.is_empty() || !about.uid.is_empty())
     }
 
     pub(crate) fn query<'a, T: Typed>(&'a self, query: &Query) -> impl Iterator<Item = &'a T> + use<'a, T> {

@@ -20,7 +20,6 @@ pub(crate) struct Controller<'a> {
     /// None while it is down, so a restart forgets all that it saw.
     work_queue: Option<WorkQueue>,
     has_gate: bool,
-    extra_prefixes: Vec<String>,
     gate: Option<berth_gate::WorkQueue>,
     protection: Option<Protection>,
 }
@@ -43,14 +42,12 @@ impl<'a> Controller<'a> {
             }
             switches.extend([from, until]);
         }
-        let (has_gate, extra_prefixes) = (given.gate, given.extra_annotation_prefixes.clone());
         Ok(guest.map(|guest| Self {
             guest,
             settings,
             switches,
             work_queue: None,
-            has_gate,
-            extra_prefixes,
+            has_gate: given.gate,
             gate: None,
             protection: None,
         }))
@@ -60,7 +57,7 @@ impl<'a> Controller<'a> {
     pub(crate) fn admit(&self, world: &mut World, change: &mut Change) {
         let switches_due = self.switches.iter().take_while(|time| **time <= world.now).count();
         let is_up = self.has_gate && self.work_queue.is_some() == switches_due.is_multiple_of(2);
-        if is_up && change.after.as_ref().is_some_and(|object| gate::is_sent_to_webhook(object, &self.extra_prefixes)) {
+        if is_up && change.after.as_ref().is_some_and(|object| !berth_gate::admission::is_system(object.metadata())) {
             gate::admit(world, self.guest, &self.settings, change);
         }
     }

@@ -7,7 +7,6 @@ use berth_core::Guest;
 use berth_core::Settings;
 use berth_gate::admission::{self, NewPod};
 use berth_gate::{Step, WorkQueue};
-use berth_model::annotations::PREFIX;
 use berth_model::{Claim, Pod};
 use serde_json::Value;
 
@@ -15,15 +14,6 @@ use super::controller::write;
 use crate::error::Stop;
 use crate::world::{Change, Key, World};
 use crate::{Actor, Tone};
-
-/// The selectors and match conditions of the chart's webhook.
-pub(crate) fn is_sent_to_webhook(object: &Object, extra_prefixes: &[String]) -> bool {
-    let prefixes = || [PREFIX, "gate.berth.sched/"].into_iter().chain(extra_prefixes.iter().map(String::as_str));
-    let has_rule =
-        |pod: &Pod| pod.metadata.annotations.iter().any(|(key, _)| prefixes().any(|start| key.starts_with(start)));
-    !admission::is_system(object.metadata())
-        && object.as_typed::<Pod>().is_none_or(|pod| pod.claims().next().is_some() || has_rule(pod))
-}
 
 /// Alters a new object before anyone has heard of it.
 pub(crate) fn admit(world: &mut World, guest: &dyn Guest, settings: &Settings, change: &mut Change) -> Option<()> {

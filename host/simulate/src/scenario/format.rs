@@ -126,7 +126,6 @@ pub(crate) struct ControllerSettings {
     pub redirect: bool,
     pub gate: bool,
     pub protect_snapshots: bool,
-    pub extra_annotation_prefixes: Vec<String>,
     pub down: List<Downtime>,
 }
 
