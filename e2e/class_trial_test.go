@@ -58,6 +58,12 @@ func TestTheTrialOfAClass(t *testing.T) {
 			expectTrial(s, 1, "could not make an empty volume either")
 			expectNothingLeft(s)
 		}},
+		// The provisioner tries only once after this error.
+		"invalid-argument": {play: func(s *repairFixture) {
+			s.Storage.SetFault(s.b.Name, driver.Fault{Code: codes.InvalidArgument})
+			expectTrial(s, 1, "refused: ", "InvalidArgument")
+			expectNothingLeft(s)
+		}},
 		"stalled": {play: func(s *repairFixture) {
 			s.Storage.SetFault(s.b.Name, driver.Fault{Stall: true})
 			defer s.Storage.Heal()
@@ -71,6 +77,8 @@ func TestTheTrialOfAClass(t *testing.T) {
 			trial := s.Run(testenv.Command{Program: s.Path(testenv.Dist("berth")), Args: []string{"test-class", s.name, "--yes"}})
 			s.Eventually("the copies to begin", func(context.Context) error { return testenv.ContainsAll(trial.Log(), "clone-at-source") })
 			trial.Signal(syscall.SIGINT)
+			s.Eventually("the removal to begin", func(context.Context) error { return testenv.ContainsAll(trial.Log(), "Removing") })
+			trial.Signal(syscall.SIGHUP)
 			if status := trial.Wait(); status != 2 || !strings.Contains(trial.Log(), "Deleted the volumes") {
 				s.T.Fatalf("status %d: %s", status, trial.Log())
 			}

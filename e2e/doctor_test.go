@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -33,6 +34,10 @@ func TestDoctorFromAnEmptyClusterToABrokenWebhook(t *testing.T) {
 	release.scale(1)
 	awaitDoctor(0, "A replica leads", "can read and write all", "No pod is left gated", "came back gated")
 
+	gone := testenv.ClaimEvent(testenv.Claim(chartNamespace, "gone"), "GuestLoaded", time.Now())
+	gone.InvolvedObject.Kind, gone.Action = "Pod", "sha256:earlier"
+	f.Create(gone)
+	awaitDoctor(0, "No berth-scheduler has reported")
 	scheduler := f.StartScheduler(testenv.SchedulerOptions{})
 	awaitDoctor(0, "Both programs run sha256:")
 	scheduler.Kill()
@@ -74,4 +79,9 @@ func TestDoctorFromAnEmptyClusterToABrokenWebhook(t *testing.T) {
 	f.Delete(webhookConfiguration())
 	awaitDoctor(1, "MutatingWebhookConfiguration berth-webhook is missing")
 	awaitReachable(0, "berth-webhook is missing")
+
+	// This user cannot tell whether the webhook is still configured.
+	leader.Stop()
+	reader := "--kubeconfig=" + readerRights(f, "reader", "list", "")
+	f.Must(testenv.ContainsAll(f.Berth("doctor", reader).Stdout, "If you removed Berth, delete that Lease"))
 }

@@ -26,7 +26,7 @@
   traits: [node-local, inferred]
   clone: required
   restore: required
-  note: democratic-csi has no fixed name, so set the mode if only `managed-by` is left
+  note: this is democratic-csi, which has no fixed name. If `managed-by` is the only evidence of a snapshot's place, set the mode yourself
 - name: local.csi.aliyun.com
   traits: [node-local]
   restore: ignored
@@ -71,7 +71,7 @@
     mode: required
     class: {linstor.csi.linbit.com/allowRemoteVolumeAccess: "false", allowRemoteVolumeAccess: "false"}
     replicas: [linstor.csi.linbit.com/placementCount, linstor.csi.linbit.com/autoPlace, placementCount, autoPlace]
-  note: a clone stays preferred if `placementCount` is above its source's replicas, and a restore if it is above 1
+  note: even without remote access, a clone is only preferred if `placementCount` exceeds its source's replicas, and a restore if it exceeds 1
 - {name: driver.longhorn.io, traits: [inferred], clone: preferred, restore: preferred}
 - name: "*rbd.csi.ceph.com"
   traits: [inferred]

@@ -111,7 +111,7 @@ fn notes(classes: &[ClassReport], is_wide: bool) -> Vec<String> {
             "Berth prevents that"
         };
         notes.push(format!(
-            "Kubernetes may bind a restore in {name} to the Available {}, and start it without its data. {cure}.",
+            "Kubernetes may bind a restore in {name} to an Available volume ({}), and start it without its data. {cure}.",
             few(available_volumes)
         ));
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::example::{EXAMPLE, explain, patched, plain_claim, pod, restored_claim};
-use crate::support::{berth, run_with_input};
+use crate::support::{berth, run, run_with_input};
 
 fn names(answer: &Value) -> String {
     let all = ["pods", "claims"].iter().flat_map(|list| answer[list].as_array().unwrap());
@@ -73,5 +73,23 @@ fn a_flag_without_effect_gets_a_warning() {
     for flags in [&["--context", "prod"][..], &["--kubeconfig", "absent"], &["--plain-http"], &["--ca-file", "ca.pem"]]
     {
         explain(flags, &[]).exits(0).complains(&format!("warning: {} has no effect", flags[0]));
+    }
+}
+
+#[test]
+fn an_error_about_a_kubeconfig_shows_no_credential() {
+    let (dir, contexts) =
+        (tempfile::tempdir().unwrap(), "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]");
+    let proxied =
+        "clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1', proxy-url: 'ftp://me:hunter2@127.0.0.1:1'}}]";
+    for (text, cause) in [
+        ("users:\n- name: me\n  user:\n    token: hunter2\n   password: a", "at line"),
+        ("users: hunter2", "at line 1"),
+        (proxied, "the scheme ftp"),
+    ] {
+        let file = dir.path().join("kubeconfig");
+        std::fs::write(&file, format!("{text}\n{contexts}")).unwrap();
+        let answer = run(berth(["explain", "--kubeconfig"]).arg(file)).exits(2).complains(cause);
+        assert!(!answer.stderr.contains("hunter2"), "{}", answer.stderr);
     }
 }

@@ -25,8 +25,9 @@ impl Cluster {
         self.query(&Query::PodsNamingLabel { key, namespace })
     }
 
-    /// Whether a pod on the node names the label. A kubelet that restarts would kill that pod if the label changed.
-    pub fn is_label_needed_on(&self, key: &str, node: &str) -> bool {
-        self.pods_on(node).any(|pod| !pod.is_finished() && named_by(pod).any(|requirement| requirement.key == key))
+    /// Whether the label may have this value on the node. A kubelet that restarts kills a pod that it does not suit.
+    pub fn suits_pods_on(&self, node: &str, key: &str, value: Option<&str>) -> bool {
+        let mut wanted = self.pods_on(node).filter(|pod| !pod.is_finished()).flat_map(named_by);
+        wanted.all(|requirement| requirement.key != key || requirement.accepts(value))
     }
 }

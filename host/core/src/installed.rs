@@ -90,10 +90,12 @@ pub struct Survey {
     /// The namespaces and names of the chart's Deployments of the controller.
     pub controllers: Vec<String>,
     /// For each scheduler that has said which guest it runs, oldest first: its pod's namespace and name, and the digest.
+    /// The namespace is empty for one that runs outside a pod.
     pub schedulers: Vec<(String, String, String)>,
     /// Whether a dry run of a pod came back gated, or why none could be made. `None` if no webhook is expected.
     pub webhook: Option<Result<bool, String>>,
-    pub lacks_webhook_configuration: bool,
+    /// `None` if that cannot be read.
+    pub has_webhook_configuration: Option<bool>,
 }
 
 impl Installed {

@@ -57,7 +57,7 @@ pub(crate) fn all(cluster: &Cluster, origin: Option<&Origin>, survey: Option<&Su
 }
 
 fn without_leader(stopped: Option<&Installed>, survey: Option<&Survey>) -> (&'static str, Finding) {
-    let has_webhook = survey.is_some_and(|survey| survey.webhook.is_some() && !survey.lacks_webhook_configuration);
+    let has_webhook = survey.is_some_and(|survey| survey.has_webhook_configuration == Some(true));
     match (survey.and_then(|survey| survey.controllers.first()), stopped) {
         (Some(deployment), _) => (
             "leader",
@@ -119,14 +119,13 @@ fn permissions(installed: &Installed) -> Finding {
 
 fn guest(cluster: &Cluster, installed: &Installed, survey: Option<&Survey>) -> Finding {
     let said = survey.map_or(&[][..], |survey| &survey.schedulers);
-    // An Event outlasts its pod. A scheduler that runs outside the cluster has none, and then the last Event counts.
-    let of_pods = said.iter().filter(|(namespace, name, _)| cluster.get::<Pod>(namespace, name).is_some());
-    let latest = BTreeMap::from_iter(of_pods.map(|(namespace, name, digest)| ((namespace, name), digest)));
-    let digests = if latest.is_empty() {
-        BTreeSet::from_iter(said.last().map(|(.., digest)| digest))
-    } else {
-        latest.into_values().collect()
-    };
+    // An Event outlasts its pod. Of the schedulers that run outside a pod, only the last to speak counts.
+    let runs = |pod: &Pod| !pod.is_finished() && !pod.metadata.is_being_deleted();
+    let speakers = said.iter().filter_map(|(namespace, name, digest)| match namespace.is_empty() {
+        true => Some((None, digest)),
+        false => cluster.get(namespace, name).is_some_and(runs).then_some((Some((namespace, name)), digest)),
+    });
+    let digests = BTreeSet::from_iter(speakers.collect::<BTreeMap<_, _>>().into_values());
     match digests.iter().find(|digest| ***digest != installed.guest) {
         Some(other) => (
             Status::Failed,
@@ -167,10 +166,10 @@ fn webhook(installed: &Installed, survey: Option<&Survey>) -> Finding {
     let Some(name) = &installed.webhook else {
         return (Status::Ok, "The controller serves no webhook, so only pods that bring the gate have it.".into());
     };
-    match survey.and_then(|survey| Some((survey.webhook.as_ref()?, survey.lacks_webhook_configuration))) {
+    match survey.and_then(|survey| Some((survey.webhook.as_ref()?, survey.has_webhook_configuration))) {
         None => (Status::Warning, "Only a live cluster can show whether the webhook is reached.".into()),
         Some((Ok(true), _)) => (Status::Ok, "A dry run of a pod came back gated.".into()),
-        Some((_, true)) => (
+        Some((_, Some(false))) => (
             Status::Failed,
             format!(
                 "New pods are not gated: the MutatingWebhookConfiguration {name} is missing. Run `helm upgrade` again."

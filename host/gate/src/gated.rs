@@ -21,6 +21,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(10);
 pub(crate) struct Gated {
     /// The kind of its present hold, and when that began.
     pub(crate) held: Option<(Discriminant<Kept>, Timestamp)>,
+    /// Since when it has lacked room. The wait for a label, which follows, does not end that.
+    lacks_room_since: Option<Timestamp>,
     pub(crate) awaits: Option<Awaited>,
     /// Whether its last decision ended before the guest was asked.
     pub(crate) lacks_objects: bool,
@@ -45,6 +47,11 @@ impl Gated {
     pub(crate) fn hold(&mut self, pod: &Metadata, kept: &Kept, now: Timestamp) -> (Option<NewEvent>, Timestamp) {
         let kind = discriminant(kept);
         let (_, since) = *self.held.insert(self.held.filter(|(earlier, _)| *earlier == kind).unwrap_or((kind, now)));
+        self.lacks_room_since = match kept {
+            Kept::Room(..) => self.lacks_room_since.or(Some(now)),
+            Kept::Label(_) => self.lacks_room_since,
+            _ => None,
+        };
         let (quiet, patience) = kept.patience();
         let (speak_at, warn_at) = (after(since, quiet), patience.map(|patience| after(since, patience)));
         let (reason, intro, wait) = match kept {
@@ -59,14 +66,13 @@ impl Gated {
             if warn_at.is_some_and(|at| at <= now) { NewEvent::warning::<Pod> } else { NewEvent::normal::<Pod> };
         let event =
             (speak_at <= now).then(|| self.say(event(pod, reason, &format!("{intro}: {}", kept.why())), now)).flatten();
-        let starves_at = matches!(kept, Kept::Room(..)).then(|| after(since, STARVING));
+        let starves_at = self.lacks_room_since.map(|since| after(since, STARVING));
         let times = [Some(speak_at), warn_at, starves_at].into_iter().flatten().filter(|time| now < *time);
         (event, times.fold(after(now, wait), Timestamp::min))
     }
 
     pub(crate) fn is_starving(&self, now: Timestamp) -> bool {
-        let room = discriminant(&Kept::Room(String::new(), None));
-        self.held.is_some_and(|(kind, since)| kind == room && after(since, STARVING) <= now)
+        self.lacks_room_since.is_some_and(|since| after(since, STARVING) <= now)
     }
 
     pub(crate) fn note_hand_back(&mut self, now: Timestamp) {

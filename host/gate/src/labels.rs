@@ -57,7 +57,7 @@ struct Slot {
     unwritten: BTreeMap<String, Option<&'static str>>,
     /// The nodes that have been patched, until the watch shows that.
     unseen: BTreeSet<String>,
-    /// The nodes that fail the rule, but must keep a label that says otherwise for the pods on them.
+    /// The nodes whose label must stay wrong, for the pods on them.
     frozen: BTreeSet<String>,
     /// Whether a label has changed since the holders were last woken.
     has_changed: bool,
@@ -305,10 +305,12 @@ impl Slot {
                 Meaning::Unused => None,
                 Meaning::Unlearnt | Meaning::Unknown => continue,
                 Meaning::Rule(_, marks_failing) => {
-                    let fails = !passing.contains(&node.name);
-                    let is_frozen = fails && cluster.is_label_needed_on(&self.key, &node.name);
-                    self.frozen.extend(is_frozen.then(|| node.name.clone()));
-                    (marks_failing == (fails && !is_frozen)).then_some(if marks_failing { FAILS } else { PASSES })
+                    let mark = if marks_failing { FAILS } else { PASSES };
+                    let right = (marks_failing != passing.contains(&node.name)).then_some(mark);
+                    let suits = |value: &Option<&str>| cluster.suits_pods_on(&node.name, &self.key, *value);
+                    let value = [right, None, Some(PASSES)].into_iter().find(suits).unwrap_or(right);
+                    self.frozen.extend((value != right).then(|| node.name.clone()));
+                    value
                 }
             };
             self.unwritten.remove(&node.name);
@@ -341,9 +343,9 @@ impl Slot {
 /// For when Berth is removed: the node's labels for rules as a merge patch that deletes those which no pod needs, and
 /// the keys of the others.
 pub fn leftover_labels<'a>(cluster: &Cluster, Node { metadata: node, .. }: &'a Node) -> (Value, Vec<&'a str>) {
-    let is_needed = |(key, value): &(&str, &str)| {
+    let is_needed = |(key, _): &(&str, &str)| {
         cluster.pods_naming(key, None).any(|pod| pod.spec.node_name.is_empty())
-            || *value != FAILS && cluster.is_label_needed_on(key, &node.name)
+            || !cluster.suits_pods_on(&node.name, key, None)
     };
     let (kept, unneeded): (Vec<_>, Vec<_>) =
         node.labels.iter().filter(|(key, _)| key.starts_with(PREFIX)).partition(is_needed);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::Config;
-use kube::config::{Cluster, KubeConfigOptions, Kubeconfig};
+use kube::config::{Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use crate::error::with_causes;
 use crate::{Error, SharedCredential};
@@ -37,7 +37,16 @@ impl Connection {
             // A context that was asked for must never fall back to whichever cluster this runs in.
             return self.context.is_none().then(Config::incluster).and_then(Result::ok).ok_or(Error::NoConfig);
         }
-        let invalid = |error| Error::Config(with_causes(&error));
+        let invalid = |error| match error {
+            // The parser's own words quote the file, with any token in it.
+            KubeconfigError::Parse(error) => Error::Config(match error.location() {
+                Some(place) => {
+                    format!("its YAML is malformed, or has a value of a wrong type, at line {}", place.line())
+                }
+                None => "its YAML is malformed".into(),
+            }),
+            error => Error::Config(with_causes(&error)),
+        };
         let merge = |merged: Kubeconfig, file| merged.merge(Kubeconfig::read_from(file)?);
         let kubeconfig = files.iter().try_fold(Kubeconfig::default(), merge).map_err(invalid)?;
         if let Some(name) = &self.context

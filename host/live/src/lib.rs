@@ -22,7 +22,7 @@ pub use installed::{LEASE, publish};
 pub use list::Listing;
 pub use read::{Progress, read};
 pub use session::SharedCredential;
-pub use survey::{WEBHOOK_CONFIGURATION, lacks_webhook_configuration, passes_webhook, survey};
+pub use survey::{WEBHOOK_CONFIGURATION, has_webhook_configuration, passes_webhook, survey};
 
 /// Runs a command's requests to their end.
 pub fn block_on<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {

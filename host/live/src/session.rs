@@ -38,7 +38,7 @@ impl Session {
         }
         let mut config = self.config.clone();
         credential.iter().for_each(|credential| credential.apply(&mut config.auth_info));
-        let client = Client::try_from(config).map_err(|error| Error::Config(with_advice(with_causes(&error))))?;
+        let client = Client::try_from(config).map_err(|error| Error::Config(describe(&error)))?;
         Ok(current.insert((client, credential)).0.clone())
     }
 
@@ -58,12 +58,21 @@ impl Session {
     }
 }
 
-fn with_advice(error: String) -> String {
-    match error.contains("UnsupportedCertVersion") {
-        true => "its client certificate has X.509 version 1, and Berth needs version 3. Have it signed again with an \
-                 extension, as by `openssl x509 -req ... -extfile <(echo extendedKeyUsage=clientAuth)`, or through a \
-                 CertificateSigningRequest"
-            .into(),
-        false => error,
+fn describe(error: &kube::Error) -> String {
+    match (error, with_causes(error)) {
+        // kube's words have the whole URL, with any password in it.
+        (
+            kube::Error::ProxyProtocolUnsupported { proxy_url } | kube::Error::ProxyProtocolDisabled { proxy_url, .. },
+            _,
+        ) => {
+            format!("Berth cannot use a proxy with the scheme {}", proxy_url.scheme_str().unwrap_or_default())
+        }
+        (_, text) if text.contains("UnsupportedCertVersion") => {
+            "its client certificate has X.509 version 1, and Berth needs version 3. Have it signed again with an \
+             extension, as by `openssl x509 -req ... -extfile <(echo extendedKeyUsage=clientAuth)`, or through a \
+             CertificateSigningRequest"
+                .into()
+        }
+        (_, text) => text,
     }
 }

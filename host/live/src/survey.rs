@@ -54,7 +54,7 @@ pub fn survey(connection: &Connection, installed: Option<&Installed>) -> Result<
         if let Some(Installed { webhook: Some(name), lease, .. }) = installed {
             let namespace = lease.split('/').next().unwrap_or_default();
             survey.webhook = Some(passes_webhook(&api, namespace).await.map_err(|error| error.to_string()));
-            survey.lacks_webhook_configuration = lacks_webhook_configuration(&api, name).await;
+            survey.has_webhook_configuration = has_webhook_configuration(&api, name).await;
         }
         Ok(survey)
     })
@@ -82,6 +82,10 @@ pub async fn passes_webhook(api: &Api, namespace: &str) -> Result<bool, Error> {
     Ok(Pod::deserialize(api.dry_run(Pod::KIND, namespace, &pod).await?).is_ok_and(|pod| pod.has_gate()))
 }
 
-pub async fn lacks_webhook_configuration(api: &Api, name: &str) -> bool {
-    api.get(WEBHOOK_CONFIGURATION, "", name).await.is_err_and(|error| error.code() == Some(404))
+/// `None` if that cannot be read.
+pub async fn has_webhook_configuration(api: &Api, name: &str) -> Option<bool> {
+    match api.get(WEBHOOK_CONFIGURATION, "", name).await {
+        Ok(_) => Some(true),
+        Err(error) => (error.code() == Some(404)).then_some(false),
+    }
 }

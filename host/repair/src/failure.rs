@@ -129,6 +129,11 @@ impl<'a> Failure<'a> {
         });
         Self { meaning: row.map_or(MayBeRunning, |(_, _, meaning)| *meaning), code, error }
     }
+
+    /// Whether the provisioner may now skip the claim for many minutes.
+    pub fn is_infeasible(&self) -> bool {
+        self.code == Some(INFEASIBLE)
+    }
 }
 
 fn unwrapped(message: &str) -> &str {

@@ -8,7 +8,7 @@ use berth_model::annotations::{BOUND_BY_CONTROLLER, SELECTED_NODE, TEST_CLASS};
 use berth_model::{Claim, Event, Node, Quantity, Volume, excerpt};
 use berth_repair::{Failure, Meaning};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::{Error, Plan, typed};
 
@@ -21,6 +21,8 @@ pub(crate) enum State {
     Foreign(String),
     /// No call is running. The flag says whether the driver itself has refused, and not for lack of room.
     Failed(String, bool),
+    /// One call has ended with this error, which may be a passing one.
+    FailedOnce(String),
     /// A call may be running. With the latest error, if there is one.
     Open(Option<String>),
     /// No provisioner has reported an attempt.
@@ -41,11 +43,11 @@ pub(crate) fn manifest(plan: &Plan, name: &str, node: &Node, size: Quantity, sou
     })
 }
 
-/// Waits until the claim has a volume or has failed for good, or the time is up.
-pub(crate) async fn settle(api: &Api, plan: &Plan, name: &str, deadline: Instant) -> Result<State, Error> {
+/// Waits until the claim has a volume or has failed for good, or it is time to give up.
+pub(crate) async fn settle(api: &Api, plan: &Plan, name: &str, gives_up: impl Fn() -> bool) -> Result<State, Error> {
     loop {
         let state = state(api, plan, name).await?;
-        if !matches!(state, State::Open(_) | State::Untouched) || Instant::now() >= deadline {
+        if !matches!(state, State::FailedOnce(_) | State::Open(_) | State::Untouched) || gives_up() {
             return Ok(state);
         }
         sleep(POLL).await;
@@ -74,11 +76,12 @@ async fn state(api: &Api, plan: &Plan, name: &str) -> Result<State, Error> {
     if [Event::PROVISIONING, Event::PROVISIONING_SUCCEEDED].contains(&latest.reason.as_str()) {
         return Ok(State::Open(None));
     }
-    let Failure { meaning, error, .. } = Failure::read(plan.driver(), &latest.message);
-    let error = excerpt(error, 300);
-    Ok(match meaning {
-        // One error may be a passing one.
-        Meaning::Final | Meaning::AboutClaim | Meaning::AboutNode if latest.count < 2 => State::Open(Some(error)),
+    let failure = Failure::read(plan.driver(), &latest.message);
+    // Errors whose words differ, as by a request's ID, are separate Events.
+    let earlier = events.iter().filter(|event| event.reason == Event::PROVISIONING_FAILED).count() > 1;
+    let (error, is_sure) = (excerpt(failure.error, 300), earlier || latest.count > 1 || failure.is_infeasible());
+    Ok(match failure.meaning {
+        Meaning::Final | Meaning::AboutClaim | Meaning::AboutNode if !is_sure => State::FailedOnce(error),
         Meaning::Final => State::Failed(error, true),
         Meaning::AboutClaim | Meaning::AboutNode | Meaning::Exhausted => State::Failed(error, false),
         _ => State::Open(Some(error)),

@@ -59,9 +59,10 @@ async fn remove_claims(api: &Api, plan: &Plan, claims: &[&Claim]) -> Result<Vec<
 }
 
 async fn remove_claim(api: &Api, plan: &Plan, name: &str) -> Result<Option<String>, Error> {
-    let volume = match claims::settle(api, plan, name, Instant::now() + PATIENCE.min(plan.options.timeout)).await? {
+    let deadline = Instant::now() + PATIENCE.min(plan.options.timeout);
+    let volume = match claims::settle(api, plan, name, || Instant::now() >= deadline).await? {
         State::Made(volume) => Some(volume),
-        State::Failed(..) | State::Untouched => None,
+        State::Failed(..) | State::FailedOnce(_) | State::Untouched => None,
         State::Open(_) => {
             return Ok(Some(format!(
                 "The claim {name} is left: its driver may still be making the volume, which would leak without the claim."

@@ -1,6 +1,7 @@
 //! What a trial will make, and on which nodes.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::time::Duration;
 
 use berth_cluster::{Kind, Typed};
@@ -34,6 +35,8 @@ pub struct Plan {
     pub(crate) nodes: Vec<Node>,
     pub(crate) snapshot_class: Option<String>,
     pub namespace: String,
+    /// The trial ends at its next wait. A request that was dropped could still create something after the cleanup.
+    pub(crate) is_interrupted: Cell<bool>,
 }
 
 impl Plan {
@@ -70,6 +73,7 @@ impl Plan {
                 nodes,
                 snapshot_class,
                 namespace: format!("berth-test-{:08x}", fastrand::u32(..)),
+                is_interrupted: Cell::new(false),
             };
             plan.check_no_volume_fits(&api).await?;
             Ok(plan)

@@ -31,11 +31,17 @@ impl Plan {
             let listen = |kind| signal(kind).map_err(Error::Signal);
             let (mut interrupt, mut terminate, mut hang_up) =
                 (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
-            let mut stop = async || {
-                tokio::select! {
-                    _ = interrupt.recv() => {}
-                    _ = terminate.recv() => {}
-                    _ = hang_up.recv() => {}
+            // A terminal that closes may hang up twice, which is no request to stop the cleanup.
+            let second_signal = async {
+                loop {
+                    let is_request = tokio::select! {
+                        _ = interrupt.recv() => true,
+                        _ = terminate.recv() => true,
+                        _ = hang_up.recv() => false,
+                    };
+                    if self.is_interrupted.replace(true) && is_request {
+                        break;
+                    }
                 }
             };
             let api = Api::connect(&self.options.connection, true).await?;
@@ -48,19 +54,18 @@ impl Plan {
                 &json!({"apiVersion": "v1", "kind": Namespace::KIND.name, "metadata": metadata}),
             )
             .await?;
-            let report = tokio::select! {
-                report = self.try_copies(&api, say) => report,
-                () = stop() => Err(Error::Interrupted),
-            };
-            say("Removing what was made.");
             let all = |why: String| {
                 vec![format!("The namespace {} is left, with its claims and their volumes: {why}.", self.namespace)]
             };
-            let left = tokio::select! {
-                left = cleanup::run(&api, self, say) => left.unwrap_or_else(|error| all(error.to_string())),
-                () = stop() => all("the removal was interrupted".into()),
+            let work = async {
+                let report = self.try_copies(&api, say).await;
+                say("Removing what was made.");
+                (report, cleanup::run(&api, self, say).await.unwrap_or_else(|error| all(error.to_string())))
             };
-            Ok((report, left))
+            Ok(tokio::select! {
+                outcome = work => outcome,
+                () = second_signal => (Err(Error::Interrupted), all("the removal was interrupted".into())),
+            })
         })
     }
 
@@ -125,7 +130,9 @@ impl Plan {
     ) -> Result<State, Error> {
         say(&format!("Asking for the claim {name} on {}.", node.metadata.name));
         api.create(Claim::KIND, &self.namespace, &claims::manifest(self, name, node, size, from)).await?;
-        let state = claims::settle(api, self, name, self.deadline()).await?;
+        let deadline = self.deadline();
+        let state = claims::settle(api, self, name, || self.is_interrupted.get() || Instant::now() >= deadline).await?;
+        self.check_not_interrupted()?;
         say(&format!("The claim {name} was {}.", Outcome::of(&state, node)));
         Ok(state)
     }
@@ -139,6 +146,7 @@ impl Plan {
         api.create(Snapshot::KIND, &self.namespace, &manifest).await?;
         let deadline = self.deadline();
         loop {
+            self.check_not_interrupted()?;
             let Snapshot { status, .. } = typed(&api.get(Snapshot::KIND, &self.namespace, SOURCE).await?)?;
             if status.ready_to_use {
                 return Ok(Ok(status.restore_size.unwrap_or_default()));
@@ -150,6 +158,10 @@ impl Plan {
             }
             sleep(POLL).await;
         }
+    }
+
+    fn check_not_interrupted(&self) -> Result<(), Error> {
+        if self.is_interrupted.get() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     pub(crate) fn deadline(&self) -> Instant {

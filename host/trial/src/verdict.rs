@@ -44,7 +44,9 @@ impl Outcome {
                 Self::Unclear(format!("Kubernetes bound the claim to the existing volume {volume}"))
             }
             State::Open(None) => Self::Unclear("the driver did not answer in time".into()),
-            State::Open(Some(error)) => Self::Unclear(format!("no result in time; the last error was: {error}")),
+            State::Open(Some(error)) | State::FailedOnce(error) => {
+                Self::Unclear(format!("no result in time; the last error was: {error}"))
+            }
             State::Untouched => Self::Unclear("no provisioner took the claim up".into()),
         }
     }

@@ -1,13 +1,11 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -21,11 +19,13 @@ const (
 // keepAnnouncing leaves an Event that names the guest, so that `berth doctor` can compare it with the controller's.
 // The digest is the Event's action, because Events that differ only in their note are merged.
 func (p *Plugin) keepAnnouncing(ctx context.Context) {
-	// Outside a pod these are the machine's name and nothing.
 	name, _ := os.Hostname()
-	namespace, _ := os.ReadFile(namespaceFile)
-	self := &v1.ObjectReference{APIVersion: "v1", Kind: "Pod", Name: name, Namespace: cmp.Or(string(namespace), metav1.NamespaceDefault)}
-	announced, due := "", time.Now()
+	self := &v1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: name}
+	// A static pod has no service account, and its hostname is its node's.
+	if namespace, err := os.ReadFile(namespaceFile); err == nil {
+		self.Kind, self.Namespace = "Pod", string(namespace)
+	}
+announced, due := "", time.Now()
 	for {
 		select {
 		case <-ctx.Done():

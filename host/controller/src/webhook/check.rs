@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use berth_live::{Api, lacks_webhook_configuration, passes_webhook};
+use berth_live::{Api, has_webhook_configuration, passes_webhook};
 use tokio::time::sleep;
 
 use crate::metrics::Metrics;
@@ -21,7 +21,7 @@ pub(super) async fn keep_checking(api: Api, namespace: String, name: String, met
         wait = if matches!(answer, Ok(false)) { SOON } else { INTERVAL };
         let fault = match answer {
             Ok(true) => None,
-            Ok(false) if lacks_webhook_configuration(&api, &name).await => {
+            Ok(false) if has_webhook_configuration(&api, &name).await == Some(false) => {
                 Some(format!("new pods are not being gated: the MutatingWebhookConfiguration {name} is missing"))
             }
             Ok(false) => Some(

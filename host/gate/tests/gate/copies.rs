@@ -207,6 +207,9 @@ fn after_five_minutes_without_room_the_pod_joins_the_schedulers_queue() {
         running.world.value::<Pod>("app")["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].take();
     assert_eq!(terms, json!([term(&[is_in("topology.topolvm.io/node", &["n2"]), is_in(HOST, &["n2"])])]));
 
+    let with_rule = by_driver().pod(annotated(berth_model::annotations::NODE_ANNOTATION_SELECTOR, "!draining"));
+    assert_eq!(Running::start(with_rule).run(302).said(), ["Normal GateHeld", "Normal GateLifted"]);
+
     // The scheduler would bind the Available volume.
     assert_eq!(Running::start(by_driver().spare("n2")).run(300).said()[1], "Normal NodeSelected");
     assert_eq!(Running::start(by_driver()).run(9).set::<Pod>("other", Value::Null).said()[1], "Normal NodeSelected");

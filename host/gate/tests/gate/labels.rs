@@ -93,6 +93,16 @@ fn a_pod_that_was_bound_just_as_the_label_changed_gets_the_label_back() {
 }
 
 #[test]
+fn a_label_is_kept_off_the_node_of_a_restored_pod_that_reads_it_the_other_way() {
+    let mut running = Running::start(World::new().pod(with_rule("tier")).set::<Node>("n1", annotated("tier", "")));
+    let terms = json!([{"matchExpressions": [{"key": "rule.berth.sched/0", "operator": "DoesNotExist"}]}]);
+    let affinity = json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}});
+    running.set::<Pod>("restored", json!({"spec": {"nodeName": "n2", "affinity": affinity}}));
+    assert_eq!(labels(running.set::<Node>("n2", annotated("tier", ""))), ["n1 0=passes"]);
+    assert_eq!(labels(running.set::<Pod>("restored", Value::Null)), ["n1 0=passes", "n2 0=passes"]);
+}
+
+#[test]
 fn a_new_leader_learns_the_rule_from_the_pods_and_removes_what_none_names() {
     let running = Running::start(World::new().pod(with_rule("!draining")));
     let stray = json!({"metadata": {"labels": {"rule.berth.sched/7": "passes"}}});
