@@ -55,7 +55,7 @@ fn fifty_classes_fit_on_a_screen_and_are_all_in_the_json() {
     let report = doctor(&["-o", "json"], &objects).exits(0).json();
     assert_eq!(report["classes"].as_array().unwrap().len(), 50);
     assert_eq!(report["classes"][0]["nodesWithoutDriver"], json!(["n3"]));
-    assert_eq!(report["classes"][0]["clone"]["basis"], "known");
+    assert_eq!(report["classes"][0]["clone"]["basis"], "table");
     assert_eq!(report["classes"][2]["restore"]["basis"], "guess");
 }
 

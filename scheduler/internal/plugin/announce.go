@@ -25,7 +25,7 @@ func (p *Plugin) keepAnnouncing(ctx context.Context) {
 	if namespace, err := os.ReadFile(namespaceFile); err == nil {
 		self.Kind, self.Namespace = "Pod", string(namespace)
 	}
-announced, due := "", time.Now()
+	announced, due := "", time.Now()
 	for {
 		select {
 		case <-ctx.Done():
