@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use berth_cluster::Typed;
 use berth_core::Basis;
 use berth_doctor::{ClassReport, CopyReport, Report, Status, Way};
-use berth_model::{BindingMode, StorageClass, first_few};
+use berth_model::{BindingMode, Node, StorageClass, first_few};
 
 use crate::EXIT_UNMET;
 use crate::input::InputArgs;
@@ -29,6 +29,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let input = args.input.read_any()?;
     args.input.save(&input, &[])?;
     input.cluster.check_readable(&StorageClass::KIND.resource).map_err(|reason| anyhow!(reason))?;
+    let is_empty = input.cluster.all::<Node>().next().is_none() && input.cluster.all::<StorageClass>().next().is_none();
+    ensure!(input.origin.is_some() || !is_empty, "the input has no node and no StorageClass");
     let survey = args.input.live().map(|connection| berth_live::survey(&connection, input.controller())).transpose()?;
     let report = Report::new(&input.cluster, &*input.guest, input.origin.as_ref(), survey.as_ref())?;
     match args.output {

@@ -72,3 +72,8 @@ fn a_cluster_that_is_too_old_gets_no_command() {
     let report = doctor(&["-o", "json"], &nodes("v1.29.9", &json!({}), &[("nfs.csi.k8s.io", &[])])).exits(0).json();
     assert_eq!((&report["install"]["way"], &report["install"]["command"]), (&json!("none"), &Value::Null));
 }
+
+#[test]
+fn an_export_that_failed_is_an_error() {
+    doctor(&[], &[]).exits(2).complains("no node and no StorageClass");
+}
