@@ -156,6 +156,10 @@ impl Pass {
     fn look_at(&mut self, cluster: &Arc<Cluster>, guest: &dyn Guest, object: Arc<Object>) {
         self.looked_at = self.looked_at.saturating_add(1);
         let namespace = object.metadata().namespace.clone();
+        // In a mass restore that is most claims, and no answer for them could add a mark.
+        if self.over_bound.contains_key(&namespace) {
+            return;
+        }
         match only_node(cluster, guest, &object, &mut self.rules) {
             Err(_) => _ = self.uncertain.insert(namespace),
             Ok(Some((cause, node))) if !self.needs.contains_key(&node) => {
