@@ -172,12 +172,16 @@ impl<'a> Attempts<'a> {
     }
 
     /// A start in the same second as the latest result, if fewer attempts have ended than started.
+    ///
+    /// That holds only until the result is repeated. A provisioner drops Events when many claims fail at once, and its
+    /// counts then differ for ever.
     fn unanswered_start(&self) -> Option<&Report<'a>> {
         let latest = self.0.last().filter(|latest| latest.outcome != Outcome::Succeeded)?;
         let start = self.0.iter().rfind(|report| report.outcome == Outcome::Started)?;
         let results = self.results().filter(|report| report.last >= start.first);
         let is_tie = start.last.as_second() == latest.last.as_second();
-        (is_tie && start.count() > results.map(Report::count).sum()).then_some(start)
+        let is_repeated = time::created(&latest.event.metadata).is_some_and(|stored| stored < latest.last);
+        (is_tie && !is_repeated && start.count() > results.map(Report::count).sum()).then_some(start)
     }
 
     fn failing_since(&self, latest: &Report, case: &Case) -> Timestamp {

@@ -192,6 +192,17 @@ fn a_person_is_warned_once_and_not_about_a_copy_that_takes_its_time() {
 }
 
 #[test]
+fn a_result_that_was_lost_holds_the_claim_only_until_the_next_attempt_has_ended() {
+    for (next, expected) in [(&[STARTED, "NotFound"][..], true), (&[STARTED, "NotFound", STARTED], false)] {
+        let mut world = stuck(OutOfReach);
+        [STARTED, STARTED, "NotFound"].iter().for_each(|outcome| world.report("data", outcome));
+        world.run(10);
+        next.iter().for_each(|outcome| world.report("data", outcome));
+        assert_eq!(world.seconds_to_release().is_some(), expected, "{next:?}");
+    }
+}
+
+#[test]
 fn a_start_that_arrives_last_counts_though_its_clock_is_behind() {
     let mut world = stuck(OutOfReach);
     world.report("data", "NotFound");
