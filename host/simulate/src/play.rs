@@ -18,7 +18,7 @@ use crate::world::{Key, World};
 use crate::{Error, Outcome, PodOutcome, Scenario, Time};
 
 /// In the units of [`World::work`].
-const MAX_WORK: usize = 20_000_000;
+const MAX_WORK: usize = 25_000_000;
 const WORK_PER_ACT: usize = 20;
 
 /// Plays a scenario. Without a guest, the scheduler is the stock one and there is no controller.
