@@ -22,7 +22,7 @@ var selectionCases = map[string]func(*repairFixture){
 		s.Storage.SetFault(s.b.Name, full)
 		claim, pod := s.clone(nil), s.startPod()
 		s.awaitEvent(claim, "Normal NodeRejected")
-		s.expectGated(pod)
+		s.expectStillGated(pod)
 		s.Storage.SetFault(s.b.Name, healthy)
 		s.expectUntouched(claim, pod)
 	},
@@ -33,7 +33,7 @@ var selectionCases = map[string]func(*repairFixture){
 		s.awaitSaid(claim, "DeadlineExceeded")
 		s.awaitEvent(pod, "Normal GateHeld", "is being made on "+s.b.Name)
 		s.settle()
-		s.expectGated(pod)
+		s.expectStillGated(pod)
 		for _, object := range []testenv.Object{claim, pod} {
 			events, err := s.controllerEvents(s.T.Context(), object)
 			s.Must(err)
@@ -152,13 +152,6 @@ func TestTheGateBesideASlowControlPlane(t *testing.T) {
 		catchUp()
 		s.awaitEvent(pod, "Normal GateLifted")
 	})
-}
-
-func (s *repairFixture) expectGated(pod *corev1.Pod) {
-	s.T.Helper()
-	if s.Get(pod); !testenv.HasGate(pod) {
-		s.T.Fatal("the gate was lifted before the copy was made")
-	}
 }
 
 // expectUntouched checks that the copy is made at its source the first time, and that the pod keeps its affinity.

@@ -86,10 +86,7 @@ func refuseAffinity(f *testenv.Fixture) {
 	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name}
 	policy.Spec.Validations = []admissionv1.Validation{{Expression: "!has(object.spec.affinity)", Message: "no affinity here"}}
 	policy.Spec.MatchConstraints = &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
-		RuleWithOperations: admissionv1.RuleWithOperations{
-			Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-			Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
-		},
+		RuleWithOperations: onPods(admissionv1.Create, admissionv1.Update),
 	}}}
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name}
 	binding.Spec.PolicyName, binding.Spec.ValidationActions = name.Name, []admissionv1.ValidationAction{admissionv1.Deny}

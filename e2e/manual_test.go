@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
 	"berth.sched/e2e/testenv"
@@ -62,7 +61,6 @@ type drill struct {
 	*testenv.Fixture
 	page, folder string
 	source       *corev1.PersistentVolumeClaim
-	claim        *corev1.PersistentVolumeClaim
 	pod          *corev1.Pod
 }
 
@@ -82,9 +80,8 @@ func (d *drill) follow(heading string, texts ...string) {
 // begin replaces the pod and its claim.
 func (d *drill) begin(snapshot string, otherClaims ...string) {
 	d.Kubectl("delete", "pod/db", "pvc/db-restored", "--force", "--ignore-not-found")
-	d.claim, d.pod = testenv.Restore("default", "db-restored", snapshot), testenv.Pod("default", "db", append(otherClaims, "db-restored")...)
-	d.pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("20")}
-	d.Create(d.claim, d.pod)
+	d.pod = testenv.Pod("default", "db", append(otherClaims, "db-restored")...)
+	d.Create(testenv.Restore("default", "db-restored", snapshot), requestingCPU(d.pod, "20"))
 }
 
 func (d *drill) writeManifest(objects ...testenv.Object) {
