@@ -86,6 +86,12 @@ fields! {
     }
 }
 
+impl CsiNode {
+    pub fn has_driver(&self, driver: &str) -> bool {
+        self.spec.drivers.iter().any(|registered| registered.name == driver)
+    }
+}
+
 impl StorageClass {
     pub fn waits_for_first_consumer(&self) -> bool {
         self.volume_binding_mode == BindingMode::WaitForFirstConsumer

@@ -180,6 +180,11 @@ impl Pod {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
     }
 
+    /// Whether it has neither finished nor is being deleted.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.metadata.is_being_deleted()
+    }
+
     /// Whether it uses a node's resources.
     pub fn is_on_a_node(&self) -> bool {
         !self.spec.node_name.is_empty() && !self.is_finished()
@@ -187,7 +192,7 @@ impl Pod {
 
     /// Whether it can be expected to stay on `node`, which is its own.
     pub fn is_active_on(&self, node: &Node) -> bool {
-        !self.is_finished() && !self.metadata.is_being_deleted() && !node.is_unreachable()
+        self.is_active() && !node.is_unreachable()
     }
 
     /// Whether it has a node whose kubelet has yet to admit or refuse it.
@@ -206,7 +211,7 @@ impl Pod {
 
     /// Whether a scheduler still has to place it.
     pub fn is_pending(&self) -> bool {
-        self.spec.node_name.is_empty() && !self.is_finished() && !self.metadata.is_being_deleted()
+        self.spec.node_name.is_empty() && self.is_active()
     }
 
     pub fn required_anti_affinity(&self) -> &[PodAffinityTerm] {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use berth_cluster::{NewEvent, Patch, Typed};
+use berth_cluster::{Patch, Typed};
 use berth_core::Timestamp;
 use berth_gate::{Step, Update, UpdateFailure};
 use berth_live::{Api, Error};
@@ -51,7 +51,7 @@ impl GateWriter {
             {
                 None => break,
                 Some(Step::Wait) => {}
-                Some(Step::Report(event)) => self.report(event),
+                Some(Step::Report(event)) => self.recorder.report(event),
                 Some(Step::Update(update)) if self.dry_run => {
                     update.events.iter().for_each(|event| tracing::info!("dry run: {event}"))
                 }
@@ -83,19 +83,12 @@ impl GateWriter {
             .gate
             .as_mut()
             .and_then(|gate| gate.retry(&mut state.cache.cluster, &update, failure, Timestamp::now()));
-        warning.into_iter().for_each(|warning| self.report(warning));
+        warning.into_iter().for_each(|warning| self.recorder.report(warning));
     }
 
     fn has_slot(&self, namespace: &str) -> bool {
         self.in_flight.len() < MAX_IN_FLIGHT
             && self.by_namespace.get(namespace).is_none_or(|count| *count < MAX_OF_A_NAMESPACE)
-    }
-
-    fn report(&self, event: NewEvent) {
-        self.metrics.report(&event);
-        if !self.dry_run {
-            self.recorder.record(PendingEvent::standing(event));
-        }
     }
 }
 

@@ -173,6 +173,7 @@ async fn serve(
         identity,
         leadership: leadership.clone(),
         metrics: metrics.clone(),
+        dry_run: options.dry_run,
     };
     let ((events, delivery), (warnings, paced_delivery)) =
         (courier.clone().start(Duration::ZERO), courier.start(options.write_interval));

@@ -65,10 +65,7 @@ impl NodeWriter {
                 }
                 None => {}
             }
-            for warning in warnings {
-                self.metrics.report(&warning);
-                (!self.dry_run).then(|| self.recorder.record(PendingEvent::standing(warning)));
-            }
+            warnings.into_iter().for_each(|warning| self.recorder.report(warning));
         }
         None
     }

@@ -225,10 +225,7 @@ impl Reconciler {
         if !summary.is_empty() {
             tracing::debug!("{subject}: {summary}");
         }
-        for event in events {
-            self.metrics.report(&event);
-            (!self.dry_run).then(|| self.outputs.warnings.record(PendingEvent::standing(event)));
-        }
+        events.into_iter().for_each(|event| self.outputs.warnings.report(event));
         let cluster = &self.state.cache.cluster;
         let is_under_way = self.unseen.has(cluster, &subject) || self.releases.has(&subject);
         match write {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use berth_cluster::NewEvent;
 use berth_core::{FairQueue, Timestamp, after};
 use berth_live::Api;
 use futures::StreamExt;
@@ -21,12 +22,24 @@ const MAX_WAITING: usize = 100_000;
 const MAX_FAILURES: u32 = 20;
 
 #[derive(Clone)]
-pub(crate) struct Recorder(UnboundedSender<PendingEvent>);
+pub(crate) struct Recorder {
+    sender: UnboundedSender<PendingEvent>,
+    metrics: Arc<Metrics>,
+    dry_run: bool,
+}
 
 impl Recorder {
+    /// Logs and counts an Event about how things stand, and records it unless this is a dry run.
+    pub(crate) fn report(&self, event: NewEvent) {
+        self.metrics.report(&event);
+        if !self.dry_run {
+            self.record(PendingEvent::standing(event));
+        }
+    }
+
     pub(crate) fn record(&self, event: PendingEvent) {
         // The receiver goes only when the service stops.
-        self.0.send(event).ok();
+        self.sender.send(event).ok();
     }
 }
 
@@ -36,6 +49,7 @@ pub(crate) struct Courier {
     pub(crate) identity: String,
     pub(crate) leadership: Leadership,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) dry_run: bool,
 }
 
 impl Courier {
@@ -43,7 +57,8 @@ impl Courier {
     /// dropped, the task delivers the Events of writes and ends.
     pub(crate) fn start(self, interval: Duration) -> (Recorder, impl Future<Output = ()> + Send) {
         let (sender, receiver) = unbounded_channel();
-        (Recorder(sender), self.run(receiver, RateLimit::new(interval)))
+        let recorder = Recorder { sender, metrics: self.metrics.clone(), dry_run: self.dry_run };
+        (recorder, self.run(receiver, RateLimit::new(interval)))
     }
 
     async fn run(self, mut receiver: UnboundedReceiver<PendingEvent>, mut rate_limit: RateLimit) {

@@ -120,10 +120,9 @@ fn permissions(installed: &Installed) -> Finding {
 fn guest(cluster: &Cluster, installed: &Installed, survey: Option<&Survey>) -> Finding {
     let said = survey.map_or(&[][..], |survey| &survey.schedulers);
     // An Event outlasts its pod. Of the schedulers that run outside a pod, only the last to speak counts.
-    let runs = |pod: &Pod| !pod.is_finished() && !pod.metadata.is_being_deleted();
     let speakers = said.iter().filter_map(|(namespace, name, digest)| match namespace.is_empty() {
         true => Some((None, digest)),
-        false => cluster.get(namespace, name).is_some_and(runs).then_some((Some((namespace, name)), digest)),
+        false => cluster.get(namespace, name).is_some_and(Pod::is_active).then_some((Some((namespace, name)), digest)),
     });
     let digests = BTreeSet::from_iter(speakers.collect::<BTreeMap<_, _>>().into_values());
     match digests.iter().find(|digest| ***digest != installed.guest) {

@@ -102,11 +102,8 @@ fn report(
     };
     let (clone, restore) = (ask(true)?, ask(false)?);
     let is_ignored = [&clone, &restore].iter().all(|copy| copy.mode == "ignored");
-    let has_driver = |node: &&Node| {
-        cluster
-            .get::<CsiNode>("", &node.metadata.name)
-            .is_some_and(|it| it.spec.drivers.iter().any(|other| other.name == *driver))
-    };
+    let has_driver =
+        |node: &&Node| cluster.get::<CsiNode>("", &node.metadata.name).is_some_and(|it| it.has_driver(driver));
     let is_known_csi = makes_copies && !driver.contains('/') && cluster.all::<CsiNode>().next().is_some();
     let available = cluster.unclaimed_volumes(name).filter(|volume| makes_copies && volume.status.phase == "Available");
     Ok(ClassReport {

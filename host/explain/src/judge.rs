@@ -65,7 +65,7 @@ impl<'a> Judge<'a> {
         let report = self.place(object, pod);
         let mut report =
             report.unwrap_or_else(|error| PodReport { message: format!("{error:#}"), ..PodReport::default() });
-        if !pod.is_finished() && !pod.metadata.is_being_deleted() && pod.status.phase != "Running" {
+        if pod.is_active() && pod.status.phase != "Running" {
             self.add_diagnoses(pod, &mut report);
         }
         self.add_unfilled(pod, &mut report);

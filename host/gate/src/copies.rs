@@ -63,11 +63,7 @@ pub(crate) fn select(context: &Context, is_starving: bool) -> Result<Option<Sele
         return Err(Kept::Gate(format!("{needs_node}, but the gate {other} may still change the pod")));
     }
 
-    let sharers = open
-        .all
-        .iter()
-        .flat_map(|claim| cluster.pods_using(claim))
-        .filter(|other| !other.is_finished() && !other.metadata.is_being_deleted());
+    let sharers = open.all.iter().flat_map(|claim| cluster.pods_using(claim)).filter(|other| other.is_active());
     let chooser = Chooser::new(cluster, Some(guest), [pod].into_iter().chain(sharers), Premises::default())?;
     if let Some(why) = &chooser.held {
         return Err(Kept::Object(format!("{needs_node}, but {why}")));

@@ -6,7 +6,7 @@ use berth_model::{Claim, Event, Metadata};
 use jiff::Timestamp;
 
 use crate::case::Case;
-use crate::failure::{Failure, INFEASIBLE, Meaning};
+use crate::failure::{Failure, Meaning};
 use crate::time;
 
 /// From least to most reason to leave the claim alone.
@@ -145,7 +145,7 @@ impl<'a> Attempts<'a> {
 
     /// Whether the latest result is one after which a provisioner from 6.0 skips the claim.
     pub(crate) fn are_put_off(&self) -> bool {
-        self.results().next_back().is_some_and(|report| report.failure.code == Some(INFEASIBLE))
+        self.results().next_back().is_some_and(|report| report.failure.is_infeasible())
     }
 
     pub(crate) fn hand_back(&self, case: &Case) -> Option<HandBack<'a>> {

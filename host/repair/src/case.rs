@@ -125,7 +125,7 @@ impl<'a> Case<'a> {
 
     /// The pods that still want the claim.
     pub(crate) fn pods(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.cluster.pods_using(self.claim).filter(|pod| !pod.is_finished() && !pod.metadata.is_being_deleted())
+        self.cluster.pods_using(self.claim).filter(|pod| pod.is_active())
     }
 
     /// The pods that wait for the claim's data: its own, and for a helper those of the claim that it fills.

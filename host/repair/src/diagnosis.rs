@@ -364,7 +364,7 @@ fn of_provisioner(case: &Case, attempts: &Attempts, running: Option<&Settings>) 
 
 fn silence(case: &Case) -> String {
     let (driver, nodes) = (case.provisioner(), || case.cluster.all::<CsiNode>());
-    let is_registered = || nodes().flat_map(|node| &node.spec.drivers).any(|other| other.name == driver);
+    let is_registered = || nodes().any(|node| node.has_driver(driver));
     if case.cluster.check_readable_in(&Event::KIND.resource, &case.claim.metadata.namespace).is_err() {
         "its Events cannot be read".into()
     } else if nodes().next().is_some() && !driver.contains('/') && !is_registered() {

@@ -12,7 +12,7 @@ use berth_core::{Attempt, CallError, Detail, Finding, Guest, NodeRule, Question,
 use berth_model::{Claim, Event, Metadata, Node, Pod, Snapshot, StorageClass, qualified_name};
 
 use crate::marks::{self, Cause, Record};
-use crate::{Recheck, Write, time};
+use crate::{Recheck, Write, reach, time};
 
 const NODES_OF_A_NAMESPACE: usize = 100;
 /// Most copies are made sooner, and their nodes are not written to.
@@ -188,7 +188,7 @@ impl Pass {
             None => (
                 marks::unmarking(node)?,
                 "NodeUnprotected",
-                "Took off Berth's marks against autoscalers: nothing needs just this node".into(),
+                "Took off Berth's marks against autoscalers: nothing depends on this node alone any more".into(),
             ),
         };
         let (patch, event) = (
@@ -222,17 +222,12 @@ pub fn needed_nodes(
 fn waited_for_since(cluster: &Cluster, claim: &Claim) -> Option<Timestamp> {
     let pods =
         (claim.spec.volume_name.is_empty() && claim.data_source().is_some()).then(|| cluster.pods_using(claim))?;
-    pods.filter(|pod| !pod.is_finished() && !pod.metadata.is_being_deleted())
-        .map(|pod| time::created(&pod.metadata).unwrap_or_default())
-        .min()
+    pods.filter(|pod| pod.is_active()).map(|pod| time::created(&pod.metadata).unwrap_or_default()).min()
 }
 
 /// Behind the gate a rule is in the pod's affinity, where autoscalers see it.
 fn has_unseen_rule(guest: &dyn Guest, settings: &Settings, pod: &Pod) -> bool {
-    guest.declarations().concern_apart_from_claims(pod)
-        && settings.serves(pod)
-        && !pod.is_finished()
-        && !pod.metadata.is_being_deleted()
+    guest.declarations().concern_apart_from_claims(pod) && settings.serves(pod) && pod.is_active()
 }
 
 fn only_node(
@@ -242,10 +237,7 @@ fn only_node(
     rules: &mut HashMap<String, Option<String>>,
 ) -> Result<Option<(Cause, String)>, CallError> {
     let only = |nodes: Vec<&Node>| if let [node] = nodes[..] { Some(node.metadata.name.clone()) } else { None };
-    let located = |attempt: &Attempt| match attempt.plan().filter(|plan| plan.filters) {
-        Some(plan) => attempt.accepted(guest, None, cluster.nodes_among(plan.candidates.as_deref())).map(only),
-        None => Ok(None),
-    };
+    let located = |attempt: &Attempt| reach::allowed_nodes(cluster, guest, attempt).map(|nodes| nodes.and_then(only));
     let Metadata { namespace, name, .. } = object.metadata();
     let (cause, node) = if object.kind() == Claim::KIND {
         (Cause::Copy, located(&guest.locate(Question::Claim { json: object.json(), beside: &[] }, cluster.clone())?)?)

@@ -2,8 +2,8 @@
 
 use std::collections::btree_map::Entry;
 
-use berth_cluster::{Mismatch, Typed};
-use berth_core::{Attempt, CallError, Effect, Evidence, Finding, Question, Verdict};
+use berth_cluster::{Cluster, Mismatch, Typed};
+use berth_core::{Attempt, CallError, Effect, Evidence, Finding, Guest, Question, Verdict};
 use berth_model::{Claim, Node, Pod, Source, SourceKind};
 use serde_json::json;
 
@@ -73,9 +73,18 @@ pub(crate) fn preferred_nodes<'a>(case: &Case<'a>, decision: &mut Decision) -> O
     Some(InReach { nodes: nodes.ok()?, summary, is_domain: !case.cluster.lists_nodes(source) })
 }
 
+/// The nodes that an answer of `locate` allows, or `None` if it rules out none.
+pub(crate) fn allowed_nodes<'a>(
+    cluster: &'a Cluster,
+    guest: &dyn Guest,
+    attempt: &Attempt,
+) -> Result<Option<Vec<&'a Node>>, CallError> {
+    let plan = attempt.plan().filter(|plan| plan.filters);
+    plan.map(|plan| attempt.accepted(guest, None, cluster.nodes_among(plan.candidates.as_deref()))).transpose()
+}
+
 fn in_reach<'a>(case: &Case<'a>, attempt: &Attempt) -> Result<Option<InReach<'a>>, CallError> {
-    let Some(plan) = attempt.plan().filter(|plan| plan.filters) else { return Ok(None) };
-    let nodes = attempt.accepted(case.guest, None, case.cluster.nodes_among(plan.candidates.as_deref()))?;
+    let Some(nodes) = allowed_nodes(case.cluster, case.guest, attempt)? else { return Ok(None) };
     let is_domain = !attempt.findings.iter().filter_map(Finding::required).any(|it| case.cluster.lists_nodes(it));
     Ok(Some(InReach { nodes, summary: summary(attempt).unwrap_or("the guest does not say where").into(), is_domain }))
 }

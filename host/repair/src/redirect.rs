@@ -1,7 +1,6 @@
 //! Chooses the node for a copy that no Berth scheduler will see again.
 
-use berth_model::annotations::SELECTED_NODE;
-use berth_model::annotations::SOURCE_TOPOLOGY;
+use berth_model::annotations::{SELECTED_NODE, SOURCE_TOPOLOGY};
 use berth_model::{Node, Pod, topology_allows};
 use berth_scheduling::Fit;
 use serde_json::json;

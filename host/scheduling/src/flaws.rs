@@ -93,7 +93,7 @@ impl<'a> Needs<'a> {
         let (name, labels) = (&node.metadata.name, &node.metadata.labels);
         match *flaw {
             Flaw::DriverMissing(driver) => match self.cluster.get::<CsiNode>("", name) {
-                Some(registered) => registered.spec.drivers.iter().all(|other| other.name != driver),
+                Some(registered) => !registered.has_driver(driver),
                 // Files often have CSINodes for some nodes only, or for none.
                 None => self.cluster.runs_driver(driver),
             },

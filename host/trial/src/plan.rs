@@ -50,9 +50,7 @@ impl Plan {
             }
             let registered: Vec<CsiNode> = list(&api).await?;
             let has_driver = |node: &Node| {
-                registered.iter().any(|it| {
-                    it.metadata.name == node.metadata.name && it.spec.drivers.iter().any(|other| other.name == *driver)
-                })
+                registered.iter().any(|it| it.metadata.name == node.metadata.name && it.has_driver(driver))
             };
             let mut nodes: Vec<Node> = list(&api).await?;
             nodes.retain(|node| {
