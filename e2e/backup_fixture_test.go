@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -89,19 +88,14 @@ func newBackupCase(f *testenv.Fixture) *backupCase {
 	return &backupCase{f, f.NewNamespace()}
 }
 
-// playBackupCases runs all the cases at once. They mostly wait, and t.Parallel would run only one for each core.
 func playBackupCases(t *testing.T, f *testenv.Fixture, cases map[string]func(*backupCase)) {
-	var running sync.WaitGroup
+	var running subtests
 	for name, play := range cases {
-		running.Add(1)
-		go func() {
-			defer running.Done()
-			t.Run(name, func(t *testing.T) {
-				c := newBackupCase(f.For(t))
-				defer c.describeIfFailed()
-				play(c)
-			})
-		}()
+		running.start(t, name, func(t *testing.T) {
+			c := newBackupCase(f.For(t))
+			defer c.describeIfFailed()
+			play(c)
+		})
 	}
 	running.Wait()
 }

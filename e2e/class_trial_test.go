@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -103,20 +102,16 @@ func TestTheTrialOfAClass(t *testing.T) {
 			finds(required)(s)
 		}},
 	}
-	var running sync.WaitGroup
+	var running subtests
 	for name, each := range cases {
-		running.Add(1)
-		go func() {
-			defer running.Done()
-			t.Run(name, func(t *testing.T) {
-				f := shared.For(t)
-				each.storage.Driver = name + ".example.com"
-				f.StartStorage(each.storage)
-				s := newRepairFixture(f)
-				s.Must(s.Storage.StartSnapshots(t.Context()))
-				each.play(s)
-			})
-		}()
+		running.start(t, name, func(t *testing.T) {
+			f := shared.For(t)
+			each.storage.Driver = name + ".example.com"
+			f.StartStorage(each.storage)
+			s := newRepairFixture(f)
+			s.Must(s.Storage.StartSnapshots(t.Context()))
+			each.play(s)
+		})
 	}
 	running.Wait()
 }

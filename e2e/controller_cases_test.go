@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -44,16 +43,12 @@ func checkRepairs(t *testing.T, f *testenv.Fixture) {
 	playAtOnce(t, f, pinCases, rejectCases, releaseCases, guardCases, otherRepairCases)
 }
 
-// playAtOnce gives each case a fixture. They mostly wait.
+// playAtOnce gives each case a fixture.
 func playAtOnce(t *testing.T, f *testenv.Fixture, groups ...map[string]func(*repairFixture)) {
-	var running sync.WaitGroup
+	var running subtests
 	for _, cases := range groups {
 		for name, play := range cases {
-			running.Add(1)
-			go func() {
-				defer running.Done()
-				t.Run(name, func(t *testing.T) { play(newRepairFixture(f.For(t))) })
-			}()
+			running.start(t, name, func(t *testing.T) { play(newRepairFixture(f.For(t))) })
 		}
 	}
 	running.Wait()

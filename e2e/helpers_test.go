@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"sync"
+	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +13,17 @@ import (
 
 // Without this flag the API server drops a dataSourceRef that has a namespace.
 const crossNamespaceSources = "--feature-gates=CrossNamespaceVolumeDataSource=true"
+
+// subtests run all at once. They mostly wait, and t.Parallel would run only one for each core.
+type subtests struct{ sync.WaitGroup }
+
+func (s *subtests) start(t *testing.T, name string, test func(*testing.T)) {
+	s.Add(1)
+	go func() {
+		defer s.Done()
+		t.Run(name, test)
+	}()
+}
 
 // furnish adds the nodes n1 to n<count> and the class, on the fixture's storage or else a central one.
 func furnish(f *testenv.Fixture, count int) {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"reflect"
-	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,16 +31,12 @@ func TestKarpenter(t *testing.T) {
 		f.StartKarpenter(instanceTypes()...)
 		machines{f.Env, local.Storage, []*testenv.Storage{ebs.Storage, cinder.Storage}}.run(f)
 
-		var running sync.WaitGroup
+		var running subtests
 		for storage, cases := range map[*testenv.Fixture]map[string]func(*poolFixture){
 			local: localPoolCases, ebs: zonalPoolCases, cinder: unknownKeyPoolCases,
 		} {
 			for name, play := range cases {
-				running.Add(1)
-				go func() {
-					defer running.Done()
-					t.Run(name, func(t *testing.T) { play(newPoolFixture(storage.For(t))) })
-				}()
+				running.start(t, name, func(t *testing.T) { play(newPoolFixture(storage.For(t))) })
 			}
 		}
 		running.Wait()

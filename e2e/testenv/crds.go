@@ -134,7 +134,7 @@ func (e *Env) InstallCRDs(ctx context.Context, crds ...CRD) error {
 	return nil
 }
 
-// InstallReleasedCRDs adds every CRD of an API group that scripts/install-csi has fetched, such as "velero.io", and
+// InstallReleasedCRDs adds every CRD of an API group that an install script has fetched, such as "velero.io", and
 // waits until discovery lists them, since the group's programs look there when they start.
 func (e *Env) InstallReleasedCRDs(ctx context.Context, group string) error {
 	dir, err := Tool("crds")
@@ -143,7 +143,7 @@ func (e *Env) InstallReleasedCRDs(ctx context.Context, group string) error {
 	}
 	names, err := fs.Glob(os.DirFS(dir), group+"_*.yaml")
 	if len(names) == 0 {
-		return errors.Join(err, fmt.Errorf("%s has no CRD of %s; run scripts/install-csi", dir, group))
+		return errors.Join(err, fmt.Errorf("%s has no CRD of %s; run scripts/install-csi and scripts/install-karpenter", dir, group))
 	}
 	for _, name := range names {
 		definition, err := readDefinition(filepath.Join(dir, name))

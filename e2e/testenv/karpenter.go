@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"context"
 	"encoding/json"
 	"strconv"
 
@@ -38,18 +37,8 @@ type InstanceType struct {
 func (f *Fixture) StartKarpenter(types ...InstanceType) *Process {
 	f.T.Helper()
 	f.Must(checkOnlyLoopback())
-	for _, crd := range []CRD{NodePools, NodeClaims, nodeClasses} {
-		name := "crds/" + crd.Group + "_" + crd.Resource().Resource + ".yaml"
-		f.Kubectl("create", "--filename", f.Path(generated("BERTH_TOOLS", ".tools", name, "run scripts/install-karpenter")))
-		// Karpenter looks its kinds up once, when it starts.
-		f.Eventually(crd.Kind+" to be served", func(ctx context.Context) error {
-			served, err := f.Fetch(ctx, f.Config.Host+"/apis/"+crd.GroupVersion().String())
-			if err != nil {
-				return err
-			}
-			return ContainsAll(string(served), `"`+crd.Kind+`"`)
-		})
-	}
+	f.Must(f.InstallReleasedCRDs(f.T.Context(), NodePools.Group))
+	f.Must(f.InstallReleasedCRDs(f.T.Context(), nodeClasses.Group))
 	f.Create(nodeClasses.New("", "default", Fields{"spec": Fields{}}))
 
 	var described []Fields
