@@ -29,7 +29,9 @@ func (c *cluster) measureRestores(ctx context.Context, report *report) error {
 		report.show(fmt.Sprintf("controller's CPU for %d, s", count), exactly(cpu.Seconds()))
 	}
 	report.judge("their ratio", exactly(seconds[1]/seconds[0]), 12)
-	return nil
+	metrics, err := c.env.Metrics(ctx, controller.URL+"/metrics")
+	report.show("Warnings in both", exactly(metrics.Sum("berth_controller_warnings_total")))
+	return err
 }
 
 // restore makes ten copies of each snapshot, and each snapshot is on another node.

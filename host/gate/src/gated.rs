@@ -12,6 +12,8 @@ use crate::waiting::{Awaited, QUIET};
 
 /// The longest wait after a failure, and between two looks at a pod that is held.
 const POLL: Duration = Duration::from_secs(60);
+/// The wait between two looks at a pod whose copy is being made. Its claim wakes it, and a mass restore has thousands.
+const POLL_COPY: Duration = Duration::from_mins(10);
 /// How long a pod waits at the gate for room on its one node. There, the pods in the scheduler's queue come first.
 const STARVING: Duration = Duration::from_mins(5);
 /// As in the scheduler, a pod that is woken again and again in vain is looked at less often, down to this.
@@ -60,6 +62,7 @@ impl Gated {
             }
             // Nothing else wakes a pod whose label has yet to be assigned.
             Kept::Label(_) => ("GateHeld", "Keeping the gate", QUIET),
+            Kept::Copy(_) => ("GateHeld", "Keeping the gate", POLL_COPY),
             _ => ("GateHeld", "Keeping the gate", POLL),
         };
         let event =

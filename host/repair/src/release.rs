@@ -4,7 +4,7 @@ use berth_model::annotations::{REJECTED_NODES, SELECTED_NODE};
 use berth_model::{Claim, Event, Pod, Volume, qualified_name};
 use serde_json::json;
 
-use crate::attempts::Attempts;
+use crate::attempts::{Attempts, Progress};
 use crate::case::Case;
 use crate::history::History;
 use crate::release_reason::{self, Refusal, ReleaseReason, show};
@@ -28,7 +28,11 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         Err(why) => {
             note_volume(case, node, decision);
             keep(node, &why, decision);
-            case.poll(decision);
+            match Attempts::of(case).progress(case) {
+                Progress::Failing { .. } => case.poll(decision),
+                // The provisioner's next Event wakes the claim. In a mass restore, thousands wait like this.
+                _ => decision.wake_at(time::after(case.now, time::PATIENCE)),
+            }
         }
         Ok(ReleaseReason { why, not_before, .. }) if case.now < not_before => {
             let wait = time::remaining(case.now, not_before);
@@ -44,7 +48,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             Ok(Some(target)) => release(case, node, Some(&target), &reason, decision),
             // Nothing would give a helper another node.
             Ok(None) if is_helper => {
-                keep(node, "it is a populator's helper, and its source is in no one place", decision)
+                keep(node, "it is a populator's helper, and its source is not tied to a node or zone", decision)
             }
             Err(why) if is_helper => redirect::refuse(case, &why, decision),
             Ok(None) if case.settings.allows(Repair::Release) => release(case, node, None, &reason, decision),
@@ -101,7 +105,11 @@ fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
     {
         let mut history = case.history.clone();
         history.volume_on = Some(node.into());
-        let what = format!("that the driver holds a volume for the node {}, so that it is not forgotten", show(node));
+        let what = format!(
+            "on the claim that the driver holds a volume for the node {}, since the Event that says so will \
+             expire",
+            show(node)
+        );
         let event = case.event("VolumeNoted", &format!("Noted {what}"));
         decision.propose(case.write(Repair::Release, json!({}), &history, event), &format!("would note {what}"));
     }

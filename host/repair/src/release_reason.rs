@@ -82,8 +82,8 @@ fn for_lost_node(case: &Case, name: &str, progress: Progress, decision: &mut Dec
             // Each new attempt puts the release off, and the provisioner may never stop.
             if case.after_grace() < last && case.now < not_before {
                 let why = format!(
-                    "it is gone, but attempts go on and may be left running. It is released after {minutes} minutes \
-                     without one"
+                    "it is gone, but attempts go on and may be left running. The claim is released once there has \
+                     been no attempt for {minutes} minutes"
                 );
                 refuse(case, &why, Advice::EndCalls, case.now, decision);
             }
@@ -92,7 +92,7 @@ fn for_lost_node(case: &Case, name: &str, progress: Progress, decision: &mut Dec
             );
             ReleaseReason { why, not_before, rejects_node: None, target: None }
         }
-        _ if name.is_empty() => after_grace(case, "no node can match it".into()),
+        _ if name.is_empty() => after_grace(case, "no node has an empty name".into()),
         _ => after_grace(case, "the node is gone, and no attempt is under way".into()),
     }
 }
@@ -130,7 +130,7 @@ fn for_failure(
             &format!("the provisioner refuses the claim or its class, and did not call the driver: {error}"),
         ),
         (_, Meaning::Exhausted) => {
-            ask_for(Advice::MakeRoom, "the storage is full, and a driver without topology uses the same for every node")
+            ask_for(Advice::MakeRoom, "the storage is full, and this driver uses the same storage for every node")
         }
         (_, Meaning::Conflict) => Err("the provisioner lost a race for the source's finalizer, and tries again".into()),
         (Reach::Unknown(reason), _) => {
@@ -171,7 +171,10 @@ fn give_up(case: &Case, name: &str, failure: &Failure, at: Timestamp) -> Result<
     let error = describe(failure);
     // Whether another node is feasible may change before it matters.
     if case.now < at {
-        let why = format!("by then it will have failed with {error} for long enough, if another node is feasible");
+        let why = format!(
+            "provisioning will then have failed with {error} for long enough. The release also needs another node \
+             to be feasible"
+        );
         return Ok(ReleaseReason { why, not_before: at.max(case.after_grace()), rejects_node: None, target: None });
     }
     let other = other_node(case, name).map_err(|why| format!("provisioning fails with {error}, but {why}"))?;
@@ -198,7 +201,9 @@ fn leave_to_a_person(
     let (mut state, advice) = match progress {
         Progress::Unknown if attempts.are_put_off() => {
             let minutes = failure::longest_pause(case.provisioner()).as_secs() / 60;
-            let state = format!("after {INFEASIBLE} a provisioner from 6.0 skips the claim for {minutes} minutes");
+            let state = format!(
+                "after {INFEASIBLE}, a provisioner of version 6.0 or later skips the claim for {minutes} minutes"
+            );
             (state, Advice::RestartProvisioner)
         }
         Progress::Unknown => {
@@ -206,16 +211,16 @@ fn leave_to_a_person(
         }
         Progress::Started { .. } if attempts.lack_results() => {
             let state = "attempts start but their results are not reported, as happens after half an hour with a \
-                         provisioner up to 5.1";
+                 provisioner of version 5.1 or earlier";
             (state.into(), Advice::RestartProvisioner)
         }
         Progress::Started { .. } => ("an attempt has started and has no result yet".into(), Advice::FixDriver),
         _ => ("the last attempt failed in a way that may have left it running".into(), Advice::FixDriver),
     };
     if matches!(progress, Progress::Unsettled { .. }) && attempts.began_on_earlier_node(case) {
-        state += ", and since a timeout a provisioner from 6.0 asks for the earlier node";
+        state += ". After a timeout, a provisioner of version 6.0 or later still asks for the earlier node";
     }
-    // An attempt gets time to end by itself, and on a suitable node a large copy may take long.
+    // On a suitable node a large copy may take long, and in a mass restore so may the provisioner's queue.
     let (why, allowance) = match reach::ask(case, node, decision) {
         Reach::No(place) => (format!("it cannot reach the source ({place}), but {state}"), case.settings.grace),
         _ if let Some(until) = copying::is_normal_until(case, attempts) => {
@@ -225,6 +230,9 @@ fn leave_to_a_person(
     };
     let warn_at = match progress {
         Progress::Started { last } if !attempts.lack_results() => time::after(last, allowance).max(case.after_grace()),
+        Progress::Unknown if !attempts.are_put_off() => {
+            time::after(case.seen.quiet_since, allowance).max(case.after_grace())
+        }
         _ => case.after_grace(),
     };
     refuse(case, &why, advice, warn_at, decision)

@@ -5,7 +5,7 @@ use std::time::Duration;
 pub(crate) use berth_core::{after, created};
 use jiff::{SignedDuration, Timestamp};
 
-/// How long provisioning must have failed, or been silent, before it is given up.
+/// How long provisioning must have failed, or been silent, before it is given up or a person is warned.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
 /// How often to look at a claim that waits for something whose change is not tracked.
 pub(crate) const POLL: Duration = Duration::from_secs(30);

@@ -82,6 +82,14 @@ fn a_hold_becomes_a_warning_only_once_it_needs_a_person() {
 }
 
 #[test]
+fn a_pod_whose_copy_is_being_made_is_left_alone_until_its_claim_changes() {
+    let mut running = Running::start(World::new().source_at(&[term(&[is_in(HOST, &["n2"])])]));
+    assert_eq!(running.run(20).said(), ["Normal NodeSelected", "Normal GateHeld"]);
+    assert!(running.work_queue.next_due(|_| true) > Some(at(600)));
+    assert_eq!(running.set::<Claim>("data", json!({"spec": {"volumeName": "made"}})).said(), ["Normal GateLifted"]);
+}
+
+#[test]
 fn a_wait_counts_towards_an_alert_unless_the_copy_is_being_made_or_another_gate_holds() {
     let created = |time: &str| json!({"metadata": {"creationTimestamp": format!("2030-01-01T{time}:00Z")}});
     let bound = json!({"spec": {"volumeName": "made"}});

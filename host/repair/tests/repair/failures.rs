@@ -165,7 +165,7 @@ fn each_warning_says_what_is_safe() {
         (&[NOT_READY], "snapshot s is not Ready\". No other node would help. Correct the claim"),
         (&["ResourceExhausted"; 2], "Make room"),
         (&["DeadlineExceeded"], "Keep selected-node"),
-        (&[STARTED; 2], "up to 5.1. Restart the provisioner"),
+        (&[STARTED; 2], "5.1 or earlier. Restart the provisioner"),
         (&[allowed], "the topology of an earlier node. Restart the provisioner"),
         (
             &[&allowed.replace("allowed topologies", "requisite: [x]")],

@@ -192,6 +192,17 @@ fn a_person_is_warned_once_and_not_about_a_copy_that_takes_its_time() {
 }
 
 #[test]
+fn a_claim_in_a_busy_provisioners_queue_gets_no_warning_unless_its_node_is_wrong() {
+    for (place, patience) in [(InReach, 600), (OutOfReach, 30)] {
+        let mut world = stuck(place);
+        world.run(patience - 1);
+        assert!(world.warnings.is_empty(), "{place:?}");
+        world.run(1);
+        assert_eq!(world.warnings, ["ReleaseRefused"], "{place:?}");
+    }
+}
+
+#[test]
 fn a_result_that_was_lost_holds_the_claim_only_until_the_next_attempt_has_ended() {
     for (next, expected) in [(&[STARTED, "NotFound"][..], true), (&[STARTED, "NotFound", STARTED], false)] {
         let mut world = stuck(OutOfReach);
@@ -253,7 +264,7 @@ fn nobody_is_advised_to_release_a_helper_or_the_claim_that_it_fills() {
         assert!(world.ask("prime-uid-data").summary.contains("it is a helper of the claim default/data"));
 
         world.delete::<Claim>("prime-uid-data");
-        world.run(30);
+        world.run(600);
         assert_eq!(world.warnings, ["ReleaseRefused"]);
     }
 }

@@ -2,7 +2,7 @@ use berth_model::annotations::{SELECTED_NODE, SOURCE_AFFINITY};
 use berth_model::{Claim, Node, SnapshotContent, StorageClass};
 use serde_json::json;
 
-use crate::world::{DRIVER, World, affinity};
+use crate::world::{DRIVER, STARTED, World, affinity, from_source};
 
 fn content(world: &mut World, name: &str, handle: &str) {
     world.put::<SnapshotContent>(name, json!({"spec": {"driver": DRIVER, "source": {"volumeHandle": handle}}}));
@@ -27,6 +27,19 @@ fn a_change_costs_only_the_decisions_that_it_can_alter() {
     assert_eq!(world.run(0), 0);
     world.put::<Claim>("source7", json!({"spec": {"volumeName": "pv"}}));
     assert_eq!(world.run(0), 1);
+}
+
+#[test]
+fn a_claim_that_waits_for_its_provisioner_costs_no_decision_meanwhile() {
+    for reports in [&[][..], &[STARTED], &[STARTED, "succeeded"]] {
+        let mut world = World::new();
+        world.claim("data", from_source());
+        world.select(Some("n2"));
+        world.pod("app", "", &["data"]);
+        reports.iter().for_each(|outcome| world.report("data", outcome));
+        world.run(0);
+        assert_eq!(world.run(599), 0, "{reports:?}");
+    }
 }
 
 #[test]
