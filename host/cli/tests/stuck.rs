@@ -25,6 +25,24 @@ fn a_restore_in_another_volume_mode_is_stuck_unless_the_content_allows_it() {
 }
 
 #[test]
+fn advice_on_a_stuck_copy_says_that_its_stateful_set_would_make_it_again() {
+    let owned = |kind: &str| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "pg", "uid": "o", "controller": true});
+        let metadata = json!({"uid": "u", "resourceVersion": "1", "ownerReferences": [owner]});
+        patched(pod("pg-0", "data-pg-0", json!({})), json!({"metadata": metadata}))
+    };
+    let lost = json!({"metadata": {"name": "data-pg-0"}, "spec": {"dataSource": {"name": "gone"}}});
+    let claim = patched(restored_claim(json!({}), "20Gi"), lost);
+    for subject in ["pg-0", "pvc/data-pg-0"] {
+        for (kind, times) in [("StatefulSet", 1), ("ReplicaSet", 0)] {
+            let said = explain(&[subject], &[claim.clone(), owned(kind)]).exits(1).stdout;
+            let command = "`kubectl delete statefulset -n default pg --cascade=orphan`";
+            assert_eq!(said.matches(command).count(), times, "{said}");
+        }
+    }
+}
+
+#[test]
 fn a_node_local_snapshot_of_unknown_place_gets_a_warning() {
     explain(&[], &[content(json!({"spec": {"source": {"volumeHandle": "gone"}}}))])
         .exits(0)
@@ -204,7 +222,7 @@ fn advice_neither_starts_a_controller_that_runs_nor_promises_what_it_will_not_do
         (wrong("DeadlineExceeded"), json!({}), "the controller would keep that node"),
         (wrong("DeadlineExceeded"), Value::Null, "the controller would keep that node"),
         (pinned.clone(), json!({}), "The controller selects that node"),
-        (pinned, json!({"disabled": ["pin"]}), "Take pin out"),
+        (pinned, json!({"disabled": ["pin"]}), "Remove --disable=pin"),
     ] {
         let objects = [&objects[..], &[dump_header("2026-01-01T00:00:10Z", controller)]].concat();
         let said = explain(&["-o", "json"], &objects).exits(1).json()["pods"][0]["advice"].to_string();

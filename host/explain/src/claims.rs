@@ -37,6 +37,21 @@ pub fn check_readable(cluster: &Cluster, pod: &Pod) -> Result<(), Unreadable> {
     })
 }
 
+/// Goes with the advice for a stuck copy, since much of that is to replace the claim.
+pub fn stateful_set_advice(cluster: &Cluster, claim: &Claim) -> Option<String> {
+    let name = &claim.metadata.name;
+    let is_from_template =
+        |pod: &&Pod| pod.metadata.is_from_server() && name.ends_with(&format!("-{}", pod.metadata.name));
+    let pod = cluster.pods_using(claim).find(is_from_template).filter(|_| cluster.needs_source(claim))?;
+    let (_, set) = pod.metadata.controllers().find(|(kind, _)| *kind == "StatefulSet")?;
+    Some(format!(
+        "If you delete claim {name}, StatefulSet {set} makes it again from its template, perhaps empty. To replace the \
+         claim, first save the StatefulSet's manifest, and run `kubectl delete statefulset -n {} {set} \
+         --cascade=orphan`. Create the StatefulSet again once the new claim exists.",
+        claim.metadata.namespace
+    ))
+}
+
 /// Files often leave a whole kind out, and then its objects only seem to be missing.
 pub fn absent_kinds(cluster: &Cluster, pod: &Pod) -> Vec<String> {
     let restores = || unbound(cluster, pod).filter_map(Claim::source).any(|source| source.kind == SourceKind::Snapshot);
@@ -122,13 +137,14 @@ pub fn recreate(claim: &Claim) -> String {
     let (name, volume) = (&claim.metadata.name, &claim.spec.volume_name);
     if volume.is_empty() {
         return format!(
-            "Claim {name} goes once no pod on a node uses it. Then create it again, with any source that it has."
+            "Claim {name} is deleted as soon as no pod on a node uses it. Then create it again, with any source \
+             that it has."
         );
     }
     format!(
-        "Claim {name} goes once no pod on a node uses it, and its data may go with it. To keep that, set \
-         persistentVolumeReclaimPolicy: Retain on the volume {volume} now. Once the claim is gone, run {}, and create \
-         the claim again with volumeName: {volume}.",
+        "Claim {name} is deleted as soon as no pod on a node uses it, and its data may go with it. To keep the \
+         data, set persistentVolumeReclaimPolicy: Retain on the volume {volume} now. Once the claim is gone, run \
+         {}, and create the claim again with volumeName: {volume}.",
         berth_repair::hand_over(volume, claim)
     )
 }
@@ -138,8 +154,9 @@ pub fn on_exclusive(user: &Pod) -> String {
     let loss = if user.claims().any(|mounted| mounted.ephemeral) { ", and lose its ephemeral volumes" } else { "" };
     let (namespace, name) = (&user.metadata.namespace, &user.metadata.name);
     format!(
-        "To read the data while pod {name} runs, give this pod a clone of the claim, or a restore of its snapshot. \
-         Only if this pod is to take its place, stop that one{loss}: `kubectl delete pod -n {namespace} {name}`."
+        "To read the data while pod {name} runs, give this pod a clone of the claim, or a restore of its \
+         snapshot. Only if this pod is to take its place, stop pod {name}{loss}: `kubectl delete pod -n \
+         {namespace} {name}`."
     )
 }
 

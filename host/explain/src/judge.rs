@@ -113,7 +113,8 @@ impl<'a> Judge<'a> {
             [Volume::KIND, StorageClass::KIND].iter().find_map(|kind| cluster.check_readable(&kind.resource).err());
         let (verdict, message, mut advice) = match (&*self.diagnose(claim), unreadable) {
             (Ok(Some(diagnosis)), _) if self.is_certain(diagnosis) => {
-                (ClaimVerdict::Stuck, format!("it {}", diagnosis.cause), vec![diagnosis.advice.clone()])
+                let advice = [diagnosis.advice.clone()].into_iter().chain(claims::stateful_set_advice(cluster, claim));
+                (ClaimVerdict::Stuck, format!("it {}", diagnosis.cause), advice.collect())
             }
             _ if claim.is_bound() => {
                 let message = self
@@ -219,6 +220,7 @@ impl<'a> Judge<'a> {
                 }
             }
             report.advice.push(diagnosis.advice.clone());
+            report.advice.extend(claims::stateful_set_advice(&self.input.cluster, claim));
         }
     }
 
