@@ -334,7 +334,7 @@ var claimCases = map[string]stuckCase{
 			in.startWithSelector()
 			in.bringVolume(nil)
 		},
-		says: []string{"offers no Available volume to a claim that has its node", "hand it over"},
+		says: []string{"offers no Available volume to a claim that has its node", "give it to this claim"},
 	},
 	"a copy in a class without a provisioner": {
 		cause: func(in *incident) {

@@ -71,7 +71,7 @@
     mode: required
     class: {linstor.csi.linbit.com/allowRemoteVolumeAccess: "false", allowRemoteVolumeAccess: "false"}
     replicas: [linstor.csi.linbit.com/placementCount, linstor.csi.linbit.com/autoPlace, placementCount, autoPlace]
-  note: even without remote access, a clone is only preferred if `placementCount` exceeds its source's replicas, and a restore if it exceeds 1
+  note: required drops to preferred if `placementCount` exceeds the source's replicas for a clone, or 1 for a restore
 - {name: driver.longhorn.io, traits: [inferred], clone: preferred, restore: preferred}
 - name: "*rbd.csi.ceph.com"
   traits: [inferred]

@@ -17,7 +17,7 @@ use crate::output::{self, Format, Progress};
 use crate::{EXIT_ERROR, EXIT_UNMET};
 
 #[derive(clap::Args)]
-#[command(mut_arg("all_namespaces", |flag| flag.help("Answer about every namespace, as is the default")))]
+#[command(mut_arg("all_namespaces", |flag| flag.help("Answer about every namespace, which is the default")))]
 pub struct Args {
     /// Answer as if this node were lost; may be repeated
     #[arg(long, value_name = "NODE", value_delimiter = ',')]

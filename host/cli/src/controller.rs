@@ -23,10 +23,10 @@ pub struct Args {
     /// How long a claim and its node must be seen unchanged before a release
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
     grace: Duration,
-    /// A scheduler that runs Berth; may be repeated. Without it, all are assumed to, or with --redirect or --gate none is
+    /// A scheduler that runs Berth; may be repeated [default: none with --gate or --redirect, and otherwise all]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     scheduler_name: Vec<String>,
-    /// Move a clone or restore to its source's node, after a scheduler without Berth has misplaced it
+    /// Select the source's node for a clone or restore that a scheduler without Berth has misplaced
     #[arg(long)]
     redirect: bool,
     /// Also keep autoscalers from removing a node that alone holds a snapshot
@@ -35,7 +35,7 @@ pub struct Args {
     /// Switch a repair off; may be repeated
     #[arg(long, value_name = "REPAIR", value_delimiter = ',', value_parser = repair_parser())]
     disable: Vec<Repair>,
-    /// How many repairs may start in a second. Their Warnings have a limit of the same size
+    /// How many repairs may start in a second, and how many Warnings about them may be written
     #[arg(long, value_name = "RATE", default_value = "5", value_parser = parse_rate)]
     writes_per_second: f64,
     /// Where to serve /healthz, /readyz and /metrics; `:PORT` means every interface
@@ -63,7 +63,7 @@ struct GateArgs {
     /// Serve the webhook that gates pods, at /mutate
     #[arg(long, value_name = "ADDR", value_parser = parse_listen, requires = "gate", conflicts_with = "dry_run")]
     webhook_listen: Option<Addresses>,
-    /// Serve it from tls.crt and tls.key in this folder [default: make a certificate]
+    /// Read the webhook's certificate from tls.crt and tls.key in this folder [default: make a certificate]
     #[arg(long, value_name = "DIR", requires = "webhook_listen")]
     webhook_cert_dir: Option<PathBuf>,
     /// The name of the MutatingWebhookConfiguration, and of the Secret for the certificate that the controller makes

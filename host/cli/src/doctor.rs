@@ -87,7 +87,12 @@ fn table(page: &mut Page, classes: &[ClassReport], is_wide: bool) {
         &["CLASS", "DRIVER", "TOPOLOGY", "BINDS", "A CLONE'S PLACE", "A RESTORE'S PLACE"],
         &Vec::from_iter(rows),
     );
-    page.put(PLAIN, "    A copy must be made where its source is (required), had better be (preferred), or can be anywhere (ignored).").end_line();
+    page.put(
+        PLAIN,
+        "    A copy must be made at its source (required), is best made there (preferred), or can be made anywhere \
+         (ignored).",
+    )
+    .end_line();
 }
 
 fn notes(classes: &[ClassReport], is_wide: bool) -> Vec<String> {

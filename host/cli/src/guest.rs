@@ -21,7 +21,7 @@ pub struct RegistryArgs {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Guest")]
 pub struct GuestArgs {
-    /// The guest to run: a path, or a file://, https:// or oci:// URL [default: the embedded one]
+    /// The component with the placement rules: a path, or a file://, https:// or oci:// URL [default: the embedded one]
     #[arg(long, value_name = "REF")]
     pub plugin: Option<String>,
     /// Refuse the guest unless its bytes have this digest

@@ -21,10 +21,10 @@ pub struct InputArgs {
     /// Answer about this namespace alone; with -f, it is also the namespace of objects that name none
     #[arg(short, long)]
     pub namespace: Option<String>,
-    /// Answer about every namespace, as is the default with -f
+    /// Answer about every namespace, which is the default with -f
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
-    /// Write what was read from the cluster to this file, for -f
+    /// Save what was read from the cluster in this file, which -f can read later
     #[arg(long, value_name = "FILE", conflicts_with = "files")]
     save: Option<PathBuf>,
     /// The kubeconfig file [default: as kubectl finds it]
@@ -33,7 +33,8 @@ pub struct InputArgs {
     /// The kubeconfig's context to use
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Use the settings of the controller in this namespace; NS/NAME names its Lease [default: the only one]
+    /// Use the settings of the Berth installed in this namespace. If it has several, give NS/LEASE
+    /// [default: the only installation]
     #[arg(long, value_name = "NS")]
     controller_namespace: Option<String>,
     #[command(flatten)]

@@ -38,7 +38,7 @@ const EXIT_ERROR: u8 = 2;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Log more; repeat for still more. BERTH_LOG takes filters such as `kube=debug` instead
+    /// Log more, and still more if repeated. For a finer choice, set BERTH_LOG to a filter such as `kube=debug`
     #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
     verbose: u8,
 }
@@ -53,13 +53,13 @@ enum Command {
     Explain(explain::Args),
     /// Say which snapshots can be restored, and what would be lost with a node or zone
     Audit(audit::Args),
-    /// Play scenarios through the scheduling queue in virtual time
+    /// Rehearse scenarios in a simulated cluster, and check what they expect
     Simulate(simulate::Args),
     /// Repair stuck claims in a cluster, and place gated pods
     Controller(Box<controller::Args>),
-    /// Lift Berth's scheduling gate from pods, and leave their placement to the scheduler alone
+    /// Lift Berth's scheduling gate from pods. A restore may then land on a wrong node, or start without its data
     Ungate(ungate::Args),
-    /// Publish a guest to an OCI registry
+    /// Publish a guest, which is a WebAssembly component with placement rules, to an OCI registry
     Push(push::Args),
     /// Fetch a guest from an OCI registry
     Pull(pull::Args),

@@ -19,10 +19,10 @@ pub struct Args {
     /// Scenario files, or folders to search for them
     #[arg(value_name = "PATH", required = true, value_hint = clap::ValueHint::AnyPath)]
     paths: Vec<PathBuf>,
-    /// Play without the guest and the controller, against the same expectations
+    /// Play without Berth, against the same expectations
     #[arg(long, conflicts_with_all = ["compare", "plugin", "plugin_config"])]
     stock: bool,
-    /// Play with and without the guest, and show the outcomes side by side
+    /// Play with and without Berth, and show the outcomes side by side
     #[arg(long)]
     compare: bool,
     /// Show only the scenarios that fail

@@ -136,7 +136,7 @@ fn guest(cluster: &Cluster, installed: &Installed, survey: Option<&Survey>) -> F
         None if digests.is_empty() => {
             (Status::Ok, format!("The controller runs {}. No berth-scheduler has reported its guest.", installed.guest))
         }
-        None => (Status::Ok, format!("Both programs run {}.", installed.guest)),
+        None => (Status::Ok, format!("The controller and the scheduler both run {}.", installed.guest)),
     }
 }
 

@@ -28,7 +28,10 @@ pub fn for_unplaceable(
         .filter(|gate| *gate != berth_model::GATE)
         .collect();
     if !gates.is_empty() {
-        advice.push(format!("Have whatever set the scheduling gate {} remove it.", berth_model::first_few(&gates, 3)));
+        advice.push(format!(
+            "The pod has the scheduling gate {}. The controller or person that added it has to remove it.",
+            berth_model::first_few(&gates, 3)
+        ));
     }
     match evaluator.obstacles(pod, &copies(findings)) {
         Err(hold) => advice.extend(on_hold(diagnoser.cluster, pod, &hold)),

@@ -7,9 +7,9 @@ use berth_scheduling::{reaches_volume, topology_of_volume};
 use crate::claims::retain;
 use crate::report::FindingReport;
 
-const COPY_FILES: &str = "Make an empty claim, mounted by a second helper pod where the pod is to run. While nothing \
-    writes, copy the files from one helper to the other, for instance with tar through kubectl exec. Then recreate the \
-    pod with the new claim, and keep the old one until you have checked the data";
+const COPY_FILES: &str = "Create an empty claim, and mount it in a second helper pod on the node where your pod is to run. While \
+     nothing writes, copy the files from one helper to the other, for instance with tar through kubectl exec. \
+     Then recreate the pod with the new claim, and keep the old one until you have checked the data";
 
 const DELETE_CACHE: &str = "If a bound claim is only a cache or was never used, you may delete and recreate it \
     instead. That loses all that is on it.";
@@ -65,8 +65,9 @@ pub fn advice(cluster: &Cluster, pod: &Pod, required: &[&FindingReport]) -> Vec<
         }
         if pod.metadata.controllers().any(|(kind, _)| kind == "StatefulSet") {
             advice.push(format!(
-                "A StatefulSet needs the name {name}. Deleting that claim loses all that is on it, so check the copy \
-                 first. Then create claim {name} again with no source, and copy the files once more, into that."
+                "The StatefulSet needs a claim with the name {name}. Deleting that claim loses all that is on it, \
+                 so check the copy first. Then create claim {name} again with no source, and copy the files back \
+                 into it."
             ));
         }
     }
@@ -109,9 +110,10 @@ pub fn on_cache<'a>(cluster: &Cluster, pod: &Pod, nodes: impl IntoIterator<Item 
     let (claim, _, place) = caches.iter().find(|(_, volume, _)| !reaches_volume(node, volume))?;
     let (namespace, name, node) = (&claim.metadata.namespace, &claim.metadata.name, &node.metadata.name);
     Some(format!(
-        "Claim {name} is at {place}, and keeps the pod off node {node}. Deleting the claim loses all that is on it, \
-         and only its name suggests a cache. If you know that it is one, run `kubectl delete pvc -n {namespace} {name} \
-         --wait=false`, and delete the pod. Then create both again, unless their owner does."
+        "Claim {name} is at {place}, and keeps the pod off node {node}. Deleting the claim loses all that is on \
+         it, and Berth has only its name to suggest that it is a cache. If you know that it is one, run `kubectl \
+         delete pvc -n {namespace} {name} --wait=false`, and delete the pod. Then create both again, unless their \
+         owner does."
     ))
 }
 

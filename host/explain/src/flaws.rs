@@ -72,7 +72,7 @@ pub fn advice(cluster: &Cluster, pod: &Pod, flaw: &Flaw, node: &str) -> String {
              pod to a node where the next one fails."
         ),
         Flaw::OutsideMatchFields(volume) => format!(
-            "Have volumes like {} name their node in matchExpressions, by the label kubernetes.io/hostname.",
+            "In volumes like {}, name the node in matchExpressions, by the label kubernetes.io/hostname.",
             volume.metadata.name
         ),
         Flaw::HeldElsewhere { claim, holder } => beside_holder(cluster, pod, claim, holder),
@@ -90,8 +90,9 @@ fn beside_holder(cluster: &Cluster, pod: &Pod, claim: &Claim, holder: &Pod) -> S
     let (other, node, workload) = (&holder.metadata.name, &holder.spec.node_name, pod.metadata.controllers().last());
     match workload.filter(|_| workload == holder.metadata.controllers().last()) {
         Some((kind, name)) => format!(
-            "Pod {other} is of {kind} {name} too. If this pod is to replace it, set strategy.type: Recreate, so that \
-             the old pod stops first. Replicas that run at once need a claim each, or a ReadWriteMany volume."
+            "Pod {other} belongs to {kind} {name} too. If this pod is to replace it, set strategy.type: Recreate, \
+             so that the old pod stops first. Replicas that run at once need a claim each, or a ReadWriteMany \
+             volume."
         ),
         None if seems_backup(holder) && !seems_backup(pod) => format!(
             "This pod starts once pod {other} has ended. Wait for that, or stop {other}, which loses its run. Then run \

@@ -42,7 +42,7 @@ pub fn judge(
             if let Some(rule) = rule {
                 let passing = rule.accepted(guest, input.cluster.all().collect())?;
                 let passing = BTreeSet::from_iter(passing.iter().map(|node| node.metadata.name.as_str()));
-                rule_out(&mut report, |node| !passing.contains(node), "the label for the pod's rule rules it out");
+                rule_out(&mut report, |node| !passing.contains(node), "it does not meet the pod's annotation rule");
             }
             let mut report = with_unguarded_nodes(report, by_guest()?);
             report.cautions.extend(risks.into_iter().map(|risk| risk.message));
@@ -67,7 +67,7 @@ pub fn judge(
     if is_off
         || !is_copying && created.is_some_and(|created| input.time.duration_since(created).as_secs() > OVERDUE_SECONDS)
     {
-        hold(&mut report, format!("it still has the gate {GATE}, though that could be lifted"));
+        hold(&mut report, format!("it still has the gate {GATE}, though nothing stands in the way of lifting it"));
         let namespace = &pod.metadata.namespace;
         let first = match input.running() {
             None => "Check that `berth controller --gate` runs, and see the pod's Events",
@@ -149,7 +149,8 @@ pub fn warn_if_missed(input: &Input, pod: &Pod, report: &mut PodReport) {
 pub fn note(pod: &Pod) -> Option<String> {
     pod.metadata.annotations.get(ADDED).filter(|_| pod.is_pending())?;
     Some(
-        "The gate added to its node affinity, which can no longer change. To have it judged afresh, recreate it."
+        "The gate added to the pod's node affinity, which can no longer change. To have the pod judged afresh, \
+         recreate it."
             .into(),
     )
 }

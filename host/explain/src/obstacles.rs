@@ -64,9 +64,11 @@ pub fn advice(diagnoser: Diagnoser, pod: &Pod, node: &Node, obstacle: &Obstacle,
             port.host_port,
             or_move(cluster, node, holder)
         ),
-        Obstacle::TooManyPods { limit: 0 } => format!("Node {name} has no status.allocatable.pods. Give it that."),
+        Obstacle::TooManyPods { limit: 0 } => {
+            format!("Node {name} has no status.allocatable.pods, so it takes no pod. Add that field to the node.")
+        }
         Obstacle::TooManyPods { limit } => {
-            format!("Node {name} has all the {limit} pods that it takes. Move one off; {see_pods}.")
+            format!("Node {name} has reached its limit of {limit} pods. Move one to another node; {see_pods}.")
         }
         Obstacle::Shortage { resource, asked, allocatable, .. } if asked > allocatable => format!(
             "The pod asks for {asked} of {resource}, and node {name} has {allocatable} in all. Recreate the pod with a \
@@ -85,8 +87,8 @@ pub fn advice(diagnoser: Diagnoser, pod: &Pod, node: &Node, obstacle: &Obstacle,
             )
         }
         Obstacle::VolumeLimit { driver, limit, attached, more } => format!(
-            "Node {name} takes {limit} volumes of {driver}, has {attached}, and would need {more} more. Stop a pod \
-             there that has such a volume; {see_pods}."
+            "Node {name} can attach {limit} volumes of {driver}. It has {attached}, and would need {more} more. \
+             Stop a pod there that has such a volume; {see_pods}."
         ),
         Obstacle::DriverMissing(driver) => format!(
             "The CSI driver {driver} is not registered on node {name}, and its CSIDriver sets \
@@ -116,8 +118,8 @@ pub fn advice(diagnoser: Diagnoser, pod: &Pod, node: &Node, obstacle: &Obstacle,
             )
         }
         Obstacle::OutsideTopologies(class) => format!(
-            "The allowedTopologies of class {0} leave out node {name}. Add its place to them: `kubectl edit \
-             storageclass {0}`.",
+            "The allowedTopologies of class {0} leave out node {name}. Add its zone or label to them: `kubectl \
+             edit storageclass {0}`.",
             class.metadata.name
         ),
         Obstacle::NoSpace(claim) => on_space(cluster, node, claim),
@@ -141,8 +143,8 @@ pub fn advice(diagnoser: Diagnoser, pod: &Pod, node: &Node, obstacle: &Obstacle,
             or_move(cluster, node, other)
         ),
         Obstacle::Repelled { key, other } => format!(
-            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Give this one labels \
-             that it does not avoid, or use data that is elsewhere. {}",
+            "The anti-affinity of pod {} keeps this one off node {name}, which shares its {key}. Give this pod \
+             labels that the other does not avoid, or use data that is elsewhere. {}",
             name_of(other),
             or_move(cluster, node, other)
         ),
@@ -204,7 +206,9 @@ fn on_label(node: &Node, wanted: &Requirement, field: &str) -> String {
         Operator::Exists => Some(""),
         _ => None,
     };
-    let label = value.map(|value| format!(", or if it is true of the node: `kubectl label node {name} {key}={value}`"));
+    let label = value.map(|value| {
+        format!(". Or, if the label is true of the node, add it: `kubectl label node {name} {key}={value}`")
+    });
     format!(
         "The pod's {field} asks for {wanted}, and node {name} {has}. Recreate the pod without that{}.",
         label.unwrap_or_default()

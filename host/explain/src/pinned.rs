@@ -81,7 +81,7 @@ fn obstacle(input @ Input { cluster, .. }: &Input, pod: &Pod) -> Option<Stuck> {
     }
     let Some(node) = node else {
         cluster.check_readable(&Node::KIND.resource).ok()?;
-        let advice = "Recreate the pod without nodeName, or with that of a node that exists.";
+        let advice = "Recreate the pod without nodeName, or set nodeName to a node that exists.";
         return Some((format!("its node {name} does not exist"), conflict::on_leaving(cluster, pod, advice.into())));
     };
     let of_attachment =

@@ -81,8 +81,10 @@ impl Rehearsal<'_> {
         }
         for (claim, holder) in pod.claims().filter_map(|mounted| self.attached.get_key_value(&mounted.name)) {
             if !nodes.is_empty() {
-                let message =
-                    format!("they share the ReadWriteOnce claim {claim}, and its node {holder} takes no more of them");
+                let message = format!(
+                    "they share the ReadWriteOnce claim {claim}, and its node {holder} can take no more \
+                         replicas"
+                );
                 refusal = Refusal { message, advice: Some(OWN_CLAIMS.into()) };
             }
             nodes.retain(|node| node.metadata.name == *holder);

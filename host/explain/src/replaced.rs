@@ -77,8 +77,8 @@ fn release_volume(cluster: &mut Cluster, claim: &Claim) -> Result<Option<String>
     cluster.insert(object.edited(|value| json_patch::merge(value, &released))?);
     Ok((!is_kept).then(|| {
         format!(
-            "deleting claim {name} loses the data on its volume {volume}, and with some drivers its snapshots. To keep \
-             that until the restore is checked, first run {}",
+            "deleting claim {name} loses the data on its volume {volume}, and with some drivers its snapshots. To \
+             keep the data until the restore is checked, first run {}",
             crate::claims::retain(volume)
         )
     }))

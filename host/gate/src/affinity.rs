@@ -32,7 +32,10 @@ pub(crate) fn translate(context: &Context, rule: &Expressed) -> Result<(Added, S
                 by_labels.extend((!permanent.is_empty() && !has_label).then(|| vec![terms::all_but(permanent)]));
                 if !temporary.is_empty() {
                     added.prefer(AVOID_WEIGHT, &[terms::all_but(temporary)]);
-                    summary += &format!(". It avoids {}, but does not rule that out for good", first_few(temporary, 3));
+                    summary += &format!(
+                        ". The pod avoids {} where it can, since the claim's rejection there will expire",
+                        first_few(temporary, 3)
+                    );
                 }
             }
             Effect::Required(_) if has_label => {}
@@ -191,7 +194,8 @@ fn require(
         let (open, whole) = (open_to(own), |alternative: &Term| terms::both(&terms::both(own, &selector), alternative));
         if open.len() > 1 && !std::mem::replace(&mut is_subset, true) {
             context.check_fit_is_known()?;
-            *narrowed += ". That is a subset: each of the pod's own terms can take only one of the alternatives";
+            *narrowed += ". That is a subset: Kubernetes allows only one of the possible places to be added to each \
+                 term of the pod's own affinity";
         }
         let merit = |alternative: &&Term| {
             let whole = whole(alternative);

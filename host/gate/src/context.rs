@@ -52,7 +52,10 @@ impl<'a> Context<'a> {
     /// Until an Immediate claim is bound, for one, any node that is left out may turn out to be the only one.
     pub(crate) fn check_fit_is_known(&self) -> Result<(), Kept> {
         let unknown = |hold: &Hold| {
-            Kept::Object(format!("not all nodes can be listed, and which to keep is unknown: {}", hold.reason))
+            Kept::Object(format!(
+                "too many nodes match to list them all, and the best ones cannot be chosen yet: {}",
+                hold.reason
+            ))
         };
         self.fits().as_ref().map(drop).map_err(unknown)
     }

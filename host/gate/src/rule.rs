@@ -32,11 +32,11 @@ pub(crate) fn express(
             (true, Some(terms::requirement(&key, Operator::DoesNotExist, [""; 0])), String::new())
         }
         Label::Ready(key) => (true, Some(terms::requirement(&key, Operator::In, [PASSES])), String::new()),
-        Label::Assumed => (true, None, ". A label on the nodes stands for its rule".into()),
+        Label::Assumed => (true, None, ". A label on the nodes stands for the pod's annotation rule".into()),
         Label::Pending => return Err(Kept::Label("the nodes are being labelled for the pod's rule".into())),
         Label::Failed(why) => return Err(Kept::Failure(why)),
         Label::Unavailable(why) => {
-            (false, None, format!(". Later changes to the nodes will not count for its rule, since {why}"))
+            (false, None, format!(". Later changes to the nodes will not count for the pod's rule, since {why}"))
         }
     };
     let is_opaque = context.findings().any(|finding| matches!(finding.required(), Some(Constraint::Opaque { .. })));

@@ -43,8 +43,9 @@ impl Advice {
                  they have never run there is it safe to release the claim: {command}"
             ),
             Self::EndCalls => format!(
-                "Keep selected-node, and fix the driver so that a call ends. If none can without the node, restart \
-                 the provisioner, which then gives the node up; afterwards delete {volume} in the old place"
+                "Keep selected-node, and fix the driver so that its CreateVolume call returns. If it cannot \
+                 without the node, restart the provisioner. Then look for {volume} in the storage that the lost \
+                 node used, and delete it if no PersistentVolume refers to it"
             ),
             Self::RestartProvisioner => "Restart the provisioner, and keep selected-node".into(),
             Self::CorrectClaim => format!(
@@ -64,7 +65,8 @@ impl Advice {
                 let owner = claim.metadata.owner_references.iter().find(|owner| owner.kind == "DataVolume");
                 let what = owner.map_or(format!("claim {name}"), |owner| format!("DataVolume {}", owner.name));
                 format!(
-                    "A populator never chooses again. Delete the {what}, which holds no data yet, with the pods that wait for it, and create it anew with the same source"
+                    "A populator chooses a node only once. Delete the {what}, which holds no data yet, and the \
+                     pods that wait for it. Then create it anew with the same source"
                 )
             }
         }
@@ -90,7 +92,8 @@ pub(crate) fn keep_source(cluster: &Cluster, claim: &Claim) -> String {
     });
     let warn = |setting| {
         format!(
-            "The source is being deleted and may go with this claim, so first set {setting}, and import that data as a new source. "
+            "The source is being deleted, and its data may be lost as soon as you delete this claim. So first set \
+             {setting}, and import that data as a new source. "
         )
     };
     setting.map(warn).unwrap_or_default()
@@ -110,7 +113,7 @@ pub fn without_fitting_volume(cluster: &Cluster, claim: &Claim, add: &str) -> St
     if let Some(retained) = cluster.volumes_naming(claim).find(|volume| !volume.is_reserved_for(claim)) {
         let name = &retained.metadata.name;
         format!(
-            "The volume {name} has the data of an earlier claim of this name. To hand it over: {}",
+            "The volume {name} has the data of an earlier claim of this name. To give it to this claim, run {}",
             hand_over(name, claim)
         )
     } else if cluster.needs_source(claim) {
@@ -123,7 +126,7 @@ pub fn without_fitting_volume(cluster: &Cluster, claim: &Claim, add: &str) -> St
         add.into()
     } else if let Some(Volume { metadata, .. }) = cluster.available_volume(claim) {
         let (name, command) = (&metadata.name, hand_over(&metadata.name, claim));
-        format!("{HAS_ITS_NODE}. If {name} holds the data that you want, hand it over: {command}")
+        format!("{HAS_ITS_NODE}. If {name} holds the data that you want, give it to this claim with {command}")
     } else {
         let add = add.trim_end_matches('.');
         format!("{add}. {HAS_ITS_NODE}, so give the volume a claimRef with the claim's namespace and name")

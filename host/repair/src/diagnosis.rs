@@ -18,7 +18,7 @@ use crate::{Memory, Repair, Settings, copying, helper, outlook, pin, time};
 
 /// How long a provisioner may be silent on a claim that is ready for it.
 const SILENCE: Duration = Duration::from_secs(30);
-const MOVE_THE_POD: &str = "Recreate the pod without nodeName, or with that of a node where its claims can be made";
+const MOVE_THE_POD: &str = "Recreate the pod without nodeName, or set nodeName to a node where its claims can be made";
 
 pub struct Diagnosis {
     /// Worded to follow the claim's name.
@@ -268,8 +268,8 @@ fn of_source(case: &Case, running: Option<&Settings>) -> Result<Option<Diagnosis
         }
         GuestRefusal::NoNode(place) => Diagnosis::new(
             format!("has a source that no node reaches: {place}"),
-            "Bring back a node that reaches the source. Otherwise its data is out of reach, and a claim from another \
-             source has only that one's; `berth audit` lists the snapshots that can be restored",
+            "Bring back a node that reaches the source. If you cannot, its data is out of reach. `berth audit` \
+             lists the snapshots that you could restore instead",
         ),
         GuestRefusal::WrongNode(place) => {
             let node = show(case.claim.selected_node()?);
@@ -302,7 +302,10 @@ fn of_pinned_pod(case: &Case, running: Option<&Settings>) -> Option<Diagnosis> {
     let start = format!("will never be provisioned on {} as things stand", pod.spec.node_name);
     match pin {
         Ok(()) => Diagnosis::new(
-            format!("{start}: it waits for a scheduler to select a node, and none sees a pod that sets nodeName"),
+            format!(
+                "{start}: it waits for a scheduler to select a node, but no scheduler sees a pod that sets \
+                 nodeName"
+            ),
             outlook::on_pin(running),
         ),
         Err(why) => Diagnosis::new(format!("{start}: {why}"), MOVE_THE_POD),
@@ -356,7 +359,11 @@ fn of_provisioner(case: &Case, attempts: &Attempts, running: Option<&Settings>) 
         Progress::Unknown => {
             let created = time::created(&claim.metadata).filter(|_| claim.metadata.is_from_server())?;
             let since = written_at(&claim.metadata).or(case.moved_at()).unwrap_or(created);
-            let advice = format!("Install or restart the provisioner {}{place}", case.provisioner());
+            let advice = format!(
+                "If many claims are pending, the provisioner may only be busy. Otherwise install or restart the \
+                 provisioner {}{place}",
+                case.provisioner()
+            );
             overdue(since, &silence(case), advice)
         }
     }

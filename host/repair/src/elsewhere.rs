@@ -20,7 +20,7 @@ pub(crate) fn check_schedulers(case: &Case) -> Result<(), Refusal> {
         return Err(format!("the pod {pod} uses the scheduler {scheduler}, which --scheduler-name does not name"));
     }
     if (case.settings.redirect || !case.settings.scheduler_names.is_empty()) && case.pods().next().is_none() {
-        return Err("no pod of a scheduler that --scheduler-name names uses the claim".into());
+        return Err("none of the claim's pods uses a scheduler that is listed in --scheduler-name".into());
     }
     Ok(())
 }
@@ -29,7 +29,7 @@ pub(crate) fn check_schedulers(case: &Case) -> Result<(), Refusal> {
 pub(crate) fn other_node(case: &Case, current: &str) -> Result<String, Refusal> {
     if redirect::applies(case) {
         return redirect::target(case, current, &mut Decision::default())?
-            .ok_or("its source is in no one place".into());
+            .ok_or("its source is not tied to a node or zone".into());
     }
     let rejected = reject::listed(case.claim).unwrap_or_default();
     let mut why = "no pod waits for the claim".to_owned();
@@ -81,7 +81,7 @@ pub(crate) fn choose<'a>(
     Ok(match chooser.choose(&nodes, &case.claim.metadata.name, enough).map_err(unknown)? {
         Some((node, fit)) if fit <= enough => Ok((node.metadata.name.clone(), fit)),
         Some((node, _)) => Err(chooser.why_not(node)),
-        None => Err("the pod's other rules leave none".into()),
+        None => Err("the pod's other rules leave no node".into()),
     })
 }
 

@@ -41,7 +41,7 @@ pub(crate) fn on_pin(running: Option<&Settings>) -> String {
         Some(settings) if settings.allows(Repair::Pin) => {
             "The controller selects that node within its grace period; if not, see its log"
         }
-        Some(_) => "Take pin out of the controller's --disable",
+        Some(_) => "Remove --disable=pin from the controller's flags",
     };
     format!("{first}. Or recreate the pod with a node affinity in place of nodeName")
 }
@@ -49,10 +49,10 @@ pub(crate) fn on_pin(running: Option<&Settings>) -> String {
 /// For a copy whose provisioner chooses a node blindly.
 pub fn advice_on_blind_copy(running: Option<&Settings>) -> &'static str {
     match running {
-        None => "`berth controller --redirect` gives it the right one",
+        None => "`berth controller --redirect` selects the right node for it",
         Some(settings) if settings.allows(Repair::Redirect) => {
-            "the controller gives it the right one after the first failure"
+            "the controller selects the right node after the first failure"
         }
-        Some(_) => "the controller gives it the right one only once you switch on its --redirect",
+        Some(_) => "the controller selects the right node only if you give it the flag --redirect",
     }
 }

@@ -201,7 +201,8 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
         history.note_freed(at);
     }
     history.pinned = Some(node.clone());
-    let what = format!("the node {node}: the pod {} is pinned to it, so no scheduler will", pod.metadata.name);
+    let what =
+        format!("the node {node}: the pod {} names it in nodeName, so no scheduler will select one", pod.metadata.name);
     let event = case.event("NodeSelected", &format!("Selected {what}"));
     let write = case.write(Repair::Pin, json!({SELECTED_NODE: node}), &history, event);
     decision.events.extend(case.cluster.passed_over(case.claim).filter(|_| case.cluster.needs_source(case.claim)));
@@ -210,7 +211,7 @@ fn select(case: &Case, pod: &Pod, decision: &mut Decision) {
 
 fn reserve(case: &Case, pod: &Pod, volume: &Volume, decision: &mut Decision) {
     let what = format!(
-        "the volume {} for the claim: the pod {} is pinned to {}, so no scheduler will",
+        "the volume {} for the claim: the pod {} names {} in nodeName, so no scheduler will reserve one",
         volume.metadata.name, pod.metadata.name, pod.spec.node_name
     );
     let event = case.event("VolumeReserved", &format!("Reserved {what}"));

@@ -31,10 +31,13 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
         if case.cluster.all().all(|node| !berth_scheduling::affinity_allows(pod, node)) {
             return;
         }
-        let why =
-            format!("no node reaches the source ({}), and an autoscaler cannot tell. Add a node there", zone.summary);
-        decision.events.push(case.warning("ProvisionRefused", &format!("Cannot have the volume made: {why}")));
-        return decision.say(&format!("cannot have the volume made: {why}"));
+        let why = format!(
+            "no node reaches the source ({}), and an autoscaler cannot tell where one is needed. Add a node \
+                 there",
+            zone.summary
+        );
+        decision.events.push(case.warning("ProvisionRefused", &format!("Cannot select a node for the claim: {why}")));
+        return decision.say(&format!("cannot select a node for the claim: {why}"));
     }
     match full_node(case, zone.nodes) {
         Ok(None) => {}

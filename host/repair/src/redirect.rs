@@ -117,7 +117,8 @@ fn choose<'a>(
     });
     if nodes.is_empty() {
         return Err(format!(
-            "each node that reaches the source ({place}) has failed the claim, or its class rules it out"
+            "each node that reaches the source ({place}) has already failed to make the volume, or is ruled out \
+             by the claim's class"
         ));
     }
     // A helper's own pod is pinned to wherever the helper is, and is made anew.

@@ -42,7 +42,8 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     let mut history = case.history.clone();
     history.wakes += 1;
     let why = format!(
-        "so that the scheduler tries the pod {} again: it last did so before it knew that the claim has no node",
+        "so that the scheduler tries the pod {} again. Its last attempt was before it had seen that the claim has \
+         no node",
         pod.metadata().name
     );
     let event = case.event("SchedulingRetried", &format!("Touched the claim {why}"));

@@ -114,7 +114,10 @@ pub fn by_driver(
     config: &Config,
 ) -> Choice {
     if witness == Witness::Declared {
-        return Choice::known(Mode::Required, "a content's own nodeAffinity binds for every driver");
+        return Choice::known(
+            Mode::Required,
+            "a VolumeSnapshotContent's own nodeAffinity is required for every driver",
+        );
     }
 
     let (driver, kind) = (&class.provisioner, circumstances.kind);

@@ -113,7 +113,7 @@ fn through(
         return Ok(Err(NoOrigin::Wait(format!("{described} has no {} yet", row.source.0))));
     }
     let Some(kind) = SourceKind::named(kind).filter(|known| row.only.is_none_or(|only| only == *known)) else {
-        return end(format!("names a {}, which it does not have the driver copy", excerpt(kind, 100)));
+        return end(format!("names a {}, which is not copied by the driver", excerpt(kind, 100)));
     };
     let origin = Origin::new(Source { kind, namespace, name });
     if is_cdi { cdi::apply_strategy(origin, claim, class, cluster, links) } else { Ok(Ok(origin)) }

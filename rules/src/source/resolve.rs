@@ -172,8 +172,8 @@ fn is_other_unbound_claim_of_pod(request: &Request, name: &str) -> bool {
 fn being_deleted<T: Object>(namespace: &str, name: &str, keep: Option<String>, links: &mut Vec<Link>) -> Resolution {
     let advice = keep.map_or("Recreate the claim with another source.".into(), |keep| {
         format!(
-            "The source's data may go as soon as this claim does, so first set {keep}. Then import that data as a \
-             new source, or choose another, and recreate the claim."
+            "The source's data may be lost as soon as you delete this claim, so first set {keep}. Then import \
+             that data as a new source, or choose another, and recreate the claim."
         )
     });
     wait::<T>(namespace, name, "is being deleted", &advice, links)

@@ -31,7 +31,7 @@ pub struct Args {
     /// With --with, judge as if the existing claims of those names were deleted first, as for a restore in place
     #[arg(long, requires = "with")]
     replace: bool,
-    /// Leave the guest out, to see what the stock scheduler does
+    /// Leave Berth's rules out, to see what the stock scheduler does
     #[arg(long, conflicts_with_all = ["plugin", "plugin_config"])]
     stock: bool,
     /// Output format; `wide` lists every node

@@ -47,8 +47,8 @@ impl<'a> Answer<'a> {
             (1, _) => String::new(),
             (pods, _) => {
                 format!(
-                    "{placed} of {pods} pods can be scheduled. Only a manifest's replicas were counted against each \
-                     other."
+                    "{placed} of {pods} pods can be scheduled. Each was judged by itself, except for the replicas \
+                     of one manifest."
                 )
             }
         };
@@ -60,8 +60,10 @@ impl<'a> Answer<'a> {
             page.put(HEADING, &summary).end_line();
         }
         if !input.unjudged.is_empty() {
-            let (objects, how) =
-                (first_few(&input.unjudged, 3), "Apply what makes pods or claims, and ask the cluster.");
+            let (objects, how) = (
+                first_few(&input.unjudged, 3),
+                "If these make pods or claims, apply them, and run this command against the cluster.",
+            );
             page.put(WARNING, &format!("Not judged: {objects}. {how}")).end_line();
         }
         page.installation(input.installation());

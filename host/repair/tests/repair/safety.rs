@@ -90,7 +90,7 @@ fn an_event_keeps_its_reason_and_its_advice_whatever_the_names() {
     world.run(600);
 
     let events: Vec<_> = warnings.iter().chain([&world.writes[0].event]).collect();
-    let endings = ["in the old place", "is already selected for it", "a disk behind"];
+    let endings = ["no PersistentVolume refers to it", "is already selected for it", "a disk behind"];
     assert_eq!(events.len(), endings.len());
     for (NewEvent { message, .. }, ending) in events.into_iter().zip(endings) {
         assert!(message.len() <= 1024 && !message.contains(char::is_control), "{message:?}");
