@@ -10,7 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
 	"berth.sched/e2e/testenv"
@@ -106,16 +109,56 @@ func (d *drill) expectRestored(node string, source *corev1.PersistentVolumeClaim
 	d.CheckCopy(claim, source)
 }
 
-func TestTheRunbook(t *testing.T) {
-	t.Parallel()
-	f := testenv.New(t, testenv.Options{})
+// startDrill gives a cluster with the gate, two nodes, and a source on n2.
+func startDrill(t *testing.T, options testenv.Options) (*drill, *testenv.Controller) {
+	f := testenv.New(t, options)
 	f.StartStorage(testenv.StorageOptions{})
 	f.AddNodes(testenv.Node("n1"), testenv.Node("n2"))
 	f.Create(testenv.Class())
 	f.StartScheduler(testenv.SchedulerOptions{Stock: true})
 	controller, err := f.StartGate(t.Context())
 	f.Must(err)
-	d := &drill{Fixture: f, page: manualPage(f, "runbook.md"), folder: t.TempDir(), source: f.Source("default", "data", "n2")}
+	return &drill{Fixture: f, page: manualPage(f, "runbook.md"), folder: t.TempDir(), source: f.Source("default", "data", "n2")}, controller
+}
+
+func TestTheRunbookReplacesOneClaimOfAStatefulSet(t *testing.T) {
+	t.Parallel()
+	d, _ := startDrill(t, testenv.Options{Controllers: []string{"statefulset", "garbagecollector"}})
+	d.ReadySnapshot(d.source, "nightly")
+	labels, deletes := map[string]string{"app": "db"}, appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}, Spec: appsv1.StatefulSetSpec{
+		Replicas:             ptr.To[int32](2),
+		PodManagementPolicy:  appsv1.ParallelPodManagement,
+		Selector:             &metav1.LabelSelector{MatchLabels: labels},
+		Template:             corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: testenv.Pod("", "").Spec},
+		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{*testenv.Claim("", "data")},
+		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
+			WhenDeleted: deletes, WhenScaled: deletes,
+		},
+	}}
+	d.Create(testenv.Restore("default", "data-db-0", "lost"), set)
+	d.WaitScheduled(testenv.Pod("default", "db-1"))
+	otherReplica := func() string {
+		return d.Kubectl("get", "pod/db-1", "pvc/data-db-1", "-o", "jsonpath={.items[*].metadata['uid','deletionTimestamp']}")
+	}
+	before := otherReplica()
+	d.Must(testenv.ContainsAll(d.Berth("explain", "db-0").Stdout, "kubectl delete statefulset -n default db --cascade=orphan"))
+
+	claim := testenv.Restore("default", "data-db-0", "nightly")
+	d.writeManifest(claim)
+	d.follow("For a pod of a StatefulSet")
+	d.WaitScheduled(testenv.Pod("default", "db-0"))
+	d.Get(claim)
+	d.CheckCopy(claim, d.source)
+	if after := otherReplica(); after != before {
+		t.Errorf("the other replica's pod and claim were %s, and are %s", before, after)
+	}
+}
+
+func TestTheRunbook(t *testing.T) {
+	t.Parallel()
+	d, controller := startDrill(t, testenv.Options{})
+	f := d.Fixture
 	other := f.Source("default", "other", "n1")
 	f.ReadySnapshot(other, "weekly")
 
@@ -132,12 +175,13 @@ func TestTheRunbook(t *testing.T) {
 		return testenv.ContainsAll(f.Kubectl("get", "node", "n2", "-o", "yaml"), "berth.sched/protected")
 	})
 	d.follow("BerthNodeProtectedLong", "n2")
+	d.follow("Keep a node from the autoscaler", "annotated")
 	d.follow("It is full", "Insufficient cpu", "batch")
 	// No kubelet confirms that the pod has ended.
 	f.Kubectl("delete", "pod", "batch", "--force")
 	d.expectRestored("n2", d.source)
 
-	d.follow("A node is to be retired", "Before you retire n2", "default/nightly")
+	d.follow("Copy its data off", "Before you retire n2", "default/nightly")
 	d.begin("nightly")
 	d.follow("It is cordoned", "uncordon")
 	d.expectRestored("n2", d.source)
@@ -153,10 +197,16 @@ func TestTheRunbook(t *testing.T) {
 	f.WaitScheduled(testenv.Pod("default", "picky"))
 	d.follow("A cluster is to be restored elsewhere", "default/picky\n", "default/db")
 
+	// Berth's marks would be gone by now, had the runbook's command not taken them over.
+	marks := []string{"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"}
+	f.Must(testenv.ContainsAll(f.Kubectl("get", "node", "n2", "-o", "yaml"), marks...))
+
 	f.Kubectl("delete", "node", "n2")
 	d.begin("nightly")
 	d.writeManifest(testenv.Restore("default", "db-restored", "weekly"), testenv.Pod("default", "db", "db-restored"))
-	d.follow("It is lost", "unrestorable", "Pending", "goes to n1")
+	d.follow("It is lost", "unrestorable")
+	d.follow("A claim has to be replaced", "Pending", "goes to n1")
+	d.follow("For a pod that you created yourself")
 	d.expectRestored("n1", other)
 
 	d.begin("missing")
