@@ -146,7 +146,7 @@ func TestTheRunbookReplacesOneClaimOfAStatefulSet(t *testing.T) {
 
 	claim := testenv.Restore("default", "data-db-0", "nightly")
 	d.writeManifest(claim)
-	d.follow("For a pod of a StatefulSet")
+	d.follow("For a pod of a StatefulSet", `"name":"nightly"`)
 	d.WaitScheduled(testenv.Pod("default", "db-0"))
 	d.Get(claim)
 	d.CheckCopy(claim, d.source)
