@@ -26,18 +26,18 @@ fn a_restore_in_another_volume_mode_is_stuck_unless_the_content_allows_it() {
 
 #[test]
 fn advice_on_a_stuck_copy_says_that_its_stateful_set_would_make_it_again() {
-    let owned = |kind: &str| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "pg", "uid": "o", "controller": true});
+    let owned = |kind: &str, name: &str| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "o", "controller": true});
         let metadata = json!({"uid": "u", "resourceVersion": "1", "ownerReferences": [owner]});
         patched(pod("pg-0", "data-pg-0", json!({})), json!({"metadata": metadata}))
     };
     let lost = json!({"metadata": {"name": "data-pg-0"}, "spec": {"dataSource": {"name": "gone"}}});
     let claim = patched(restored_claim(json!({}), "20Gi"), lost);
     for subject in ["pg-0", "pvc/data-pg-0"] {
-        for (kind, times) in [("StatefulSet", 1), ("ReplicaSet", 0)] {
-            let said = explain(&[subject], &[claim.clone(), owned(kind)]).exits(1).stdout;
-            let command = "`kubectl delete statefulset -n default pg --cascade=orphan`";
-            assert_eq!(said.matches(command).count(), times, "{said}");
+        for (kind, name, times) in [("StatefulSet", "pg", 1), ("ReplicaSet", "pg", 0), ("StatefulSet", "--all", 0)] {
+            let said = explain(&[subject], &[claim.clone(), owned(kind, name)]).exits(1).stdout;
+            let command = format!("`kubectl delete statefulset -n default {name} --cascade=orphan`");
+            assert_eq!(said.matches(&command).count(), times, "{said}");
         }
     }
 }

@@ -43,7 +43,9 @@ pub fn stateful_set_advice(cluster: &Cluster, claim: &Claim) -> Option<String> {
     let is_from_template =
         |pod: &&Pod| pod.metadata.is_from_server() && name.ends_with(&format!("-{}", pod.metadata.name));
     let pod = cluster.pods_using(claim).find(is_from_template).filter(|_| cluster.needs_source(claim))?;
-    let (_, set) = pod.metadata.controllers().find(|(kind, _)| *kind == "StatefulSet")?;
+    // An owner's name may be any text, so only one that begins the pod's name goes into the command.
+    let is_its_set = |&(kind, set): &(&str, &str)| kind == "StatefulSet" && pod.metadata.name.starts_with(set);
+    let (_, set) = pod.metadata.controllers().find(is_its_set)?;
     Some(format!(
         "If you delete claim {name}, StatefulSet {set} makes it again from its template, perhaps empty. To replace the \
          claim, first save the StatefulSet's manifest, and run `kubectl delete statefulset -n {} {set} \

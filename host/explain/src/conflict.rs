@@ -7,9 +7,9 @@ use berth_scheduling::{reaches_volume, topology_of_volume};
 use crate::claims::retain;
 use crate::report::FindingReport;
 
-const COPY_FILES: &str = "Create an empty claim, and mount it in a second helper pod on the node where your pod is to run. While \
-     nothing writes, copy the files from one helper to the other, for instance with tar through kubectl exec. \
-     Then recreate the pod with the new claim, and keep the old one until you have checked the data";
+const COPY_FILES: &str = "Create an empty claim, and mount it in a second helper pod on the node where your pod is to \
+    run. While nothing writes, copy the files from one helper to the other, for instance with tar through kubectl \
+    exec. Then recreate the pod with the new claim, and keep the old one until you have checked the data";
 
 const DELETE_CACHE: &str = "If a bound claim is only a cache or was never used, you may delete and recreate it \
     instead. That loses all that is on it.";

@@ -33,8 +33,8 @@ pub use work_queue::{FailurePolicy, Step, Update, UpdateFailure, WorkQueue};
 
 use crate::context::Context;
 
-const RESTORED: &str = ". The pod's node affinity still has what an earlier gate added. Recreate the pod while Berth's webhook is \
-     running, which takes that out";
+const RESTORED: &str = ". The pod's node affinity still has what an earlier gate added. Recreate the pod while \
+    Berth's webhook is running, which takes that out";
 
 /// What the gate makes of one pod.
 pub struct Review {

@@ -303,8 +303,7 @@ fn of_pinned_pod(case: &Case, running: Option<&Settings>) -> Option<Diagnosis> {
     match pin {
         Ok(()) => Diagnosis::new(
             format!(
-                "{start}: it waits for a scheduler to select a node, but no scheduler sees a pod that sets \
-                 nodeName"
+                "{start}: it waits for a scheduler to select a node, but no scheduler sees a pod that sets nodeName"
             ),
             outlook::on_pin(running),
         ),

@@ -32,8 +32,7 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
             return;
         }
         let why = format!(
-            "no node reaches the source ({}), and an autoscaler cannot tell where one is needed. Add a node \
-                 there",
+            "no node reaches the source ({}), and an autoscaler cannot tell where one is needed. Add a node there",
             zone.summary
         );
         decision.events.push(case.warning("ProvisionRefused", &format!("Cannot select a node for the claim: {why}")));
