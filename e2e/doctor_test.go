@@ -39,7 +39,7 @@ func TestDoctorFromAnEmptyClusterToABrokenWebhook(t *testing.T) {
 	f.Create(gone)
 	awaitDoctor(0, "No berth-scheduler has reported")
 	scheduler := f.StartScheduler(testenv.SchedulerOptions{})
-	awaitDoctor(0, "Both programs run sha256:")
+	awaitDoctor(0, "The controller and the scheduler both run sha256:")
 	scheduler.Kill()
 	f.StartScheduler(testenv.SchedulerOptions{Args: testenv.Fields{"guestURL": "file://" + f.Path(testenv.Guest("maintenance"))}})
 	awaitDoctor(1, "Give both the same one")

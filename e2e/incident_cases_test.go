@@ -95,7 +95,7 @@ var nodeCases = map[string]stuckCase{
 			in.neighbour(nil)
 			in.start(nil)
 		},
-		says: []string{"{b} has all the 1 pods"}, cure: moveNeighbour,
+		says: []string{"{b} has reached its limit of 1 pods"}, cure: moveNeighbour,
 	},
 	"a volume limit": {
 		cause: func(in *incident) {
@@ -109,7 +109,7 @@ var nodeCases = map[string]stuckCase{
 			in.neighbour(nil, "source")
 			in.start(nil)
 		},
-		says: []string{"exceed max volume count", "{b} takes 1 volumes"}, cure: moveNeighbour,
+		says: []string{"exceed max volume count", "{b} can attach 1 volumes"}, cure: moveNeighbour,
 	},
 	"a source whose node is gone": {
 		cause: func(in *incident) {
@@ -400,6 +400,6 @@ var repairableCases = map[string]stuckCase{
 	},
 	"nodeName on the source's node": {
 		cause: func(in *incident) { in.start(func(pod *corev1.Pod) { pod.Spec.NodeName = in.b.Name }) },
-		says:  []string{"none sees a pod that sets nodeName", "Run `berth controller`"}, cure: leaveToTheController,
+		says:  []string{"no scheduler sees a pod that sets nodeName", "Run `berth controller`"}, cure: leaveToTheController,
 	},
 }
