@@ -24,11 +24,12 @@ pub(crate) fn decide(case: &Case, decision: &mut Decision) {
     }
     let is_helper = helper::helped_by(case.cluster, case.claim).is_some();
     let unused = check_unused(case, node).map_err(|why| advise_on_helper(case, node, why, decision));
-    match unused.and_then(|()| release_reason::find(case, node, decision)) {
+    let attempts = Attempts::of(case);
+    match unused.and_then(|()| release_reason::find(case, node, &attempts, decision)) {
         Err(why) => {
-            note_volume(case, node, decision);
+            note_volume(case, node, &attempts, decision);
             keep(node, &why, decision);
-            match Attempts::of(case).progress(case) {
+            match attempts.progress(case) {
                 Progress::Failing { .. } => case.poll(decision),
                 // The provisioner's next Event wakes the claim. In a mass restore, thousands wait like this.
                 _ => decision.wake_at(time::after(case.now, time::PATIENCE)),
@@ -97,8 +98,7 @@ pub(crate) fn check_unused(case: &Case, node: &str) -> Result<(), Refusal> {
 }
 
 /// Whatever else is reported, the Event about the volume will expire.
-fn note_volume(case: &Case, node: &str, decision: &mut Decision) {
-    let attempts = Attempts::of(case);
+fn note_volume(case: &Case, node: &str, attempts: &Attempts, decision: &mut Decision) {
     if case.history.volume_on.as_deref() != Some(node)
         && attempts.report_volume(case)
         && !attempts.keep_reporting_volume()

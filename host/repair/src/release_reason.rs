@@ -32,8 +32,12 @@ pub(crate) struct ReleaseReason {
 /// Why the node stays.
 pub(crate) type Refusal = String;
 
-pub(crate) fn find(case: &Case, name: &str, decision: &mut Decision) -> Result<ReleaseReason, Refusal> {
-    let attempts = Attempts::of(case);
+pub(crate) fn find(
+    case: &Case,
+    name: &str,
+    attempts: &Attempts,
+    decision: &mut Decision,
+) -> Result<ReleaseReason, Refusal> {
     let has_volume = attempts.report_volume(case) || case.history.volume_on.as_deref() == Some(name);
     match (case.node(name), attempts.progress(case)) {
         (_, Progress::Succeeded) => Err("the provisioner has made its volume".into()),
@@ -63,7 +67,7 @@ pub(crate) fn find(case: &Case, name: &str, decision: &mut Decision) -> Result<R
         (Some(_), Progress::Unknown | Progress::Started { .. }) if case.claim.is_populated() => {
             Err(advise_recreating(case, name, "a populator fills the claim".into(), decision))
         }
-        (Some(node), progress) => Err(leave_to_a_person(case, node, &attempts, progress, decision)),
+        (Some(node), progress) => Err(leave_to_a_person(case, node, attempts, progress, decision)),
     }
 }
 
